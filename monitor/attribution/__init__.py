@@ -1,0 +1,1 @@
+"""Splits each row's loss among the features."""

@@ -1,0 +1,1 @@
+"""monitor.yaml: what it may say, and how it is found and read."""

@@ -1,0 +1,163 @@
+"""What monitor.yaml may say."""
+
+from datetime import date, timedelta
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from monitor.errors import InputError
+
+Task = Literal["regression", "binary", "multiclass"]
+LossName = Literal["squared_error", "log_loss", "poisson", "gamma", "tweedie", "absolute_error", "quantile"]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """The end of an error message: the nearest known word, or else the choices."""
+    nearest = get_close_matches(word, known, n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known[:20])}."
+
+
+def _known_timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is no time zone; {suggestion(name, sorted(available_timezones()))}") from None
+    return name
+
+
+class Section(BaseModel):
+    """A mapping in the file. An unknown key is an error that names the nearest known one."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in given:
+                if key not in known:
+                    raise ValueError(f"unknown key {key!r}; {suggestion(str(key), known)}")
+        return given
+
+
+class Columns(Section):
+    """The columns that are not features."""
+
+    id: Name
+    timestamp: Name
+    label: Name
+    prediction: Name | None = None
+    weight: Name | None = None
+    version: Name | None = None
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        named = [name for name in self.model_dump().values() if name is not None]
+        if len(set(named)) < len(named):
+            raise ValueError("one column is named for two roles; give each its own")
+        return self
+
+
+class Span(Section):
+    """Days from `start` to `end`, both included."""
+
+    start: date
+    end: date
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.end < self.start:
+            raise ValueError(f"end {self.end} is before start {self.start}; exchange them")
+        return self
+
+    def __contains__(self, day: date) -> bool:
+        return self.start <= day <= self.end
+
+    def days(self) -> list[date]:
+        return [self.start + timedelta(days=k) for k in range((self.end - self.start).days + 1)]
+
+
+class Source(Section):
+    """The user's own table or view, read in place."""
+
+    table: Name
+    labels: Name | None = None
+    url_env: Name | None = None
+    recheck_days: int = Field(default=14, ge=0, le=3660)
+
+
+class Version(Section):
+    """One trained model and its healthy days."""
+
+    name: Name
+    model: str
+    reference: Span
+    first_day: date | None = Field(default=None, alias="from")
+    last_day: date | None = Field(default=None, alias="until")
+
+
+class ModelSettings(Section):
+    """One monitored model, with all its versions."""
+
+    model: str
+    task: Task
+    columns: Columns
+    reference: Span
+    version: Name = "initial"
+    versions: tuple[Version, ...] = ()
+    timezone: Annotated[str, AfterValidator(_known_timezone)] = "UTC"
+    source: Source | None = None
+    labels_final_after_days: int = Field(default=0, ge=0, le=3660)
+    groups: dict[Name, str | tuple[str, ...]] = {}
+    exclude: tuple[Span, ...] = ()
+    false_pages_per_year: float = Field(default=0.25, gt=0, le=52)
+    min_added_loss: float = Field(default=0.005, ge=0)
+    background_rows: int = Field(default=1000, ge=1, le=10_000)
+    trusted_pickle: bool = False
+    features: tuple[Name, ...] | None = None
+    classes: tuple[Name, ...] | None = None
+    loss: LossName | None = None
+    loss_parameter: float | None = None
+    explained_rows_per_day: int = Field(default=500, ge=20)
+
+    @model_validator(mode="after")
+    def _versions_can_be_told_apart(self) -> Self:
+        names = [version.name for version in self.all_versions]
+        if len(set(names)) < len(names):
+            raise ValueError("two versions have the same name; give each its own")
+        by_column = self.columns.version is not None
+        for version in self.versions:
+            if by_column and (version.first_day or version.last_day):
+                raise ValueError(f"version {version.name!r} has dates, but columns.version chooses; remove one")
+            if not by_column and version.first_day is None:
+                raise ValueError(f"version {version.name!r} needs a `from` date, or set columns.version")
+            if version.first_day and version.last_day and version.last_day < version.first_day:
+                raise ValueError(f"version {version.name!r} has `until` before `from`; exchange them")
+        return self
+
+    @property
+    def all_versions(self) -> tuple[Version, ...]:
+        return (Version(name=self.version, model=self.model, reference=self.reference), *self.versions)
+
+    def version_on(self, day: date) -> str:
+        """The version that serves on a day, where dates choose: the one that began last and has not ended."""
+        serving = [v for v in self.all_versions if (v.first_day or date.min) <= day <= (v.last_day or date.max)]
+        return max(serving, key=lambda v: v.first_day or date.min).name
+
+    def is_excluded(self, day: date) -> bool:
+        return any(day in span for span in self.exclude)
+
+
+class Settings(Section):
+    """The whole file."""
+
+    models: dict[Name, ModelSettings] = Field(min_length=1)
+
+    def model_named(self, name: str) -> ModelSettings:
+        if name not in self.models:
+            raise InputError(f"The config has no model {name!r}; {suggestion(name, list(self.models))}")
+        return self.models[name]

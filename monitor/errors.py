@@ -1,0 +1,9 @@
+"""The two kinds of failure that a user is told about in one sentence."""
+
+
+class MonitorError(Exception):
+    """The job could not be done, through no mistake in the user's input. Exit code 1."""
+
+
+class InputError(MonitorError, ValueError):
+    """A mistake in the user's config, model or data. The message names the cause and the fix. Exit code 2."""

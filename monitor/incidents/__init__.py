@@ -1,0 +1,1 @@
+"""Alarms into incidents: blame, kind and life cycle."""

@@ -1,0 +1,1 @@
+"""Users' models, one file a library, behind one interface."""

@@ -1,0 +1,26 @@
+"""The columns that a model reads."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Input:
+    """One raw column.
+
+    In a checked frame a `number` is float64 with NaN for missing, and a `category` is a pandas Categorical of
+    `category_text` strings. `unknown` is for models that do not say: the column is a number if its data is.
+    """
+
+    name: str
+    kind: Literal["number", "category", "unknown"]
+    categories: tuple[str, ...] = ()  # those seen in training, where the model records them
+
+
+def category_text(value: object) -> str:
+    """The one spelling of a category or class: 6, 6.0 and "6" are "6"; True is "True"."""
+    text = str(value)
+    whole, point, fraction = text.partition(".")
+    if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
+        return whole
+    return text

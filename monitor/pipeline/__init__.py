@@ -1,0 +1,1 @@
+"""The daily job, shared by the command line and the DAGs."""

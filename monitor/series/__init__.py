@@ -1,0 +1,1 @@
+"""Row values into mergeable daily sums."""

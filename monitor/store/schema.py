@@ -1,0 +1,193 @@
+"""The tables that hold results. docs/architecture.md says how they relate."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    DateTime,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _baseline_key() -> Column[int]:
+    return Column("baseline_id", Integer, ForeignKey("baselines.id", ondelete="CASCADE"), primary_key=True)
+
+
+def _part_of_a_day() -> ForeignKeyConstraint:
+    return ForeignKeyConstraint(["baseline_id", "day"], ["days.baseline_id", "days.day"], ondelete="CASCADE")
+
+
+# How each model's last run ended. Times are UTC.
+models = Table(
+    "models",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("state", Text, nullable=False),  # ok, warming_up, no_traffic, waiting_for_labels or failed
+    Column("detail", Text, nullable=False),  # the state's cause, in a sentence
+    Column("timezone", Text, nullable=False),
+    Column("labels_final_after_days", Integer, nullable=False),
+    Column("newest_day", Date),  # the newest finished day with traffic
+    Column("judged_through", Date),  # the newest day whose labels were good enough to page on
+    Column("overdue_since", Date),  # the first of the newest final days that still lack labels
+    Column("last_run_at", DateTime(timezone=True), nullable=False),
+    Column("last_success_at", DateTime(timezone=True)),
+)
+
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("version", Text, nullable=False),
+    Column("model_hash", Text, nullable=False),
+    Column("settings_hash", Text, nullable=False),
+    Column("reference_start", Date, nullable=False),
+    Column("reference_end", Date, nullable=False),
+    Column("first_day", Date),  # set by `accept`: the baseline takes over on this day
+    Column("superseded", Boolean, nullable=False),  # a change of the config replaced it
+    Column("reference_loss", Double),  # mean loss of the reference days
+    Column("warnings", JSON, nullable=False),  # sentences on what is wrong with the reference
+    Column("frozen", JSON, nullable=False),  # inputs, slices and calibration
+    Column("sample", LargeBinary, nullable=False),  # Parquet; the background is its first rows
+    Column("created_at", DateTime(timezone=True), nullable=False),
+)
+
+features = Table(
+    "features",
+    metadata,
+    _baseline_key(),
+    Column("feature", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("reference_shap_loss", Double),
+)
+
+slices = Table(
+    "slices",
+    metadata,
+    _baseline_key(),
+    Column("slice", Integer, primary_key=True),
+    Column("feature", Integer, nullable=False),
+    Column("label", Text, nullable=False),
+)
+
+days = Table(
+    "days",
+    metadata,
+    _baseline_key(),
+    Column("day", Date, primary_key=True),
+    Column("in_force", Boolean, nullable=False),  # false where the day only serves as this baseline's reference
+    Column("final", Boolean, nullable=False),
+    Column("fingerprint", Text, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("labelled", BigInteger, nullable=False),
+    Column("weight", Double, nullable=False),  # of the labelled rows; weighs means across versions
+    Column("loss", Double),  # mean
+    Column("mismatched", BigInteger, nullable=False),  # rows whose logged prediction is not the model's
+    Column("sums", LargeBinary, nullable=False),
+    Column("watch", JSON(none_as_null=True)),  # the detector's state after this day; null until it has run
+)
+
+# Daily means, for people and dashboards. The detector reads days.sums.
+feature_days = Table(
+    "feature_days",
+    metadata,
+    Column("baseline_id", Integer, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("feature", Integer, primary_key=True),
+    Column("shap_loss", Double),  # null without labels, like excess
+    Column("expected", Double),
+    Column("excess", Double),
+    Column("shap", Double),
+    Column("missing", BigInteger, nullable=False),
+    Column("unseen", BigInteger, nullable=False),
+    Column("statistic", Double),  # the feature's strongest evidence as a share of the page threshold
+    _part_of_a_day(),
+    sqlite_with_rowid=False,
+)
+
+# Only slices that had rows, of features that the model uses.
+slice_days = Table(
+    "slice_days",
+    metadata,
+    Column("baseline_id", Integer, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("slice", Integer, primary_key=True),
+    Column("rows", BigInteger, nullable=False),
+    Column("shap_loss", Double),
+    Column("excess", Double),
+    _part_of_a_day(),
+    sqlite_with_rowid=False,
+)
+
+# A big day's partial sums, until all of them are there to merge.
+shard_sums = Table(
+    "shard_sums",
+    metadata,
+    _baseline_key(),
+    Column("day", Date, primary_key=True),
+    Column("shards", Integer, primary_key=True),
+    Column("shard", Integer, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("sums", LargeBinary, nullable=False),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("model", Text, nullable=False),
+    Column("baseline_id", Integer, ForeignKey("baselines.id"), nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("feature", Text, nullable=False),  # the first of `features`, or empty
+    Column("features", JSON, nullable=False),
+    Column("category_values", JSON, nullable=False),
+    Column("started_on", Date, nullable=False),
+    Column("opened_on", Date, nullable=False),
+    Column("resolved_on", Date),
+    Column("added_loss", Double),
+    Column("summary", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+    Column("acknowledged_by", Text),
+    Column("muted_until", DateTime(timezone=True)),
+    Index("ix_incidents_model", "model", "resolved_on"),
+    sqlite_autoincrement=True,
+)
+
+actions = Table(
+    "actions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("incident_id", Integer, ForeignKey("incidents.id"), nullable=False),
+    Column("action", Text, nullable=False),  # ack, mute, unmute or accept
+    Column("actor", Text, nullable=False),
+    Column("acted_at", DateTime(timezone=True), nullable=False),
+    Column("expires_at", DateTime(timezone=True)),
+    Column("note", Text, nullable=False),
+)
+
+change_points = Table(
+    "change_points",
+    metadata,
+    Column("incident_id", Integer, ForeignKey("incidents.id", ondelete="CASCADE"), primary_key=True),
+    Column("kind", Text, primary_key=True),  # onset or recovery
+    Column("day", Date, nullable=False),
+)

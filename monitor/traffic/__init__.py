@@ -1,0 +1,1 @@
+"""Files and source tables into checked frames."""

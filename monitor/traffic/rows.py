@@ -1,0 +1,69 @@
+"""Checked traffic, and what any place that holds traffic must offer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Protocol, Self
+
+import pandas as pd
+
+from monitor.arrays import Flags, Ints
+from monitor.models.inputs import Input
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A batch of scored rows. Both frames have the same RangeIndex.
+
+    `log` has the columns id (text), day (datetime64, the local day), label (text, or null), prediction (float64,
+    NaN if not logged), weight (float64, 1 if not logged) and version (text, or null).
+    """
+
+    features: pd.DataFrame  # one column for each `Input` asked for, typed as `Input` describes
+    log: pd.DataFrame
+
+    def __len__(self) -> int:
+        return len(self.log)
+
+    def take(self, chosen: Flags | Ints) -> Self:
+        return type(self)(*(frame.iloc[chosen].reset_index(drop=True) for frame in (self.features, self.log)))
+
+    @classmethod
+    def concat(cls, batches: Sequence[Self]) -> Self:
+        features = pd.concat([batch.features for batch in batches], ignore_index=True)
+        # Batches with different categories are joined as plain text.
+        categories = batches[0].features.select_dtypes("category").columns
+        log = pd.concat([batch.log for batch in batches], ignore_index=True)
+        return cls(features.astype(dict.fromkeys(categories, "category")), log)
+
+
+@dataclass(frozen=True)
+class DayStamp:
+    """A day's size, and a mark that changes whenever one of its rows or labels does."""
+
+    rows: int
+    fingerprint: str
+
+
+class Traffic(Protocol):
+    """One model's scored rows. Days are those of the model's time zone, and ranges include both ends."""
+
+    def span(self) -> tuple[date, date] | None:
+        """The first and the last day with rows."""
+
+    def stamps(self, first: date, last: date) -> dict[date, DayStamp]:
+        """A stamp for each day in the range that has rows."""
+
+    def read(
+        self,
+        inputs: Sequence[Input],
+        first: date,
+        last: date,
+        shard: int = 0,
+        shards: int = 1,
+        version: str | None = None,
+    ) -> Iterator[Rows]:
+        """The range's rows in batches of bounded size. Shards partition them. `version` keeps one version's rows."""
+
+    def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
+        """The rows with these ids; unknown ids are left out."""
