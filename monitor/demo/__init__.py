@@ -1,0 +1,1 @@
+"""A simulated hospital whose model breaks in three ways, and the project that catches it."""
