@@ -1,0 +1,141 @@
+"""The database: transactions, locks, and its failures in one sentence."""
+
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, func, select
+from sqlalchemy.exc import DBAPIError
+
+from monitor.errors import MonitorError
+from monitor.store import engines, migrating
+
+LOCK_POLL_SECONDS = 0.1
+
+
+class _HeldLocks(threading.local):
+    def __init__(self) -> None:
+        self.by_name: dict[str, Connection | None] = {}
+
+
+class Database:
+    """Postgres or SQLite. Nothing connects before the first use."""
+
+    def __init__(self, url: URL) -> None:
+        self.engine = engines.create(url)
+        self.place = engines.place_of(url)
+        self.is_postgres = self.engine.dialect.name == "postgresql"
+        self._held = _HeldLocks()
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """A connection whose queries all see the same moment."""
+        with self._plain_errors(), self.engine.connect() as connection:
+            if self.is_postgres:
+                connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+            with connection.begin():
+                yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that commits whole, or not at all."""
+        with self._plain_errors(), self.engine.connect() as connection:
+            with connection.execution_options(writes=True).begin():
+                yield connection
+                # The pool reconnects after a restart of the server, but the locks are gone: commit nothing then.
+                for holder in filter(None, self._held.by_name.values()):
+                    holder.exec_driver_sql("SELECT 1")
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Wait until no other thread or process holds `name`. A holder that dies frees it. It may be nested."""
+        if name in self._held.by_name:
+            yield
+            return
+        digest = hashlib.sha256(f"shap-loss-monitor {name}".encode()).digest()[:8]
+        with self._advisory_lock(digest) if self.is_postgres else self._file_lock(digest) as holder:
+            self._held.by_name[name] = holder
+            try:
+                yield
+            finally:
+                del self._held.by_name[name]
+
+    def migrate(self) -> None:
+        """Bring the tables up to this release. A database from a newer release is refused."""
+        if not self.is_postgres:
+            with self._plain_file_errors():
+                Path(self.place).parent.mkdir(parents=True, exist_ok=True)
+        with self.read() as connection:
+            if migrating.is_current(connection, self.place):
+                return
+        with self.lock("migrate"):
+            if not self.is_postgres:
+                self._use_write_ahead_log()
+            with self.write() as connection:
+                if not migrating.is_current(connection, self.place):
+                    migrating.upgrade(connection)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _use_write_ahead_log(self) -> None:
+        """Lets readers go on during a write. The file remembers it, and it cannot be set inside a transaction."""
+        with self._plain_errors(), self.engine.connect() as connection:
+            connection.connection.cursor().execute("PRAGMA journal_mode = WAL").close()
+
+    @contextmanager
+    def _advisory_lock(self, digest: bytes) -> Iterator[Connection | None]:
+        key = int.from_bytes(digest, signed=True)
+        with self._plain_errors(), self.engine.connect() as holder:
+            holder.execution_options(isolation_level="AUTOCOMMIT")
+            # Polling, because the wait for a long run may outlast a statement's time-out.
+            while not holder.scalar(select(func.pg_try_advisory_lock(key))):
+                time.sleep(LOCK_POLL_SECONDS)
+            try:
+                yield holder
+            finally:
+                if not holder.invalidated:
+                    with suppress(DBAPIError):  # a lost connection has freed the lock already
+                        holder.execute(select(func.pg_advisory_unlock(key)))
+
+    @contextmanager
+    def _file_lock(self, digest: bytes) -> Iterator[Connection | None]:
+        from filelock import FileLock
+
+        lock = FileLock(Path(f"{self.place}-locks") / digest.hex())
+        with self._plain_file_errors():
+            lock.acquire(poll_interval=LOCK_POLL_SECONDS)
+        try:
+            yield None
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
+            lines = str(getattr(error, "orig", error)).strip().splitlines() or ["the connection was lost"]
+            raise self._failure(" ".join(lines[0].split())) from error
+
+    @contextmanager
+    def _plain_file_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise self._failure(error.strerror or str(error)) from error
+
+    def _failure(self, cause: str) -> MonitorError:
+        fix = "raise MONITOR_STATEMENT_TIMEOUT" if "statement timeout" in cause else "mend that"
+        return MonitorError(f"The database at {self.place} failed ({cause}); {fix} and run the command again.")
+
+
+def open_database(folder: Path, url: str | None = None) -> Database:
+    """The database at `url`, else at MONITOR_DATABASE_URL, else a SQLite file in `folder`/.monitor."""
+    if url := url or os.environ.get("MONITOR_DATABASE_URL"):
+        return Database(engines.parse_url(url, "MONITOR_DATABASE_URL"))
+    return Database(URL.create("sqlite", database=str(folder.resolve() / ".monitor" / "monitor.db")))
