@@ -60,6 +60,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("baseline_id", "day", name=op.f("pk_days")),
     )
     op.create_table(
+        "drift_days",
+        sa.Column("baseline_id", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["baseline_id"], ["baselines.id"], name=op.f("fk_drift_days_baseline_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("baseline_id", "day", name=op.f("pk_drift_days")),
+    )
+    op.create_table(
         "features",
         sa.Column("baseline_id", sa.Integer(), nullable=False),
         sa.Column("feature", sa.Integer(), nullable=False),
@@ -138,6 +148,25 @@ def upgrade() -> None:
             ["incident_id"], ["incidents.id"], name=op.f("fk_change_points_incident_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("incident_id", "kind", name=op.f("pk_change_points")),
+    )
+    op.create_table(
+        "drift_scores",
+        sa.Column("baseline_id", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("score", sa.Double(), nullable=True),
+        sa.Column("threshold", sa.Double(), nullable=True),
+        sa.Column("drifted", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["baseline_id", "day"],
+            ["drift_days.baseline_id", "drift_days.day"],
+            name=op.f("fk_drift_scores_baseline_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("baseline_id", "day", "subject", "name", name=op.f("pk_drift_scores")),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "feature_days",
