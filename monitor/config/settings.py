@@ -113,6 +113,7 @@ class ModelSettings(Section):
     source: Source | None = None
     labels_final_after_days: int = Field(default=0, ge=0, le=3660)
     groups: dict[Name, str | tuple[str, ...]] = {}
+    causes: dict[Name, tuple[Name, ...]] = {}  # a derived column, and those it is made from
     exclude: tuple[Span, ...] = ()
     false_pages_per_year: float = Field(default=0.25, gt=0, le=52)
     min_added_loss: float = Field(default=0.005, ge=0)
