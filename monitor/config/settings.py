@@ -110,7 +110,9 @@ class ModelSettings(Section):
     version: Name = "initial"
     versions: tuple[Version, ...] = ()
     timezone: Annotated[str, AfterValidator(_known_timezone)] = "UTC"
+    timestamps_are_utc: bool = False
     source: Source | None = None
+    keep_rows_days: int | None = Field(default=None, ge=30, le=36_600)
     labels_final_after_days: int = Field(default=0, ge=0, le=3660)
     groups: dict[Name, str | tuple[str, ...]] = {}
     causes: dict[Name, tuple[Name, ...]] = {}  # a derived column, and those it is made from
