@@ -21,9 +21,11 @@ def upgrade() -> None:
         sa.Column("superseded", sa.Boolean(), nullable=False),
         sa.Column("reference_loss", sa.Double(), nullable=True),
         sa.Column("warnings", sa.JSON(), nullable=False),
-        sa.Column("frozen", sa.JSON(), nullable=False),
-        sa.Column("sample", sa.LargeBinary(), nullable=False),
-        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("frozen_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("frozen", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("sample", sa.LargeBinary(), nullable=True),
+        sa.Column("policy_hash", sa.Text(), nullable=True),
+        sa.Column("checked_through", sa.Date(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_baselines")),
     )
     op.create_table(
@@ -39,6 +41,32 @@ def upgrade() -> None:
         sa.Column("last_run_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("last_success_at", sa.DateTime(timezone=True), nullable=True),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_models")),
+    )
+    op.create_table(
+        "traffic_early_labels",
+        sa.Column("model_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("received_on", sa.Date(), nullable=False),
+        sa.PrimaryKeyConstraint("model_id", "id", name=op.f("pk_traffic_early_labels")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "traffic_ids",
+        sa.Column("model_id", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False),
+        sa.Column("block_id", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("model_id", "id", name=op.f("pk_traffic_ids")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "traffic_models",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("timezone", sa.Text(), nullable=False),
+        sa.Column("naive_is_utc", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_traffic_models")),
+        sa.UniqueConstraint("name", name=op.f("uq_traffic_models_name")),
     )
     op.create_table(
         "days",
@@ -91,6 +119,7 @@ def upgrade() -> None:
         sa.Column("features", sa.JSON(), nullable=False),
         sa.Column("category_values", sa.JSON(), nullable=False),
         sa.Column("started_on", sa.Date(), nullable=False),
+        sa.Column("noticed_on", sa.Date(), nullable=False),
         sa.Column("opened_on", sa.Date(), nullable=False),
         sa.Column("resolved_on", sa.Date(), nullable=True),
         sa.Column("added_loss", sa.Double(), nullable=True),
@@ -127,6 +156,19 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("baseline_id", "slice", name=op.f("pk_slices")),
     )
+    op.create_table(
+        "traffic_blocks",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("model_id", sa.Integer(), nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("rows", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["traffic_models.id"], name=op.f("fk_traffic_blocks_model_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_traffic_blocks")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("ix_traffic_blocks_day", "traffic_blocks", ["model_id", "day"], unique=False)
     op.create_table(
         "actions",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -205,4 +247,22 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("baseline_id", "day", "slice", name=op.f("pk_slice_days")),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "traffic_cells",
+        sa.Column("block_id", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["block_id"], ["traffic_blocks.id"], name=op.f("fk_traffic_cells_block_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("block_id", name=op.f("pk_traffic_cells")),
+    )
+    op.create_table(
+        "traffic_logs",
+        sa.Column("block_id", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["block_id"], ["traffic_blocks.id"], name=op.f("fk_traffic_logs_block_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("block_id", name=op.f("pk_traffic_logs")),
     )
