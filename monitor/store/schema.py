@@ -45,6 +45,7 @@ models = Table(
     Column("timezone", Text, nullable=False),
     Column("labels_final_after_days", Integer, nullable=False),
     Column("newest_day", Date),  # the newest finished day with traffic
+    Column("newest_traffic_day", Date),  # the newest complete day with traffic; later during a backfill
     Column("judged_through", Date),  # the newest day whose labels were good enough to page on
     Column("overdue_since", Date),  # the first of the newest final days that still lack labels
     Column("last_run_at", DateTime(timezone=True), nullable=False),
@@ -65,9 +66,11 @@ baselines = Table(
     Column("superseded", Boolean, nullable=False),  # a change of the config replaced it
     Column("reference_loss", Double),  # mean loss of the reference days
     Column("warnings", JSON, nullable=False),  # sentences on what is wrong with the reference
-    Column("frozen", JSON, nullable=False),  # inputs, slices and calibration
-    Column("sample", LargeBinary, nullable=False),  # Parquet; the background is its first rows
-    Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("frozen_at", DateTime(timezone=True)),  # null, like the next two, while the reference is incomplete
+    Column("frozen", JSON(none_as_null=True)),  # inputs, slices and calibration
+    Column("sample", LargeBinary),  # Parquet; the background is its first rows
+    Column("policy_hash", Text),  # of the settings with which the days were last judged
+    Column("checked_through", Date),  # the last day of the last finished run
 )
 
 features = Table(
@@ -93,7 +96,7 @@ days = Table(
     metadata,
     _baseline_key(),
     Column("day", Date, primary_key=True),
-    Column("in_force", Boolean, nullable=False),  # false where the day only serves as this baseline's reference
+    Column("in_force", Boolean, nullable=False),  # false if the version had no rows, or they only serve as reference
     Column("final", Boolean, nullable=False),
     Column("fingerprint", Text, nullable=False),
     Column("rows", BigInteger, nullable=False),
@@ -161,6 +164,7 @@ incidents = Table(
     Column("features", JSON, nullable=False),
     Column("category_values", JSON, nullable=False),
     Column("started_on", Date, nullable=False),
+    Column("noticed_on", Date, nullable=False),  # before opened_on if a notice became a page
     Column("opened_on", Date, nullable=False),
     Column("resolved_on", Date),
     Column("added_loss", Double),

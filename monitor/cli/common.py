@@ -1,0 +1,103 @@
+"""Options and printing that the commands share."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from monitor.pipeline.project import Project
+
+Step = TypeVar("Step")
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option("--config", help="The config file. Default: MONITOR_CONFIG, else ./monitor.yaml.", show_default=False),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
+ModelArgument = Annotated[str, typer.Argument(help="A model's name in the config.", show_default=False)]
+
+# Markup is off, so that users' text stays text.
+stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+_CONTROL_CHARACTERS = {code: repr(chr(code))[1:-1] for code in [*range(32), *range(127, 160)]}
+
+
+def parse_day(text: str) -> date:
+    try:
+        return date.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is no date; write it like 2022-05-24.") from None
+
+
+def day_option(description: str) -> Any:
+    """For `Annotated[date | None, day_option("...")]`."""
+    return typer.Option(parser=parse_day, metavar="DATE", help=description, show_default=False)
+
+
+def open_project(config: Path | None) -> "Project":
+    from monitor.pipeline.project import Project
+
+    return Project.open(config)
+
+
+def plain(value: object) -> str:
+    """One line of text in which nothing can steer the terminal."""
+    return "" if value is None else str(value).translate(_CONTROL_CHARACTERS)
+
+
+def say(message: str) -> None:
+    """Print a line of results."""
+    stdout.print(plain(message))
+
+
+def tell(message: str) -> None:
+    """Print a line that is not a result."""
+    stderr.print(plain(message))
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=_iso_8601, allow_nan=False)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.write(to_json(value) + "\n")
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """The last column wraps; the others stay whole."""
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        table.add_column(header, overflow="fold", no_wrap=header != headers[-1])
+    for row in rows:
+        table.add_row(*map(plain, row))
+    # A pipe has no width, and wrapped lines would defeat grep.
+    Console(markup=False, highlight=False, emoji=False, width=None if stdout.is_terminal else 10_000).print(table)
+
+
+def progress(steps: Sequence[Step], description: str) -> Iterable[Step]:
+    """A bar on a terminal; elsewhere a line for each quarter of a long job."""
+    if stderr.is_terminal:
+        yield from track(steps, description, console=stderr, transient=True)
+        return
+    quarter = max(len(steps) // 4, 25)
+    for done, step in enumerate(steps, start=1):
+        yield step
+        if done % quarter == 0:
+            tell(f"{description}: {done} of {len(steps)}")
+
+
+def _iso_8601(value: object) -> str:
+    if isinstance(value, datetime):  # SQLite hands back UTC without a zone
+        return (value if value.tzinfo else value.replace(tzinfo=UTC)).astimezone(UTC).isoformat(timespec="seconds")
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"{type(value).__name__} has no JSON form")

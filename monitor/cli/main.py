@@ -1,0 +1,57 @@
+"""The `monitor` command."""
+
+import logging
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from monitor.cli import actions, incidents, run, series, status
+from monitor.cli.common import ConfigOption, tell
+from monitor.errors import InputError, MonitorError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+app.command()(run.run)
+app.command()(status.status)
+app.command()(incidents.incidents)
+app.command()(series.series)
+app.command()(actions.ack)
+app.command()(actions.mute)
+app.command()(actions.accept)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(version("shap-loss-monitor"))
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    config: ConfigOption = None,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Watch deployed models through each feature's share of the loss."""
+    if config:
+        os.environ["MONITOR_CONFIG"] = str(config)
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(f"Warning: {record.getMessage()}" if record.levelno >= logging.WARNING else record.getMessage())
+
+
+def main() -> None:
+    logger = logging.getLogger("monitor")
+    logger.addHandler(_ToStderr())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app(prog_name="monitor")
+    except (InputError, MonitorError) as error:
+        tell(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,45 @@
+"""`monitor run`."""
+
+import traceback
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from monitor.cli.common import ConfigOption, day_option, open_project, progress, say, tell
+from monitor.errors import InputError, MonitorError
+
+
+def run(
+    model: Annotated[str | None, typer.Argument(help="Default: every model.", show_default=False)] = None,
+    until: Annotated[date | None, day_option("The last day. Default: the newest complete one with traffic.")] = None,
+    since: Annotated[date | None, day_option("Search a source table for changes from this day on.")] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Do every day that is due or has changed, in order."""
+    from monitor.pipeline.daily import run_model
+    from monitor.pipeline.status import status_of
+    from monitor.store import incidents
+
+    exit_codes = set()
+    with open_project(config) as project:
+        if model is not None:
+            project.settings.model_named(model)
+        for name in [model] if model else project.settings.models:
+            try:
+                done = run_model(project, name, until, since, progress)
+            except Exception as error:  # the other models still get their run
+                if not isinstance(error, InputError | MonitorError):
+                    traceback.print_exc()
+                tell(f"Error: {name}: {error}")
+                exit_codes.add(2 if isinstance(error, InputError) else 1)
+                continue
+            [entry] = [each for each in status_of(project) if each["model"] == name]
+            say(f"{name}: {done} day{'' if done == 1 else 's'} done. {entry['detail']}")
+            for warning in entry["warnings"]:
+                tell(f"Warning: {name}: {warning}")
+            with project.database.read() as connection:
+                for incident in incidents.find(connection, name, only_open=True):
+                    say(f"  open {incident['severity']} {incident['id']}: {incident['summary']}")
+    if exit_codes:
+        raise typer.Exit(min(exit_codes))

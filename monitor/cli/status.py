@@ -1,0 +1,22 @@
+"""`monitor status`."""
+
+from monitor.cli.common import ConfigOption, JsonOption, open_project, print_json, say
+
+
+def status(as_json: JsonOption = False, config: ConfigOption = None) -> None:
+    """Say what state each model's last run left it in."""
+    from monitor.pipeline.status import status_of
+
+    with open_project(config) as project:
+        entries = status_of(project)
+    if as_json:
+        print_json(entries)
+        return
+    for entry in entries:
+        say(f"{entry['model']}: {entry['state'].replace('_', ' ')}. {entry['detail']}")
+        say(f"  open pages: {entry['open_pages']}, open notices: {entry['open_notices']}")
+        for day in entry["recent_days"]:
+            standing = "provisional" if day["provisional"] else "final"
+            say(f"  {day['day']}: {day['rows']:,} rows, {day['label_coverage']:.0%} labelled, {standing}")
+        for warning in entry["warnings"]:
+            say(f"  warning: {warning}")

@@ -1,0 +1,161 @@
+"""How each series behaves on healthy days, learned from the reference.
+
+A day's reading is the series' mean, plus a weekday effect, plus a day effect with variance τ² that may linger
+into the next days, plus the sampling error of its rows.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import fdtrc, softmax
+
+from monitor.arrays import Floats, Ints
+from monitor.detection.readings import Readings
+
+OUTLIER = 3.0  # standard deviations; no day counts for more
+_TAU_GRID = np.concatenate([[0.0], np.geomspace(1e-7, 10, 57)])  # τ², in each series' unit
+_CAUTION = 1.0  # τ² and autocorrelation are set this many standard errors above their estimates
+_WEEKDAY_SIGNIFICANCE = 0.002
+_MAX_DECAY = 0.85
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Arrays over series."""
+
+    by_weekday: Floats  # (7, series): the expected reading
+    mean_variance: Floats  # the reference's own sampling error; infinite for a series that it lacks
+    day_variance: Floats  # τ²
+    correlation: Floats  # between one day's deviation and the next
+    decay: Floats  # of that correlation, per further day
+
+    def of(self, series: Ints) -> Self:
+        return type(self)(*(array[..., series] for array in vars(self).values()))
+
+    def deviations(self, readings: Readings, weekdays: Ints) -> tuple[Floats, Floats]:
+        """Each reading's distance from normal and its precision; both are 0 where there is no reading."""
+        return _weigh(readings.value - self.by_weekday[weekdays], readings, self.day_variance)
+
+    def inflation(self, days: Floats) -> Floats:
+        """How much autocorrelation adds to the variance of a mean over so many days: (lengths, series)."""
+        return _inflation(self.correlation, self.decay, days[:, None])
+
+
+def fit_normal(readings: Readings, days: Ints, units: Floats, families: Ints) -> Normal:
+    """Fit to the reference's readings on `days` (ordinals).
+
+    Series of one family lend each other strength, with τ² counted in `units`.
+    """
+    weekdays, seen = days % 7, np.isfinite(readings.value)
+    by_weekday = np.zeros((7, len(units)))
+    day_variance = np.zeros(len(units))
+    values = readings.value
+    for _ in range(2):  # the second round has outlying days pulled in
+        level = _weighted_mean(*_weigh(values, readings, day_variance))
+        day_variance = _day_variance(values - level - by_weekday[weekdays], readings, units, families)
+        deviation, precision = _weigh(values - level, readings, day_variance)
+        level += _weighted_mean(deviation, precision)
+        by_weekday = _weekday_effects(np.where(seen, values - level, 0), precision, weekdays)
+        expected = level + by_weekday[weekdays]
+        bound = OUTLIER / np.sqrt(np.where(seen, precision, 1)) + np.abs(readings.jump)
+        values = np.clip(readings.value, expected - bound, expected + bound)
+    deviation, precision = _weigh(values - expected, readings, day_variance)
+    correlation = _correlation(deviation * np.sqrt(precision), days, families)
+    day_share = _weighted_mean(day_variance * precision * readings.turbulence, precision)
+    correlation = np.minimum(correlation, day_share * _MAX_DECAY)  # only the day effect can linger
+    decay = np.minimum(correlation / np.maximum(day_share, 1e-9), _MAX_DECAY)
+    inflation = _inflation(correlation, decay, np.array(float(len(days))))
+    with np.errstate(divide="ignore"):
+        mean_variance = inflation / precision.sum(axis=0)
+    # A short reference of lingering days shows less spread than there is, and weekday means have errors too.
+    unseen_spread = np.minimum((inflation - 1 + 7 * by_weekday.any(axis=0)) / len(days), 0.5)
+    return Normal(level + by_weekday, mean_variance, day_variance / (1 - unseen_spread), correlation, decay)
+
+
+def _weigh(deviation: Floats, readings: Readings, day_variance: Floats) -> tuple[Floats, Floats]:
+    variance = readings.turbulence * (day_variance + readings.variance)
+    known = np.isfinite(deviation) & (variance > 0)
+    return np.where(known, deviation, 0.0), 1 / np.where(known, variance, np.inf)
+
+
+def _weighted_mean(values: Floats, weights: Floats) -> Floats:
+    mean: Floats = (values * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    return mean
+
+
+def _day_variance(deviation: Floats, readings: Readings, units: Floats, families: Ints) -> Floats:
+    """A cautious τ² by empirical Bayes: the prior over the grid is learned from the series' family."""
+    seen = np.isfinite(deviation) & (readings.variance > 0)
+    sampling, deviation = np.where(seen, readings.variance, 1.0), np.where(seen, deviation, 0.0)
+    calm = seen / readings.turbulence
+    likelihood = np.empty((len(_TAU_GRID), len(units)))
+    for index, tau in enumerate(_TAU_GRID):
+        variance = sampling + tau * units
+        precision = calm / variance
+        total = np.maximum(precision.sum(axis=0), 1e-300)
+        weighted = precision * deviation
+        misfit = (weighted * deviation).sum(axis=0) - weighted.sum(axis=0) ** 2 / total
+        likelihood[index] = -0.5 * ((seen * np.log(variance)).sum(axis=0) + np.log(total) + misfit)
+    likelihood = softmax(likelihood, axis=0) + 1e-300
+    estimate = np.zeros(len(units))
+    for family in np.unique(families):
+        members = (families == family) & (seen.sum(axis=0) > 1)
+        own, prior = likelihood[:, members], np.full(len(_TAU_GRID), 1 / len(_TAU_GRID))
+        for _ in range(60):  # EM; a few imaginary members keep every τ² possible
+            prior = (prior * (own @ (1 / (prior @ own))) + 3 / len(prior)) / (members.sum() + 3)
+        posterior = prior[:, None] * likelihood[:, families == family]
+        # Quantiles, because the far end of the grid would rule the moments of a series with few days.
+        reached = np.cumsum(posterior, axis=0) / posterior.sum(axis=0)
+        estimate[families == family] = _grid_quantile(reached, 0.84)
+    return estimate * units
+
+
+def _grid_quantile(reached: Floats, level: float) -> Floats:
+    """Interpolated, with each grid point standing for the stretch around it."""
+    upper_ends = np.append(np.sqrt(_TAU_GRID[:-1] * _TAU_GRID[1:]), _TAU_GRID[-1])
+    index, series = (reached < level).sum(axis=0), np.arange(reached.shape[1])
+    below = np.where(index > 0, reached[index - 1, series], 0.0)
+    lower = np.where(index > 0, upper_ends[index - 1], 0.0)
+    quantile: Floats = lower + (upper_ends[index] - lower) * (level - below) / (reached[index, series] - below)
+    return quantile
+
+
+def _weekday_effects(deviation: Floats, precision: Floats, weekdays: Ints) -> Floats:
+    """Each weekday's offset, for the series where an F-test finds one beyond doubt."""
+    member = (weekdays == np.arange(7)[:, None]).astype(float)
+    mass = member @ precision
+    effects = member @ (precision * deviation) / np.maximum(mass, 1e-300)
+    between = (mass * effects**2).sum(axis=0)
+    within = np.maximum((precision * deviation**2).sum(axis=0) - between, 1e-12)
+    groups = (mass > 0).sum(axis=0)
+    first, second = np.maximum(groups - 1, 1), (precision > 0).sum(axis=0) - groups
+    chance = fdtrc(first, np.maximum(second, 1), between / first / (within / np.maximum(second, 1)))
+    return np.where((chance < _WEEKDAY_SIGNIFICANCE) & (second >= 7), effects, 0.0)
+
+
+def _correlation(scores: Floats, days: Ints, families: Ints) -> Floats:
+    """Lag-one autocorrelation, shrunk towards the family's, and never below zero."""
+    adjacent = np.diff(days) == 1
+    today, yesterday = scores[1:][adjacent], scores[:-1][adjacent]
+    pairs = np.maximum((today * yesterday != 0).sum(axis=0), 1)
+    spread = np.maximum(np.sqrt((today**2).sum(axis=0) * (yesterday**2).sum(axis=0)), 1e-12)
+    raw = (today * yesterday).sum(axis=0) / spread
+    raw += (1 + 3 * raw) / (pairs + 3)  # the estimate's known bias
+    noise, shrunk = 1 / pairs, np.zeros(len(raw))
+    for family in np.unique(families):
+        own = families == family
+        if own.sum() < 8:
+            estimate, doubt = raw[own], noise[own]
+        else:
+            common = np.average(raw[own], weights=pairs[own])
+            between = max(np.average((raw[own] - common) ** 2 - noise[own], weights=pairs[own] ** 2), 0.0)
+            trust = between / (between + noise[own])
+            estimate, doubt = common + trust * (raw[own] - common), trust * noise[own]
+        shrunk[own] = estimate + _CAUTION * np.minimum(np.sqrt(doubt), np.maximum(estimate, 0))
+    return np.clip(shrunk, 0, _MAX_DECAY)
+
+
+def _inflation(correlation: Floats, decay: Floats, days: Floats) -> Floats:
+    factor: Floats = 1 + 2 * correlation / (1 - decay) * (1 - (1 - decay**days) / (days * (1 - decay)))
+    return factor

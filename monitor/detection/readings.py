@@ -1,0 +1,26 @@
+"""What the detector sees of a day: one reading for each of many series."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Arrays over series, for one day or with a leading axis of days."""
+
+    value: Floats  # NaN where the day says nothing of a series
+    variance: Floats  # from the sampling of rows alone
+    jump: Floats  # how far one rare row moves the value, with its sign; 0 where rows err symmetrically
+    turbulence: Floats  # (1,): how much wilder than usual the day's rows are; at least 1
+
+    @classmethod
+    def stack(cls, days: Sequence[Self]) -> Self:
+        return cls(*(np.stack(arrays) for arrays in zip(*(vars(day).values() for day in days), strict=True)))
+
+    def of(self, series: Ints) -> Self:
+        return type(self)(self.value[..., series], self.variance[..., series], self.jump[..., series], self.turbulence)

@@ -1,0 +1,132 @@
+"""The sequential test: a generalised likelihood ratio over onsets, for steps and for ramps.
+
+Siegmund and Venkatraman (1995), "Using the generalized likelihood ratio statistic for sequential detection of
+a change-point", give the rate of false alarms from which `threshold` works backwards.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import lambertw
+
+from monitor.arrays import Flags, Floats
+from monitor.detection.normal import OUTLIER
+from monitor.detection.window import DAYS, Window
+
+_STEPS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 26, 32, 40, 50, 64, 80, 100, DAYS)
+_RAMPS = (14, 20, 28, 38, 50, 66, 88, DAYS)
+_OVERSHOOT = 0.6  # their integral of x·ν(x)², over the window lengths that can raise an alarm here
+_ECHO_WOBBLE = 0.25  # an echo varies from day to day by about this share of its size
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Ways in which a series may have changed, each ending today."""
+
+    lengths: Floats
+    is_ramp: Flags
+    profiles: Floats  # (shapes, DAYS); 1 today
+
+    @classmethod
+    def of(cls, steps: Sequence[int], ramps: Sequence[int] = ()) -> "Shapes":
+        lengths = np.minimum(np.array([*steps, *ramps], dtype=float), DAYS)
+        is_ramp = np.arange(len(lengths)) >= len(steps)
+        rising = np.maximum(1 - np.arange(DAYS)[::-1] / lengths[:, None], 0)
+        return cls(lengths, is_ramp, np.where(is_ramp[:, None], rising, rising > 0))
+
+
+ALL_SHAPES = Shapes.of(_STEPS, _RAMPS)
+
+
+@dataclass(frozen=True)
+class Echo:
+    """How a known fault may show in other series: with this course in time, at a size that is only bounded."""
+
+    profile: Floats  # (DAYS,)
+    size: Floats  # (series,): the prior standard deviation
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Arrays of (shapes, series)."""
+
+    z: Floats  # standard normal on healthy days
+    effect: Floats  # the size of the change today
+
+
+def threshold(alarms_per_year: Floats) -> Floats:
+    """The |z| that a healthy series passes this often."""
+    rate = np.minimum(alarms_per_year / 365.25 * np.sqrt(2 * np.pi) / _OVERSHOOT, 0.1)
+    with np.errstate(divide="ignore"):
+        limit: Floats = np.sqrt(-lambertw(-(rate**2), -1).real)  # solves z·exp(−z²/2) = rate
+    return limit
+
+
+def scan(window: Window, shapes: Shapes = ALL_SHAPES, echoes: Sequence[Echo] = (), bound: float = OUTLIER) -> Evidence:
+    """Test each series for each shape. One day adds at most `bound` standard deviations.
+
+    With echoes, a change must stand out both from them and from the reference, so that neither a known fault
+    nor its end looks like a new one.
+    """
+    plain = _scan(window, shapes, window.precision, np.zeros(1), bound, None)
+    if not echoes:
+        return plain
+    profiles = np.stack([echo.profile for echo in echoes])
+    sizes = np.stack([echo.size for echo in echoes], axis=1)
+    fitted = profiles.T @ _Projection(profiles, sizes, window.precision).fit(window.deviation).T
+    precision = window.precision / (1 + window.precision * (_ECHO_WOBBLE * fitted) ** 2)
+    beyond = _scan(window, shapes, precision, fitted, bound, _Projection(profiles, sizes, precision))
+    z = np.where(beyond.z * plain.z > 0, np.sign(plain.z) * np.minimum(np.abs(beyond.z), np.abs(plain.z)), 0.0)
+    return Evidence(z, beyond.effect)
+
+
+class _Projection:
+    """Ridge regression of each series on the echoes' profiles."""
+
+    def __init__(self, profiles: Floats, sizes: Floats, precision: Floats) -> None:
+        self.profiles, self.precision = profiles, precision
+        overlap = np.moveaxis((profiles[:, None] * profiles[None]) @ precision, -1, 0)
+        ridge = np.eye(len(profiles)) / np.maximum(sizes, 1e-12)[:, :, None] ** 2
+        self.covariance = np.linalg.inv(overlap + ridge)  # (series, echoes, echoes)
+
+    def fit(self, deviation: Floats) -> Floats:
+        sizes: Floats = np.einsum("sab,bs->sa", self.covariance, self.profiles @ (self.precision * deviation))
+        return sizes
+
+    def explained(self, shapes: Floats, deviation: Floats) -> tuple[Floats, Floats]:
+        """The parts of each shape's score and information that the echoes account for."""
+        shared = (shapes[None] * self.profiles[:, None]) @ self.precision  # (echoes, shapes, series)
+        leaning = np.einsum("sab,bks->aks", self.covariance, shared)
+        return np.einsum("aks,sa->ks", shared, self.fit(deviation)), (leaning * shared).sum(axis=0)
+
+
+def _scan(
+    window: Window, shapes: Shapes, precision: Floats, centre: Floats, bound: float, echoes: _Projection | None
+) -> Evidence:
+    profiles, normal = shapes.profiles, window.normal
+    reach = bound / np.sqrt(np.maximum(precision, 1e-300))
+    lowest, highest = np.minimum(window.jump, 0) - reach, np.maximum(window.jump, 0) + reach
+    bounded = centre + np.clip(window.deviation - centre, lowest, highest)
+    score, raw_score = profiles @ (precision * bounded), profiles @ (precision * window.deviation)
+    information, mass = profiles**2 @ precision, profiles @ precision
+    if echoes is not None:
+        score_part, information_part = echoes.explained(profiles, bounded)
+        score, information = score - score_part, information - information_part
+        raw_score = raw_score - echoes.explained(profiles, window.deviation)[0]
+        mass = mass - echoes.explained(profiles, np.ones_like(precision))[0]
+    information = np.maximum(information, 1e-300)
+    reference_error = np.minimum(normal.mean_variance, 1e100) * mass**2
+    variance = information * normal.inflation(shapes.lengths) + reference_error + 1e-100
+    third_moment = profiles**3 @ (precision**2 * window.sampling_share * window.jump)
+    z = _allow_for_skew(score / np.sqrt(variance), third_moment / variance**1.5)
+    return Evidence(z, np.where(information > 1e-200, raw_score / information, 0.0))
+
+
+def _allow_for_skew(z: Floats, skew: Floats) -> Floats:
+    """A few rare events make a long tail; there, take the signed root of a Poisson deviance instead."""
+    lean = z * skew
+    tail = lean > 1e-3
+    u = lean[tail]
+    z[tail] *= np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u
+    return z

@@ -1,0 +1,128 @@
+"""Stored days: their sums, their means, and the detector's state after each."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+
+from monitor.series.means import feature_means, slice_means, whole_day
+from monitor.series.slicing import Slicing
+from monitor.series.sums import ByFeature, BySlice, Sums, Total
+from monitor.store import schema
+from monitor.store.bulk import insert_many, upsert
+
+_days = schema.days
+
+
+@dataclass(frozen=True)
+class DayRecord:
+    """A row of `days`, without its bulky parts."""
+
+    fingerprint: str
+    rows: int
+    labelled: int
+    in_force: bool
+    final: bool
+    watched: bool
+
+
+def index(connection: Connection, baseline_id: int) -> dict[date, DayRecord]:
+    """All the baseline's days, in order."""
+    c = _days.c
+    query = select(c.day, c.fingerprint, c.rows, c.labelled, c.in_force, c.final, c.watch.is_not(None))
+    found = connection.execute(query.where(c.baseline_id == baseline_id).order_by(c.day))
+    return {day: DayRecord(*rest) for day, *rest in found}
+
+
+def save(
+    connection: Connection, baseline_id: int, day: date, fingerprint: str, in_force: bool, sums: Sums, slicing: Slicing
+) -> None:
+    """Replace a day. It counts as provisional and unwatched until the detector has been over it."""
+    key = {"baseline_id": baseline_id, "day": day}
+    for table in (_days, schema.shard_sums):
+        connection.execute(delete(table).filter_by(**key))
+    weight = float(whole_day(sums.by_slice[BySlice.WEIGHT], slicing))
+    connection.execute(
+        insert(_days),
+        key
+        | {
+            "in_force": in_force and sums.rows > 0,
+            "final": False,
+            "fingerprint": fingerprint,
+            "rows": sums.rows,
+            "labelled": sums.labelled,
+            "weight": weight,
+            "loss": float(sums.total[Total.LOSS]) / weight if weight else None,
+            "mismatched": int(sums.total[Total.MISMATCHED]),
+            "sums": sums.to_bytes(),
+        },
+    )
+    if not sums.rows:
+        return
+
+    def keyed(count: int) -> dict[str, Any]:
+        return {name: [value] * count for name, value in key.items()}
+
+    rows, count = sums.by_slice[BySlice.ROWS].astype(np.int64), len(slicing.names)
+    counts = {"feature": np.arange(count), "missing": rows[slicing.missing], "unseen": rows[slicing.unseen]}
+    insert_many(connection, schema.feature_days, keyed(count) | counts | vars(feature_means(sums, slicing)))
+    used = sums.by_feature[ByFeature.SHAP_SQUARED] > 0
+    shown, means = np.flatnonzero((rows > 0) & used[slicing.feature_of]), slice_means(sums)
+    values = {"slice": shown, "rows": rows[shown], "shap_loss": means.shap_loss[shown], "excess": means.excess[shown]}
+    insert_many(connection, schema.slice_days, keyed(len(shown)) | values)
+
+
+def remove(connection: Connection, baseline_id: int, days: Collection[date]) -> None:
+    """Forget days whose rows are gone, and all that the detector concluded from them."""
+    connection.execute(delete(_days).where(_days.c.baseline_id == baseline_id, _days.c.day.in_(days)))
+    # From the day before, so that something is left to redo even if the newest day went.
+    before = select(func.max(_days.c.day)).where(_days.c.baseline_id == baseline_id, _days.c.day < min(days))
+    since = connection.scalar(before) or min(days)
+    connection.execute(update(_days).where(_days.c.baseline_id == baseline_id, _days.c.day >= since).values(watch=None))
+
+
+def load_sums(connection: Connection, baseline_id: int, first: date, last: date) -> dict[date, Sums]:
+    query = select(_days.c.day, _days.c.sums).where(_days.c.baseline_id == baseline_id, _days.c.rows > 0)
+    found = connection.execute(query.where(_days.c.day.between(first, last)).order_by(_days.c.day))
+    return {day: Sums.from_bytes(bytes(stored)) for day, stored in found}
+
+
+def save_shard(
+    connection: Connection, baseline_id: int, day: date, fingerprint: str, shard: int, shards: int, sums: Sums
+) -> None:
+    key = {"baseline_id": baseline_id, "day": day, "shard": shard, "shards": shards}
+    upsert(connection, schema.shard_sums, [key | {"fingerprint": fingerprint, "sums": sums.to_bytes()}])
+
+
+def load_shards(connection: Connection, baseline_id: int, day: date, fingerprint: str, shards: int) -> list[Sums]:
+    table = schema.shard_sums
+    query = select(table.c.sums).filter_by(baseline_id=baseline_id, day=day, fingerprint=fingerprint, shards=shards)
+    return [Sums.from_bytes(bytes(stored)) for stored in connection.scalars(query.order_by(table.c.shard))]
+
+
+def watch_state(connection: Connection, baseline_id: int, day: date) -> Any:
+    return connection.scalar(select(_days.c.watch).filter_by(baseline_id=baseline_id, day=day))
+
+
+def change(connection: Connection, baseline_id: int, changes: Mapping[date, Mapping[str, Any]]) -> None:
+    """Set the same columns on several days."""
+    if changes:
+        statement = update(_days).where(_days.c.baseline_id == baseline_id, _days.c.day == bindparam("on"))
+        connection.execute(statement, [{"on": day, **columns} for day, columns in changes.items()])
+
+
+def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping[date, Sequence[float]]) -> None:
+    c = schema.feature_days.c
+    statement = update(schema.feature_days).where(
+        c.baseline_id == baseline_id, c.day == bindparam("on"), c.feature == bindparam("number")
+    )
+    cells = [
+        {"on": day, "number": feature, "statistic": value}
+        for day, values in statistics.items()
+        for feature, value in enumerate(values)
+    ]
+    if cells:
+        connection.execute(statement, cells)

@@ -1,0 +1,40 @@
+"""Reads the daily means of each feature."""
+
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, case, func, select
+
+from monitor.store.schema import baselines, days, feature_days, features
+
+
+def _across_versions(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    weight = func.sum(case((column.is_not(None), days.c.weight)))
+    return func.sum(column * days.c.weight) / func.nullif(weight, 0)
+
+
+def daily_means(
+    connection: Connection, model: str, feature: str | None = None, since: date | None = None
+) -> Iterator[dict[str, Any]]:
+    """Each day's mean SHAP loss and excess by feature. Versions that share a day are averaged by their rows."""
+    query = (
+        select(
+            days.c.day,
+            features.c.name.label("feature"),
+            func.sum(days.c.rows).label("rows"),
+            _across_versions(feature_days.c.shap_loss).label("shap_loss"),
+            _across_versions(feature_days.c.excess).label("excess"),
+        )
+        .select_from(baselines.join(days).join(feature_days))
+        .join(features, (features.c.baseline_id == baselines.c.id) & (features.c.feature == feature_days.c.feature))
+        .where(baselines.c.model == model, ~baselines.c.superseded, days.c.in_force)
+        .group_by(days.c.day, features.c.name)
+        .order_by(days.c.day, func.min(features.c.feature), features.c.name)
+    )
+    if feature is not None:
+        query = query.where(features.c.name == feature)
+    if since is not None:
+        query = query.where(days.c.day >= since)
+    for row in connection.execute(query.execution_options(yield_per=10_000)).mappings():
+        yield {**row, "rows": int(row["rows"])}
