@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("timezone", sa.Text(), nullable=False),
         sa.Column("labels_final_after_days", sa.Integer(), nullable=False),
         sa.Column("newest_day", sa.Date(), nullable=True),
+        sa.Column("newest_traffic_day", sa.Date(), nullable=True),
         sa.Column("judged_through", sa.Date(), nullable=True),
         sa.Column("overdue_since", sa.Date(), nullable=True),
         sa.Column("last_run_at", sa.DateTime(timezone=True), nullable=False),
