@@ -38,3 +38,12 @@ class Attribution:
     shap_loss: Floats  # (rows, features)
     expected: Floats  # (rows, features); needs no label. The excess is shap_loss − expected
     base_values: Floats  # (rows,); of the loss
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """What a kernel returns for one block of rows."""
+
+    values: list[Floats]  # (rows, features) for each set of targets that it was given
+    shap: Floats | None  # (rows, features, outputs), if asked for
+    standard_errors: Floats | None = None  # of the first values, where they are sampled

@@ -1,0 +1,219 @@
+"""SHAP loss values of any model."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from monitor.arrays import Floats
+from monitor.attribution.exact import ExactKernel
+from monitor.attribution.groups import Groups, players_of
+from monitor.attribution.labels import read_targets
+from monitor.attribution.losses.choice import loss_of, settle
+from monitor.attribution.margins import check_reading, native_margin, native_output
+from monitor.attribution.results import Attribution, Explanation, Scores
+from monitor.config.settings import LossName, Task
+from monitor.errors import InputError, MonitorError
+from monitor.models.cells import Cells, positions_of, read_cells
+from monitor.models.loading import load_model, with_names
+from monitor.models.model import Model, texts
+
+ADDITIVITY_TOLERANCE = 1e-5
+SCORING_ROWS = 4096
+
+
+class LossExplainer:
+    """Splits each row's loss among the model's features, against every row of a background sample.
+
+    `model` is a fitted model, a function of a DataFrame, or the path of a model file. `threads` defaults to all
+    cores. `groups` maps a name to the columns, or a pattern of columns, that count as one feature. `task`, `loss`,
+    `loss_parameter` and `classes` are for models that do not say. `seed` matters only where values are sampled.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        background: pd.DataFrame,
+        threads: int | None = None,
+        *,
+        groups: Groups | None = None,
+        task: Task | None = None,
+        loss: LossName | None = None,
+        loss_parameter: float | None = None,
+        classes: Sequence[object] | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(background, pd.DataFrame) or background.empty:
+            raise InputError("The background must be a pandas DataFrame with at least one row.")
+        if threads is not None and threads < 1:
+            raise InputError(f"threads is {threads}; give 1 or more, or None for all cores.")
+        self._threads, self._seed = threads or _cores(), seed
+        self.model = _fitted_to(load_model(model), background)
+        self.columns = players_of(self.model.inputs, groups)
+        self.features = tuple(self.columns)
+        self.exact = self.model.structure is not None
+        self.background = self.cells(background)
+        native = native_output(self.model, self.background)
+        self.objective = settle(self.model.objective, native.shape[1], task, loss, loss_parameter)
+        self.loss = loss_of(self.objective)
+        self.loss_name = self.loss.name
+        self.background_margin = self.encode(self.background)[1]
+        if self.exact:
+            check_reading(self.model, self.background_margin, native)
+        self._outputs = self.background_margin.shape[1]
+        self._base = self.loss.mean_over(self.background_margin)
+        self.classes = self._classes(classes)
+
+    def explain(self, rows: pd.DataFrame, labels: Any) -> Explanation:
+        """Each row's SHAP loss values. Labels are numbers, flags or the names of classes, in the rows' order."""
+        cells, target = self._read(rows, labels)
+        if np.isnan(target).any():
+            raise InputError(f"Row {np.isnan(target[:, 0]).argmax()} has no label; leave out the rows without one.")
+        values, base = np.empty((len(cells), len(self.features))), np.empty(len(cells))
+        kernel, errors = self._kernel, None
+
+        def work(block: slice) -> None:
+            encoded, margin = self.encode(cells.take(block))
+            weighed = kernel.weigh(encoded, margin, [target[block]], plain=False)
+            values[block], base[block] = weighed.values[0], self._base(target[block])
+            self._make_additive(values[block], base[block], margin, target[block])
+
+        self._in_blocks(work, len(cells), kernel.block_rows)
+        return Explanation(self.features, values, base, errors)
+
+    def score(self, rows: pd.DataFrame, labels: Any = None) -> Scores:
+        """Predictions, losses and residuals, without attribution."""
+        cells, target = self._read(rows, labels)
+        margin = np.empty((len(cells), self._outputs))
+
+        def work(block: slice) -> None:
+            margin[block] = self.encode(cells.take(block))[1]
+
+        self._in_blocks(work, len(cells), SCORING_ROWS)
+        return self._scores(margin, target)
+
+    def attribute(self, rows: pd.DataFrame, labels: Any = None) -> Attribution:
+        """Scores, plain SHAP values, SHAP loss values and their expected part, in one pass. Labels may be null."""
+        cells, target = self._read(rows, labels)
+        shape = (len(cells), len(self.features))
+        margins, shap = np.empty((len(cells), self._outputs)), np.empty((*shape, self._outputs))
+        values, expected, base = np.empty(shape), np.empty(shape), np.empty(len(cells))
+        kernel, loss = self._kernel, self.loss
+
+        def work(block: slice) -> None:
+            encoded, margin = self.encode(cells.take(block))
+            prediction, missing = loss.prediction(margin), np.isnan(target[block, 0])
+            filled = np.where(missing[:, None], prediction, target[block])
+            derived = loss.canonical or missing.all()
+            weighed = kernel.weigh(encoded, margin, [prediction] if derived else [prediction, filled], plain=True)
+            assert weighed.shap is not None
+            margins[block], shap[block], expected[block] = margin, weighed.shap, weighed.values[0]
+            self._make_additive(expected[block], self._base(prediction), margin, prediction)
+            if derived:
+                values[block] = expected[block] - np.einsum("rfo,ro->rf", shap[block], loss.residual(margin, filled))
+            else:
+                values[block] = weighed.values[1]
+            base[block] = self._base(filled)
+            self._make_additive(values[block], base[block], margin, filled)
+            values[block][missing] = base[block][missing] = np.nan
+
+        self._in_blocks(work, len(cells), kernel.block_rows)
+        return Attribution(self._scores(margins, target), shap, values, expected, base)
+
+    @cached_property
+    def _kernel(self) -> Any:
+        place = {column: k for k, columns in enumerate(self.columns.values()) for column in columns}
+        player_of_input = np.array([place[one.name] for one in self.model.inputs])
+        structure = self.model.structure
+        assert structure is not None
+        background = self.encode(self.background)[0]
+        return ExactKernel(
+            structure.form, player_of_input[structure.sources], len(self.features), background, self.loss
+        )
+
+    def _classes(self, given: Sequence[object] | None) -> tuple[str, ...] | None:
+        if self.objective.task == "regression":
+            if given is not None:
+                raise InputError("A regression has no classes; remove `classes`.")
+            return None
+        count, own = max(2, self._outputs), self.objective.classes
+        classes = texts(given) if given is not None else own or texts(range(count))
+        if len(set(classes)) != count or len(classes) != count:
+            raise InputError(f"The model has {count} classes; list each once under `classes`, in the model's order.")
+        if own and classes != own and set(classes) == set(own):
+            raise InputError(f"The model orders its classes {', '.join(own)}; list them so, or remove `classes`.")
+        return classes
+
+    def cells(self, rows: pd.DataFrame) -> Cells:
+        """Any frame, checked against the model's inputs."""
+        return read_cells(rows, self.model.inputs, self.model.coded)
+
+    def _read(self, rows: pd.DataFrame, labels: Any) -> tuple[Cells, Floats]:
+        cells = self.cells(rows)
+        return cells, self.targets(labels, len(cells))
+
+    def targets(self, labels: Any, rows: int) -> Floats:
+        """Labels as the loss reads them: (rows, outputs), NaN where there is none."""
+        return read_targets(labels, rows, self.loss, self.classes, self._outputs)
+
+    def encode(self, cells: Cells) -> tuple[Any, Floats]:
+        """What the kernel reads of some rows, and their margins."""
+        structure = self.model.structure
+        if structure is None:
+            return cells, native_margin(self.model, self.objective, cells)
+        encoded = np.ascontiguousarray(structure.encode(cells))
+        return encoded, structure.form.margin(encoded)
+
+    def _scores(self, margin: Floats, target: Floats) -> Scores:
+        loss = self.loss
+        return Scores(
+            margin, loss.prediction(margin), loss.value(margin, target), loss.residual(margin, target),
+            loss.residual_scale(margin),
+        )  # fmt: skip
+
+    def _make_additive(self, values: Floats, base: Floats, margin: Floats, target: Floats) -> None:
+        """Check that the values add up to the loss, then spread what rounding left over them by size."""
+        loss, sizes = self.loss.value(margin, target), np.abs(values)
+        if not np.isfinite(loss).all():
+            raise InputError("A row's loss is too large to be a number; correct its label or its features.")
+        gap, total = loss - base - values.sum(axis=1), sizes.sum(axis=1)
+        # Where the loss is all but 0, only the rounding of the margins is left.
+        floor = 1e-3 if self.loss_name == "log_loss" else 1e-8 * (np.abs(target[:, 0]) + 1e-6 * target[:, 0] ** 2)
+        wrong = ~(np.abs(gap) <= ADDITIVITY_TOLERANCE * (np.abs(loss) + np.abs(base) + total + floor))
+        if wrong.any():
+            raise MonitorError(
+                f"The SHAP loss values of a row miss its loss of {loss[wrong][0]:.6g} by {gap[wrong][0]:.3g}, so none "
+                "were kept. This is a fault of the monitor; please report it."
+            )
+        sizes *= np.divide(gap, total, out=np.zeros_like(gap), where=total > 0)[:, None]
+        values += sizes
+
+    def _in_blocks(self, work: Callable[[slice], None], rows: int, block_rows: int) -> None:
+        """Plain threads, which unlike OpenMP's survive a fork. A row's result does not depend on its block."""
+        threads = min(self._threads if self.exact else 1, -(-rows // 128))
+        if not rows:
+            return
+        count = -(-rows // (block_rows * threads)) * threads
+        size = min(block_rows, -(-rows // (count * 64)) * 64)
+        blocks = [slice(start, start + size) for start in range(0, rows, size)]
+        if threads == 1:
+            for block in blocks:
+                work(block)
+        else:
+            with ThreadPoolExecutor(threads) as pool:
+                list(pool.map(work, blocks))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _fitted_to(model: Model, background: pd.DataFrame) -> Model:
+    """The model, with what it does not know of its inputs taken from the background."""
+    if not model.named and (not model.inputs or None in positions_of(background.columns, model.inputs)):
+        model = with_names(model, [str(name) for name in background.columns])
+    return model

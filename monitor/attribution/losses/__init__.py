@@ -1,0 +1,1 @@
+"""The losses, and their slopes between a row and a background row."""

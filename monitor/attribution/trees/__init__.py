@@ -1,0 +1,1 @@
+"""Exact values for trees: tables for shallow leaves, and a walk for the rest."""

@@ -1,0 +1,39 @@
+"""Shares a model's leaves out between the tables and the walk."""
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.attribution.trees.paths import paths_of
+from monitor.attribution.trees.tables import add_table_values, build_tables
+from monitor.attribution.trees.walk import add_walk_values, plan_walk
+from monitor.models.ensemble import Trees
+
+TABLE_BYTES = 256 * 2**20
+
+
+class TreeKernel:
+    """Sums of one output's Shapley values over the background, each pair weighted by its slope."""
+
+    def __init__(
+        self, trees: Trees, player_of_column: Ints, players: int, background: Floats, weights: Floats | None
+    ) -> None:
+        self.trees, self.players = trees, players
+        self.paths = paths_of(trees, player_of_column)
+        self.tables, covered = None, np.zeros(len(trees.end), bool)
+        if weights is not None:
+            self.tables, covered = build_tables(trees, self.paths, background, weights, TABLE_BYTES)
+        self.walk = plan_walk(trees, self.paths, covered, background, weights)
+
+    def weigh(self, encoded: Floats, coefficients: Floats, terms: Ints) -> Floats:
+        """(channels, players, rows)."""
+        rows = encoded.shape[1]
+        padding = -rows % 64
+        encoded = np.ascontiguousarray(np.pad(encoded, [(0, 0), (0, padding)], "edge") if padding else encoded)
+        coefficients = np.ascontiguousarray(np.pad(coefficients, [(0, 0), (0, 0), (0, padding)]))
+        # The extra columns keep the players' rows from sharing cache sets.
+        out = np.zeros((len(terms), self.players + 1, rows + padding + 8))
+        if self.tables is not None:
+            add_table_values(self.trees, self.paths, self.tables, encoded, coefficients, terms, out)
+        if len(self.walk.route):
+            add_walk_values(self.trees, self.paths, self.walk, encoded, coefficients, terms, out)
+        return out[:, :-1, :rows]

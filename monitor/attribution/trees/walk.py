@@ -1,0 +1,212 @@
+"""Exact values without tables, for leaves of any depth and slopes of any form.
+
+A block of rows and the whole background go down each tree together. At a leaf, background rows that fail the same
+slots form a group, and bit sets give the rows that pass all those slots: only such pairs can reach the leaf.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.arrays import Flags, Floats, Ints
+from monitor.attribution.trees.paths import Paths, route_to, shapley_shares
+from monitor.attribution.trees.vectors import count_bits, lowest_bit
+from monitor.models.compiled import compiled
+from monitor.models.ensemble import Trees, decide
+
+MIX = -7046029254386353131  # 2**64 over the golden ratio, for hashing
+
+
+class Walk(NamedTuple):
+    route: Ints  # the leaves to be walked and the nodes above them
+    levels: int
+    shares: Floats
+    background: Floats  # (columns, rows)
+    weights: Floats  # (rows, terms); no terms if a slope is given for each pair
+
+
+def plan_walk(trees: Trees, paths: Paths, covered: Flags, background: Floats, weights: Floats | None) -> Walk:
+    route = route_to(trees, (trees.right < 0) & ~covered & (paths.parent >= 0) & (trees.value != 0))
+    levels, width = (int(values[route].max(initial=0)) for values in (paths.depth, paths.width))
+    weights = np.zeros((background.shape[1], 0)) if weights is None else np.ascontiguousarray(weights)
+    return Walk(route, levels + 1, shapley_shares(width), background, weights)
+
+
+@compiled
+def add_walk_values(
+    trees: Trees, paths: Paths, walk: Walk, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
+) -> None:
+    """Add to out[channel, player, row]. Rows come in multiples of 64.
+
+    Channel c uses the first terms[c] of coefficients[c, term, row]; one with a single term and no weights is plain.
+    """
+    levels, rows, others, channels = walk.levels, encoded.shape[1], walk.background.shape[1], len(out)
+    # Level h describes the step from depth h − 1 to depth h.
+    left, other_left = np.empty((levels, rows), np.uint8), np.empty((levels, others), np.uint8)
+    passes = np.ones((levels, rows), np.uint8)  # every split so far by the step's player
+    pass_bits = np.empty((levels, rows // 64), np.int64)
+    failures = np.zeros((levels, rows), np.uint16)
+    other_failed = np.zeros((levels, len(walk.shares) // 64 + 1, others), np.int64)
+    owed = np.zeros((levels, channels, rows))  # by each player that the row fails, for the leaves below
+    player_at, level_of = np.empty(levels, np.int64), np.empty(len(walk.shares), np.int64)
+    top = 0
+    for step in range(len(walk.route) + 1):
+        node = walk.route[min(step, len(walk.route) - 1)]
+        depth = paths.depth[node] if step < len(walk.route) else 0
+        while top >= max(depth, 1):
+            _settle(owed, top, failures, out, player_at[top])
+            top -= 1
+        if step == len(walk.route):
+            break
+        if depth:
+            above, top = paths.parent[node], depth
+            side, player_at[depth] = np.uint8(node == above + 1), paths.player[above]
+            _step(left[depth - 1], side, passes[paths.earlier[above] + 1], passes[depth], failures, depth)
+            _pack(passes[depth], pass_bits[depth])
+            _step_others(other_left[depth - 1], side, paths.slot[above], other_failed, depth)
+        if trees.right[node] >= 0:
+            decide(trees, node, encoded, left[depth])
+            decide(trees, node, walk.background, other_left[depth])
+            continue
+        level_of[: paths.width[node]] = 0
+        above = paths.parent[node]
+        while above >= 0:
+            level_of[paths.slot[above]] = max(level_of[paths.slot[above]], paths.depth[above] + 1)
+            above = paths.parent[above]
+        _add_leaf(
+            walk, trees.value[node] / others, other_failed[depth], level_of, player_at, pass_bits, failures[depth],
+            coefficients, terms, owed[depth], out,
+        )  # fmt: skip
+
+
+@compiled
+def _step(went_left: Ints, side: int, passed: Ints, passes: Ints, failures: Ints, depth: int) -> None:
+    before, after = failures[depth - 1], failures[depth]
+    for row in range(len(passes)):
+        passes[row] = passed[row] & (went_left[row] == side)
+    for row in range(len(passes)):
+        after[row] = before[row] + (passed[row] ^ passes[row])
+
+
+@compiled
+def _pack(flags: Ints, bits: Ints) -> None:
+    eights, packed = flags.view(np.uint64), bits.view(np.uint8)
+    for k in range(len(eights)):
+        packed[k] = eights[k] * np.uint64(0x0102040810204080) >> np.uint64(56)
+
+
+@compiled
+def _step_others(went_left: Ints, side: int, slot: int, failed: Ints, depth: int) -> None:
+    for word in range(failed.shape[1]):
+        before, after, bit = failed[depth - 1, word], failed[depth, word], (slot >> 6 == word) << (slot & 63)
+        for other in range(len(after)):
+            after[other] = before[other] | (bit if went_left[other] != side else 0)
+
+
+@compiled
+def _settle(owed: Floats, depth: int, failures: Ints, out: Floats, player: int) -> None:
+    """On leaving a step, charge its player for the rows that first failed it there, and pass the sum up."""
+    before, after = failures[depth - 1], failures[depth]
+    for channel in range(len(out)):
+        below, above, values = owed[depth, channel], owed[depth - 1, channel], out[channel, player]
+        for row in range(len(below)):
+            values[row] -= below[row] if after[row] != before[row] else 0.0
+        for row in range(len(below)):
+            above[row] += below[row]
+            below[row] = 0.0
+
+
+@compiled
+def _group(failed: Ints) -> tuple[Ints, Ints]:
+    """The first background row of each group, and each row's successor in its group or -1."""
+    words, others = failed.shape
+    size_bits = 2
+    while 1 << size_bits < 4 * others:
+        size_bits += 1
+    mask = (1 << size_bits) - 1
+    last = np.full(mask + 1, -1, np.int32)
+    firsts, successor = np.empty(others, np.int32), np.full(others, -1, np.int32)
+    groups = 0
+    for other in range(others):
+        mixed = 0
+        for word in range(words):
+            mixed = (mixed ^ failed[word, other]) * MIX
+        place = mixed >> (64 - size_bits) & mask
+        while last[place] >= 0:
+            differs = 0
+            for word in range(words):
+                differs |= failed[word, other] ^ failed[word, last[place]]
+            if not differs:
+                break
+            place = (place + 1) & mask
+        if last[place] < 0:
+            firsts[groups] = other
+            groups += 1
+        else:
+            successor[last[place]] = other
+        last[place] = other
+    return firsts[:groups], successor
+
+
+@compiled
+def _add_leaf(
+    walk: Walk, value: float, failed: Ints, level_of: Ints, player_at: Ints, pass_bits: Ints, failures: Ints,
+    coefficients: Floats, terms: Ints, owed: Floats, out: Floats,
+) -> None:  # fmt: skip
+    shares, weights, rows = walk.shares, walk.weights, len(failures)
+    firsts, successor = _group(failed)
+    alive, hits = np.empty(rows // 64, np.int64), np.empty(rows + 4, np.uint32)
+    gainers, mass, slope = np.empty(len(shares), np.uint32), np.empty(weights.shape[1]), np.empty(rows)
+    for first in firsts:
+        a = 0
+        alive[:] = -1
+        for word in range(len(failed)):
+            rest = failed[word, first]
+            while rest:
+                level = level_of[64 * word + lowest_bit(rest)]
+                for k in range(len(alive)):
+                    alive[k] &= pass_bits[level, k]
+                gainers[a] = player_at[level]
+                a += 1
+                rest &= rest - 1
+        count = 0
+        for k in range(len(alive)):
+            rest, at = alive[k], count
+            count += count_bits(rest)
+            while True:  # four at a time, whether there or not: a branch for each would be mispredicted
+                for extra in range(4):
+                    hits[np.uint64(at + extra)] = 64 * k + lowest_bit(rest)
+                    rest &= rest - 1
+                at += 4
+                if not rest:
+                    break
+        if not count:
+            continue
+        members, other = 0, first
+        mass[:] = 0
+        while other >= 0:
+            members += 1
+            for term in range(len(mass)):
+                mass[term] += weights[other, term]
+            other = successor[other]
+        for channel in range(len(out)):
+            if terms[channel] == 1:
+                for k in range(count):
+                    slope[k] = members * coefficients[channel, 0, hits[k]]
+            else:
+                slope[:count] = 0
+                for term in range(len(mass)):
+                    for k in range(count):
+                        slope[k] += mass[term] * coefficients[channel, term, hits[k]]
+                other = -1 if len(mass) else first
+                while other >= 0:
+                    for k in range(count):
+                        slope[k] += coefficients[channel, other, hits[k]]
+                    other = successor[other]
+            for k in range(count):
+                b = failures[hits[k]]
+                owed[channel, hits[k]] += value * slope[k] * shares[b, a]
+                slope[k] *= value * shares[a, b]
+            for gainer in range(a):
+                for k in range(count):
+                    out[channel, gainers[gainer], hits[k]] += slope[k]

@@ -1,0 +1,88 @@
+"""What the rest of the monitor knows of a model."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.config.settings import LossName, Task
+from monitor.models.cells import Cells
+from monitor.models.ensemble import Ensemble
+from monitor.models.inputs import Input, category_text
+
+Link = Literal["identity", "log", "logit"]  # with many classes, "logit" is the softmax
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What the model was trained for. None where the model does not say, or says what has no loss here."""
+
+    name: str  # in the library's words
+    task: Task | None
+    link: Link | None  # from prediction to margin; None if the model only offers predictions
+    loss: LossName | None
+    parameter: float | None = None  # the Tweedie power or the quantile
+    classes: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A margin that is a weighted sum of the encoded columns."""
+
+    weights: Floats  # (outputs, columns)
+    bias: Floats
+
+    def margin(self, encoded: Floats) -> Floats:
+        margin: Floats = np.einsum("oc,cr->ro", self.weights, encoded) + self.bias
+        return margin
+
+
+@dataclass(frozen=True)
+class Structure:
+    """The inside of a model, for those whose inside can be read."""
+
+    form: Ensemble | Linear
+    encode: Callable[[Cells], Floats]  # -> (columns, rows), the numbers that the form reads
+    sources: Ints  # for each encoded column, the one input that it is made from
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted model. Without a `structure` it is a black box."""
+
+    native: Any  # the library's own object
+    inputs: tuple[Input, ...]
+    objective: Objective
+    native_output: Callable[[Cells], Floats]  # the library's own margins, or its predictions if there is no link
+    structure: Structure | None
+    named: bool = True  # False if it was trained on a bare array, and the names of its inputs are made up
+    coded: frozenset[int] = frozenset()  # inputs that are categories, of which the model kept only the codes
+
+
+def texts(values: Iterable[object]) -> tuple[str, ...]:
+    return tuple(category_text(value) for value in values)
+
+
+def coder(inputs: Sequence[Input], single_precision: bool = False) -> Callable[[Cells], Floats]:
+    """An encoder that leaves numbers as they are and turns a category into its position among the known ones."""
+    known = {
+        k: {text: code for code, text in enumerate(one.categories)}
+        for k, one in enumerate(inputs)
+        if one.kind == "category"
+    }
+
+    def encode(cells: Cells) -> Floats:
+        encoded = rounded(cells.values) if single_precision else cells.values.copy()
+        for column, codes in known.items():
+            encoded[column] = cells.codes(column, codes)
+        return encoded
+
+    return encode
+
+
+def rounded(values: Floats) -> Floats:
+    """The values as a library that works in float32 sees them."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, order="C").astype(float)

@@ -1,0 +1,1 @@
+"""One file a library: each turns that library's fitted object into a `Model`."""

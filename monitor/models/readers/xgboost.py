@@ -1,0 +1,156 @@
+"""XGBoost: trees, DART, random forests and the linear booster."""
+
+import json
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import xgboost
+from scipy.special import logit
+
+from monitor.arrays import Floats
+from monitor.errors import InputError
+from monitor.models.cells import Cells
+from monitor.models.ensemble import Ensemble, Tree
+from monitor.models.inputs import Input
+from monitor.models.model import Linear, Model, Objective, Structure, coder, texts
+
+OBJECTIVES = {
+    objective.name: objective
+    for objective in [
+        Objective("reg:squarederror", "regression", "identity", "squared_error"),
+        Objective("reg:absoluteerror", "regression", "identity", "absolute_error"),
+        Objective("reg:quantileerror", "regression", "identity", "quantile"),
+        Objective("reg:pseudohubererror", "regression", "identity", None),
+        Objective("reg:squaredlogerror", "regression", "identity", None),
+        Objective("count:poisson", "regression", "log", "poisson"),
+        Objective("reg:gamma", "regression", "log", "gamma"),
+        Objective("reg:tweedie", "regression", "log", "tweedie"),
+        Objective("reg:logistic", "binary", "logit", "log_loss"),
+        Objective("binary:logistic", "binary", "logit", "log_loss"),
+        Objective("binary:logitraw", "binary", "logit", "log_loss"),
+        Objective("multi:softprob", "multiclass", "logit", "log_loss"),
+        Objective("multi:softmax", "multiclass", "logit", "log_loss"),
+    ]
+}
+
+
+def load(content: bytes) -> Any:
+    """The booster in a JSON or UBJSON file, cut at its best round if a scikit-learn wrapper saved it."""
+    booster = xgboost.Booster()
+    booster.load_model(bytearray(content))
+    return _at_best_round(booster) if booster.attr("scikit_learn") else booster
+
+
+def read(native: Any) -> Model:
+    # As in the library, the scikit-learn wrappers stop at the best round and a bare booster uses every round.
+    wrapped = not isinstance(native, xgboost.Booster)
+    booster = _at_best_round(native.get_booster()) if wrapped else native
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    objective = _objective(learner)
+    if wrapped and callable(native.objective) and objective.task == "regression":
+        objective = replace(objective, name="a custom objective", loss=None)
+    gradient_booster = learner["gradient_booster"]
+    content = gradient_booster.get("gbtree", gradient_booster)["model"]
+    names = booster.feature_names or [f"f{k}" for k in range(booster.num_features())]
+    recorded = _categories(content)
+    inputs = tuple(
+        Input(name, "category", recorded[k]) if recorded.get(k) else Input(name, "number")
+        for k, name in enumerate(names)
+    )
+    to_codes = coder(inputs, single_precision=True)
+    missing = np.float32(native.missing if wrapped and native.missing is not None else np.nan)
+
+    def encode(cells: Cells) -> Floats:
+        encoded = to_codes(cells)
+        if not np.isnan(missing):
+            encoded[encoded == missing] = np.nan
+        return encoded
+
+    def native_output(cells: Cells) -> Floats:
+        largest = np.finfo(np.float32).max  # the library refuses infinities
+        matrix = xgboost.DMatrix(
+            encode(cells).T.clip(-largest, largest), feature_types=booster.feature_types, enable_categorical=True
+        )
+        return np.asarray(booster.predict(matrix, output_margin=True, validate_features=False), dtype=float)
+
+    bias, columns = _bias(learner, objective), np.arange(len(inputs))
+    structure = None
+    if gradient_booster["name"] == "gblinear":
+        weights = np.array(content["weights"], dtype=np.float32).astype(float).reshape(-1, len(bias))
+        linear = Linear(weights[:-1].T, bias + weights[-1])
+        structure = Structure(linear, lambda cells: np.nan_to_num(encode(cells)), columns)
+    elif all(int(tree["tree_param"]["size_leaf_vector"]) <= 1 for tree in content["trees"]):
+        scales = gradient_booster.get("weight_drop") or content.get("weight_drop") or [1.0] * len(content["trees"])
+        outputs: list[list[Tree]] = [[] for _ in bias]
+        for tree, output, scale in zip(content["trees"], content["tree_info"], scales, strict=True):
+            outputs[output].append(_tree(tree, scale))
+        structure = Structure(Ensemble.of(outputs, bias, len(inputs)), encode, columns)
+    coded = frozenset(k for k, kind in enumerate(booster.feature_types or []) if kind == "c" and not recorded.get(k))
+    return Model(booster, inputs, objective, native_output, structure, bool(booster.feature_names), coded)
+
+
+def _at_best_round(booster: Any) -> Any:
+    best = booster.attr("best_iteration")
+    if best is None or int(best) + 1 >= booster.num_boosted_rounds():
+        return booster
+    linear = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear"
+    return booster if linear else booster[: int(best) + 1]
+
+
+def _objective(learner: dict[str, Any]) -> Objective:
+    settings = learner["objective"]
+    if settings["name"] not in OBJECTIVES:
+        raise InputError(
+            f"XGBoost's objective {settings['name']} is not supported; these are: {', '.join(OBJECTIVES)}."
+        )
+    if int(learner["learner_model_param"].get("num_target", 1)) > 1:
+        raise InputError("XGBoost models with several targets or quantiles are not supported; train one for each.")
+    objective = OBJECTIVES[settings["name"]]
+    if objective.loss == "tweedie":
+        return replace(objective, parameter=_numbers(settings["tweedie_regression_param"]["tweedie_variance_power"])[0])
+    if objective.loss == "quantile":
+        return replace(objective, parameter=_numbers(settings["quantile_loss_param"]["quantile_alpha"])[0])
+    return objective
+
+
+def _numbers(text: str) -> list[float]:
+    """A parameter that is one number or a list, each as short as float32 allows: 0.9, not 0.899999976."""
+    return [float(str(np.float32(part))) for part in text.strip("[]()").split(",") if part.strip()]
+
+
+def _bias(learner: dict[str, Any], objective: Objective) -> Floats:
+    parameters = learner["learner_model_param"]
+    score = np.array(_numbers(parameters["base_score"]), dtype=np.float32).astype(float)
+    if objective.link == "log":
+        score = np.log(score)
+    elif objective.name in ("binary:logistic", "reg:logistic"):
+        score = logit(score)
+    return np.broadcast_to(score, max(1, int(parameters["num_class"])))
+
+
+def _categories(content: dict[str, Any]) -> dict[int, tuple[str, ...]]:
+    """The names behind the codes, which releases from 3.1 keep: text as bytes with offsets, integers as they are."""
+    found = {}
+    for column, entry in enumerate(content.get("cats", {}).get("enc", [])):
+        if "offsets" in entry:
+            letters, offsets = bytes(byte & 255 for byte in entry["values"]), entry["offsets"]
+            found[column] = tuple(letters[a:b].decode() for a, b in pairwise(offsets))
+        else:
+            found[column] = entry["values"]
+    return {column: texts(values) for column, values in found.items()}
+
+
+def _tree(tree: dict[str, Any], scale: float) -> Tree:
+    left, right = np.array(tree["left_children"]), np.array(tree["right_children"])
+    missing_left = np.array(tree["default_left"], dtype=bool)
+    conditions = np.array(tree["split_conditions"], dtype=np.float32)
+    spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+    categories = {node: tree["categories"][start : start + size] for node, start, size in spans}
+    flipped = [node for node in categories if left[node] >= 0]  # XGBoost sends the listed categories right
+    left[flipped], right[flipped], missing_left[flipped] = right[flipped], left[flipped], ~missing_left[flipped]
+    threshold = np.nextafter(conditions.astype(float), -np.inf)  # it tests <, not <=
+    value = conditions.astype(float) * scale
+    column, cover, gain = (np.array(tree[key]) for key in ("split_indices", "sum_hessian", "loss_changes"))
+    return Tree(left, right, column, threshold, missing_left, value, cover, gain, categories)
