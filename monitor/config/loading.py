@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from monitor.config.settings import Settings
 from monitor.errors import InputError
@@ -16,7 +17,11 @@ class Config:
     """The settings, and the folder to which their paths are relative."""
 
     settings: Settings
-    folder: Path
+    path: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
 
 
 def load_config(path: Path | None = None) -> Config:
@@ -29,7 +34,7 @@ def load_config(path: Path | None = None) -> Config:
     except (YAMLError, ValueError, OSError) as error:
         raise InputError(f"{path} cannot be read as YAML: {' '.join(str(error).split())}") from None
     try:
-        return Config(Settings.model_validate(given), path.resolve().parent)
+        return Config(Settings.model_validate(given), path.resolve())
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the top level"

@@ -44,7 +44,8 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A transaction that commits whole, or not at all."""
         with self._plain_errors(), self.engine.connect() as connection:
-            with connection.execution_options(writes=True).begin():
+            connection.execution_options(writes=True)
+            with connection.begin():
                 yield connection
                 # The pool reconnects after a restart of the server, but the locks are gone: commit nothing then.
                 for holder in filter(None, self._held.by_name.values()):

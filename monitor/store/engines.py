@@ -60,15 +60,15 @@ def _postgres(url: URL) -> Engine:
     engine = create_engine(url, pool_pre_ping=True, hide_parameters=True)
     seconds = timeout_seconds()
 
-    @event.listens_for(engine, "connect")
-    def configure(driver: Any, _record: Any) -> None:
-        # The server's or the role's own settings must not change how values are written as text.
-        with driver.cursor() as cursor:
-            cursor.execute(
-                f"SET statement_timeout = '{seconds}s'; SET TimeZone = 'UTC'; SET DateStyle = 'ISO';"
-                "SET extra_float_digits = 3"
+    @event.listens_for(engine, "begin")
+    def configure(connection: Connection) -> None:
+        # The server's own settings must not change how values are written as text. LOCAL, because behind a
+        # pooler the session is shared with the user's application.
+        if connection.get_execution_options().get("isolation_level") != "AUTOCOMMIT":
+            connection.exec_driver_sql(
+                f"SET LOCAL statement_timeout = '{seconds}s'; SET LOCAL TimeZone = 'UTC';"
+                "SET LOCAL DateStyle = 'ISO'; SET LOCAL extra_float_digits = 3"
             )
-        driver.commit()
 
     return engine
 

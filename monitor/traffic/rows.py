@@ -6,9 +6,10 @@ from datetime import date
 from typing import Protocol, Self
 
 import pandas as pd
+from pandas.api.types import union_categoricals
 
 from monitor.arrays import Flags, Ints
-from monitor.models.inputs import Input
+from monitor.models.inputs import Input, category_text
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,19 @@ class Rows:
 
     @classmethod
     def concat(cls, batches: Sequence[Self]) -> Self:
-        features = pd.concat([batch.features for batch in batches], ignore_index=True)
-        # Batches with different categories are joined as plain text.
-        categories = batches[0].features.select_dtypes("category").columns
-        log = pd.concat([batch.log for batch in batches], ignore_index=True)
-        return cls(features.astype(dict.fromkeys(categories, "category")), log)
+        if len(batches) == 1:
+            return batches[0]
+        frames = [batch.features for batch in batches]
+        features = pd.concat(frames, ignore_index=True)
+        # pandas joins differing categories as plain values, among them the numbers of a batch that held no text.
+        for name in features.select_dtypes(exclude=["number", "category"]).columns:
+            features[name] = union_categoricals([_as_category(frame[name]) for frame in frames], sort_categories=True)
+        return cls(features, pd.concat([batch.log for batch in batches], ignore_index=True))
+
+
+def _as_category(column: pd.Series) -> pd.Categorical:
+    values = pd.Categorical(column)
+    return values.rename_categories(pd.Index(map(category_text, values.categories), dtype="str"))
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class DayStamp:
 
     rows: int
     fingerprint: str
+    removed: bool = False  # retention took the rows: the day keeps its results, and cannot be computed again
 
 
 class Traffic(Protocol):

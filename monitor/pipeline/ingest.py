@@ -1,0 +1,61 @@
+"""Loads a file of scored rows or labels: all of it, or nothing."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import duckdb
+
+from monitor.errors import InputError, MonitorError
+from monitor.pipeline.project import Project
+from monitor.pipeline.sources import label_rule
+from monitor.store.ingesting import Outcome, Upserter, changing
+from monitor.traffic.checking import Checked, Expected, FileChecker
+from monitor.traffic.files import FileOptions, open_file
+from monitor.traffic.staging import Stage
+
+SECONDS_BETWEEN_REPORTS = 5
+
+logger = logging.getLogger(__name__)
+
+
+def ingest_file(project: Project, name: str, path: Path, options: FileOptions | None = None) -> Outcome:
+    """Upsert the file's rows by id. A file with only id and label adds labels."""
+    settings, options = project.settings.model_named(name), options or FileOptions()
+    if settings.source:
+        raise InputError(
+            f"Model {name!r} reads its traffic from {settings.source.table}; add the rows there, or remove `source`."
+        )
+    inputs = [project.model(name, version.name).inputs for version in settings.all_versions]
+    expected = Expected(settings, inputs, label_rule(project, name))
+    try:
+        with tempfile.TemporaryDirectory(prefix="monitor-ingest-") as scratch:
+            file = open_file(path, settings.columns.id, options, Path(scratch))
+            checker = FileChecker(path, file, expected, options)
+            stage = Stage(Path(scratch), _reported(checker.batches(), "Checked"))
+            with changing(project.database, name, expected.calendar) as blocks:
+                upserter = Upserter(blocks, project.today(name), refill_removed_days=settings.keep_rows_days is None)
+                for lot in _reported(stage.lots(), "Stored"):
+                    upserter.store(lot)
+    except (OSError, duckdb.IOException) as error:
+        cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
+        raise MonitorError(
+            f"{path} cannot be staged in {tempfile.gettempdir()} ({cause}); free some space, or set TMPDIR."
+        ) from error
+    if not checker.has_labels:
+        logger.warning("%s has no column %r, so it brought no labels.", path, settings.columns.label)
+    upserter.outcome.repeated = stage.rows - upserter.outcome.rows
+    return upserter.outcome
+
+
+def _reported(batches: Iterable[Checked], verb: str) -> Iterator[Checked]:
+    """A CSV file does not say how long it is, so progress is a count."""
+    rows, reported = 0, time.monotonic()
+    for batch in batches:
+        yield batch
+        rows += len(batch.log)
+        if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:
+            logger.info("%s %s rows", verb, f"{rows:,}")
+            reported = time.monotonic()

@@ -1,0 +1,39 @@
+"""Removes old ingested rows. Their results stay."""
+
+from datetime import date, timedelta
+
+from monitor.config.settings import Span
+from monitor.pipeline.project import Project
+from monitor.pipeline.reigns import current_reigns
+from monitor.store import baselines, days, incidents
+from monitor.store.ingested import IngestedTraffic
+from monitor.store.ingesting import changing, remove_days
+from monitor.traffic.times import Calendar
+
+
+def apply_retention(project: Project, name: str) -> int:
+    """Remove the rows that are more than `keep_rows_days` old and no longer needed, and return how many."""
+    settings, database = project.settings.model_named(name), project.database
+    if settings.keep_rows_days is None or settings.source:
+        return 0
+    with database.lock(f"model {name}"), changing(database, name, Calendar.of(settings)) as blocks:
+        reigns = current_reigns(project, name)
+        # Counted from the newest day that a run has reached, so that a stalled monitor loses nothing.
+        reached = max((reign.record.checked_through or date.min for reign in reigns), default=date.min)
+        if reached == date.min:
+            return 0
+        before = reached - timedelta(days=max(settings.keep_rows_days - 1, settings.labels_final_after_days))
+        needed = [version.reference for version in settings.all_versions]
+        for record in baselines.of_model(blocks.connection, name):
+            needed.append(Span(start=record.reference_start, end=record.reference_end))
+        for incident in incidents.find(blocks.connection, name, only_open=True):
+            needed.append(Span(start=incident["started_on"], end=date.max))
+        stamps = IngestedTraffic(database, name, settings).stamps(date.min, before)
+        done = {reign.record.id: days.index(blocks.connection, reign.record.id) for reign in reigns}
+
+        def may_go(day: date) -> bool:
+            results = [done[reign.record.id].get(day) for reign in reigns if reign.covers(day)]
+            is_done = all(day in stamps and each and each.fingerprint == stamps[day].fingerprint for each in results)
+            return is_done and not any(day in span for span in needed)
+
+        return remove_days(blocks, before, may_go)

@@ -1,0 +1,111 @@
+"""Reads timestamps, and says on which day each falls."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from monitor.config.settings import ModelSettings
+from monitor.errors import InputError
+from monitor.traffic import values
+
+ISO = "ISO8601"
+# Formats for times that are written as numbers: the unit, and the day from which it counts.
+COUNTED = {"epoch-s": ("s", "1970-01-01"), "epoch-ms": ("ms", "1970-01-01"), "excel": ("D", "1899-12-30")}
+_EARLIEST, _LATEST = np.datetime64("1900-01-01", "us"), np.datetime64("2200-01-01", "us")
+_YEAR_FIRST = r"^\d{4}([-/.]\d\d?[-/.]\d\d?|\d{4})([T ]|$)"
+_OFFSET = r"[T ]\d\d:?\d\d[:.\d]* ?(Z|[-+]\d\d(:?\d\d)?)$"
+_HINT = "correct it, or pass --date-format with a pattern such as '%d/%m/%Y %H:%M', or epoch-s, epoch-ms or excel"
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """Where a day begins. A time without an offset is a clock time of that place, unless `naive_is_utc`."""
+
+    timezone: str
+    naive_is_utc: bool = False
+
+    @classmethod
+    def of(cls, settings: ModelSettings) -> Self:
+        return cls(settings.timezone, settings.timestamps_are_utc)
+
+    def days(self, at: pa.Array, zoned: pa.Array) -> pa.Array:
+        """The local dates of times as `read_times` gives them."""
+        clock = pd.DatetimeIndex(at.to_numpy(zero_copy_only=False))
+        local = clock.tz_localize("UTC").tz_convert(self.timezone).tz_localize(None)
+        chosen = np.where(zoned.to_numpy(zero_copy_only=False) | self.naive_is_utc, local, clock)
+        return pa.array(chosen.astype("datetime64[D]"))
+
+
+def read_times(given: pa.Array, date_format: str = ISO) -> tuple[pa.Array, pa.Array]:
+    """Each time, and whether it had an offset. One that had is given in UTC, and the others as they were written."""
+    if pa.types.is_timestamp(given.type) or pa.types.is_date(given.type):
+        zoned = np.full(len(given), getattr(given.type, "tz", None) is not None)
+        at = given.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
+    elif date_format in COUNTED:
+        unit, origin = COUNTED[date_format]
+        zoned = np.full(len(given), date_format != "excel")
+        microseconds = values.numbers(given) * (np.timedelta64(1, unit) / np.timedelta64(1, "us"))  # type: ignore[call-overload]
+        at = np.datetime64(origin, "us") + np.clip(microseconds, -1e18, 1e18).round().astype("timedelta64[us]")
+    else:
+        at, zoned = _parse(pc.utf8_trim_whitespace(given.cast(pa.string())), date_format)
+    values.refuse(np.isnat(at), given, f"is no time that can be read; {_HINT}")
+    values.refuse((at < _EARLIEST) | (at >= _LATEST), given, f"is not between 1900 and 2200; {_HINT}")
+    return pa.array(at), pa.array(zoned)
+
+
+def _parse(text: pa.Array, date_format: str) -> tuple[np.ndarray, np.ndarray]:
+    if date_format == ISO:
+        text = pc.replace_substring_regex(text, r" ?(UTC|GMT|z)$", "Z")
+        text = pc.if_else(pc.match_substring_regex(text, _YEAR_FIRST), text, None)
+        zoned = pc.match_substring_regex(text, _OFFSET).fill_null(False).to_numpy(zero_copy_only=False)
+    else:
+        zoned = np.full(len(text), "%z" in date_format.lower())
+    at = np.full(len(text), np.datetime64("NaT", "us"))
+    for part in (zoned, ~zoned):  # apart, because pandas 2 lends one value's offset to the next
+        try:
+            parsed = pd.to_datetime(text.filter(part).to_pandas(), format=date_format, utc=True, errors="coerce")
+        except ValueError as error:
+            raise InputError(f"--date-format {date_format!r} is no strptime pattern ({error}); correct it.") from None
+        at[part] = parsed.to_numpy("datetime64[us]")
+    return at, zoned
+
+
+def only_format(batches: Iterable[pa.Array]) -> str:
+    """The format of a column of times. Day or month first is settled only if just one reads the whole column."""
+    formats: list[str] = []
+    for batch in batches:
+        if not formats:
+            example = batch[0].as_py()
+            formats = _formats_of(example.strip()) if isinstance(example, str) else [ISO]
+        if len(formats) > 1:
+            text = pc.utf8_trim_whitespace(batch.cast(pa.string()))
+            # The one that reads furthest is kept even if it fails later, so that the error names the odd row.
+            failures = [np.isnat(_parse(text, candidate)[0]).sum() for candidate in formats]
+            formats = [candidate for candidate, n in zip(formats, failures, strict=True) if n == min(failures)]
+        if len(formats) == 1:
+            return formats[0]
+    if formats:
+        choices = " or ".join(f"--date-format '{candidate}'" for candidate in formats)
+        raise values.BadValue(0, example, f"could have the day or the month first; pass {choices}")
+    return ISO
+
+
+def _formats_of(example: str) -> list[str]:
+    if example[:4].isdecimal():
+        return [ISO]
+    with warnings.catch_warnings(action="ignore"):
+        guess = guess_datetime_format(example, dayfirst=True)
+    if guess is None:
+        return [ISO]
+    if "%d" not in guess or "%m" not in guess:
+        return [guess]
+    other = guess.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
+    # Nobody writes the month first with points.
+    return [candidate for candidate in sorted([guess, other]) if not candidate.startswith("%m.")]
