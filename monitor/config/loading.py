@@ -3,39 +3,96 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from monitor.config.complaints import complaint
 from monitor.config.settings import Settings
 from monitor.errors import InputError
+
+MAX_BYTES = 2**20
+MAX_VALUES = 500_000  # with aliases expanded
 
 
 @dataclass(frozen=True)
 class Config:
-    """The settings, and the folder to which their paths are relative."""
-
     settings: Settings
     path: Path
 
     @property
     def folder(self) -> Path:
+        """Paths in the settings are relative to it."""
         return self.path.parent
+
+
+class _AsTyped(SafeConstructor):
+    """Leaves it to the settings to say what is a number or a date, so that the version 1.10 does not become 1.1."""
+
+
+for _tag in ("int", "float", "timestamp", "value"):
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
+_AsTyped.add_constructor("tag:yaml.org,2002:bool", lambda self, node: str(self.construct_yaml_bool(node)))
 
 
 def load_config(path: Path | None = None) -> Config:
     """Read `path`, else the file at MONITOR_CONFIG, else monitor.yaml in the current folder."""
     path = Path(path or os.environ.get("MONITOR_CONFIG") or "monitor.yaml")
-    try:
-        given = YAML(typ="safe", pure=True).load(path.read_text(encoding="utf-8-sig"))
-    except FileNotFoundError:
-        raise InputError(f"There is no config at {path}; pass --config, or write one with `monitor init`.") from None
-    except (YAMLError, ValueError, OSError) as error:
-        raise InputError(f"{path} cannot be read as YAML: {' '.join(str(error).split())}") from None
+    given = _parsed(_text_of(path), path)
+    if not given:
+        raise InputError(f"{path} is empty; list your models under `models`, as `monitor init` does.")
+    _check_values(given, path)
     try:
         return Config(Settings.model_validate(given), path.resolve())
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top level"
-        raise InputError(f"{path}, at {place}: {first['msg'].removeprefix('Value error, ')}") from None
+        raise InputError(f"{path}, {complaint(error)}") from None
+
+
+def _text_of(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(f"There is no config at {path}; pass --config, or write one with `monitor init`.") from None
+    except OSError as error:
+        raise InputError(f"The config {path} cannot be read ({error.strerror}); name a YAML file.") from None
+    if len(text) > MAX_BYTES:
+        raise InputError(f"{path} is over the limit of 1 MB for a config; split it, or name the right file.")
+    return text
+
+
+def _parsed(text: bytes, path: Path) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsTyped
+    try:
+        return yaml.load(text)
+    except MarkedYAMLError as error:
+        # Not the library's whole message, which quotes the file, and with it a password pasted there by mistake.
+        problem = str(error.problem).partition(" with value")[0]
+        fix = "indent with spaces" if "'\\t'" in problem else "check the indentation, quotes and keys there"
+        raise InputError(f"{path}, line {error.problem_mark.line + 1}: YAML error ({problem}); {fix}.") from None
+    except YAMLError:
+        raise InputError(f"{path} is not UTF-8 text, or holds a control character; save it as UTF-8.") from None
+    except (RecursionError, TypeError, ValueError, KeyError, AssertionError):
+        raise InputError(f"{path} is no plain YAML of keys, lists and values; start from `monitor init`.") from None
+
+
+def _check_values(given: Any, path: Path) -> None:
+    waiting, count = [given], 0
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list | tuple):
+            waiting += [*value, *value.values()] if isinstance(value, dict) else value
+            count += len(value)
+        elif isinstance(value, str) and "\0" in value:
+            raise InputError(f"{path} holds a NUL character; remove it.")
+        elif isinstance(value, str) and "://" in value:
+            raise InputError(
+                f"{path} holds a URL, which it never needs; put a database's URL in MONITOR_DATABASE_URL or in the "
+                "variable that source.url_env names, and give a model as the path of a file."
+            )
+        if count > MAX_VALUES:
+            raise InputError(f"{path} has over {MAX_VALUES:,} values once its aliases are expanded; split it.")

@@ -72,6 +72,8 @@ class Span(Section):
     def _ordered(self) -> Self:
         if self.end < self.start:
             raise ValueError(f"end {self.end} is before start {self.start}; exchange them")
+        if (self.end - self.start).days > 3660:
+            raise ValueError(f"{self.start} to {self.end} is over the limit of ten years; correct the dates")
         return self
 
     def __contains__(self, day: date) -> bool:

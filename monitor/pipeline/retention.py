@@ -2,7 +2,6 @@
 
 from datetime import date, timedelta
 
-from monitor.config.settings import Span
 from monitor.pipeline.project import Project
 from monitor.pipeline.reigns import current_reigns
 from monitor.store import baselines, days, incidents
@@ -23,17 +22,19 @@ def apply_retention(project: Project, name: str) -> int:
         if reached == date.min:
             return 0
         before = reached - timedelta(days=max(settings.keep_rows_days - 1, settings.labels_final_after_days))
-        needed = [version.reference for version in settings.all_versions]
-        for record in baselines.of_model(blocks.connection, name):
-            needed.append(Span(start=record.reference_start, end=record.reference_end))
-        for incident in incidents.find(blocks.connection, name, only_open=True):
-            needed.append(Span(start=incident["started_on"], end=date.max))
+        records = baselines.of_model(blocks.connection, name)
+        still_open = incidents.find(blocks.connection, name, only_open=True)
+        needed = [
+            *((version.reference.start, version.reference.end) for version in settings.all_versions),
+            *((record.reference_start, record.reference_end) for record in records),
+            *((incident["started_on"], date.max) for incident in still_open),
+        ]
         stamps = IngestedTraffic(database, name, settings).stamps(date.min, before)
         done = {reign.record.id: days.index(blocks.connection, reign.record.id) for reign in reigns}
 
         def may_go(day: date) -> bool:
             results = [done[reign.record.id].get(day) for reign in reigns if reign.covers(day)]
             is_done = all(day in stamps and each and each.fingerprint == stamps[day].fingerprint for each in results)
-            return is_done and not any(day in span for span in needed)
+            return is_done and not any(first <= day <= last for first, last in needed)
 
         return remove_days(blocks, before, may_go)
