@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import actions, incidents, ingest, run, series, status
+from monitor.cli import actions, drift, export, incidents, ingest, run, series, status
 from monitor.cli.common import ConfigOption, tell
 from monitor.errors import InputError, MonitorError
 
@@ -21,6 +21,9 @@ app.command()(series.series)
 app.command()(actions.ack)
 app.command()(actions.mute)
 app.command()(actions.accept)
+app.command()(drift.drift)
+app.command()(export.metrics)
+app.command()(export.serve)
 
 
 def _print_version(wanted: bool) -> None:

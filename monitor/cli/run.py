@@ -18,6 +18,7 @@ def run(
 ) -> None:
     """Do every day that is due or has changed, in order."""
     from monitor.pipeline.daily import run_model
+    from monitor.pipeline.drift import check_drift
     from monitor.pipeline.status import status_of
     from monitor.store import incidents
 
@@ -28,6 +29,7 @@ def run(
         for name in [model] if model else project.settings.models:
             try:
                 done = run_model(project, name, until, since, progress)
+                check_drift(project, name, until)
             except Exception as error:  # the other models still get their run
                 if not isinstance(error, InputError | MonitorError):
                     traceback.print_exc()

@@ -1,0 +1,119 @@
+"""The metrics: their names, labels and values. docs/metrics.md lists the same ones."""
+
+from collections.abc import Iterable, Iterator
+from datetime import UTC, date, datetime, time
+
+from prometheus_client import Metric
+
+from monitor.store.present import Present
+
+PREFIX = "shaploss_"
+STATES = ("ok", "warming_up", "no_traffic", "waiting_for_labels", "failed", "never_run")
+LONGEST_SUMMARY = 500
+
+HELP = {
+    "database_up": "1 if this scrape could read the database. At 0 no other metric is exported.",
+    "state": "1 for the state in which the model's last run left it, 0 for the others.",
+    "last_run_timestamp_seconds": "When the model's last run ended.",
+    "last_success_timestamp_seconds": "When the model's last successful run ended.",
+    "newest_day_timestamp_seconds": "The newest finished day with traffic.",
+    "judged_day_timestamp_seconds": "The newest day with labels enough to page on.",
+    "labels_overdue_since_timestamp_seconds": "The day since which final days lack labels.",
+    "backlog_seconds": "How far the newest finished day is behind the traffic that the last run saw.",
+    "rows": "Rows on the newest day.",
+    "label_coverage_ratio": "The share of the newest day's rows that have a label.",
+    "loss": "Mean loss on the judged day.",
+    "reference_loss": "Mean loss of the reference days.",
+    "feature_shap_loss": "The feature's mean SHAP loss on the judged day.",
+    "feature_reference_shap_loss": "The feature's mean SHAP loss on the reference days.",
+    "feature_excess": "The part of the feature's SHAP loss that the model did not expect.",
+    "feature_statistic": "The feature's test statistic as a share of the threshold for a page.",
+    "incident_open": "1 for each open incident. Its labels stay the same while it is refined.",
+    "incident_info": "The current diagnosis of an open incident.",
+    "incident_added_loss_ratio": "The loss that the incident adds, as a share of the reference's.",
+    "incident_muted": "1 while the incident is muted.",
+    "incident_acknowledged": "1 once somebody has acknowledged the incident.",
+    "drift_day_timestamp_seconds": "The last day of the window that Evidently tested.",
+    "drift_score": "Evidently's distance between the window and the reference.",
+    "drift_threshold": "The score from which the column counts as drifted.",
+    "drift_tested_columns": "Columns that Evidently could test.",
+    "drift_drifted_columns": "Columns that Evidently found drifted.",
+}
+
+# A value of None is left out: what is unknown must not pass for zero.
+Reading = tuple[str, dict[str, str], float | None]
+
+
+def families(models: Iterable[Present] | None, now: datetime) -> list[Metric]:
+    """All metrics. `models` is None when the database could not be read."""
+    by_name = {name: Metric(PREFIX + name, text, "gauge") for name, text in HELP.items()}
+    by_name["database_up"].add_sample(PREFIX + "database_up", {}, float(models is not None))
+    for model in models or ():
+        for name, labels, value in (*_health(model), *_losses(model), *_incidents(model, now), *_drift(model)):
+            if value is not None:
+                by_name[name].add_sample(PREFIX + name, {"model": model.name, **labels}, float(value))
+    return [family for family in by_name.values() if family.samples]
+
+
+def _health(model: Present) -> Iterator[Reading]:
+    run = model.run
+    for state in STATES:
+        yield "state", {"state": state}, state == (run.state if run else "never_run")
+    if run is None:
+        return
+    yield "last_run_timestamp_seconds", {}, _seconds(run.last_run_at)
+    yield "last_success_timestamp_seconds", {}, _seconds(run.last_success_at)
+    yield "newest_day_timestamp_seconds", {}, _seconds(run.newest_day)
+    yield "judged_day_timestamp_seconds", {}, _seconds(run.judged_through)
+    yield "labels_overdue_since_timestamp_seconds", {}, _seconds(run.overdue_since)
+    if run.newest_day and run.newest_traffic_day:
+        yield "backlog_seconds", {}, max(0, (run.newest_traffic_day - run.newest_day).total_seconds())
+    if model.newest and model.newest.rows:
+        yield "rows", {}, model.newest.rows
+        yield "label_coverage_ratio", {}, model.newest.labelled / model.newest.rows
+
+
+def _losses(model: Present) -> Iterator[Reading]:
+    if model.judged:
+        yield "loss", {}, model.judged.loss
+        yield "reference_loss", {}, model.judged.reference_loss
+    for feature in model.features:
+        labels = {"feature": feature.name}
+        yield "feature_shap_loss", labels, feature.shap_loss
+        yield "feature_reference_shap_loss", labels, feature.reference
+        yield "feature_excess", labels, feature.excess
+        yield "feature_statistic", labels, feature.statistic
+
+
+def _incidents(model: Present, now: datetime) -> Iterator[Reading]:
+    for incident in model.incidents:
+        key = {"incident": str(incident.id)}
+        diagnosis = {
+            "kind": incident.kind,
+            "started_on": incident.started_on.isoformat(),
+            "summary": incident.summary[:LONGEST_SUMMARY],
+        }
+        yield "incident_open", {**key, "feature": incident.feature, "severity": incident.severity}, 1
+        yield "incident_info", {**key, **diagnosis}, 1
+        yield "incident_added_loss_ratio", key, incident.added_loss
+        yield "incident_muted", key, (_seconds(incident.muted_until) or 0) > now.timestamp()
+        yield "incident_acknowledged", key, incident.acknowledged_by is not None
+
+
+def _drift(model: Present) -> Iterator[Reading]:
+    yield "drift_day_timestamp_seconds", {}, _seconds(model.drift_day)
+    for column in model.drift:
+        labels = {"subject": column.subject, "name": column.name}
+        yield "drift_score", labels, column.score
+        yield "drift_threshold", labels, column.threshold
+    for counts in model.drift_counts:
+        yield "drift_tested_columns", {"subject": counts.subject}, counts.tested
+        yield "drift_drifted_columns", {"subject": counts.subject}, counts.drifted
+
+
+def _seconds(when: date | None) -> float | None:
+    """Unix time. A day is its midnight in UTC, and SQLite's times without a zone are UTC."""
+    if when is None:
+        return None
+    moment = when if isinstance(when, datetime) else datetime.combine(when, time())
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,90 @@
+"""Turns two samples of a column into what Evidently can compare fairly."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+Subject = Literal["input", "prediction", "shap_loss"]
+
+SMALLEST_DRIFT = 0.1  # Evidently's own threshold for both distances
+FEW_LEVELS = 5  # up to here Evidently takes a number for a category
+MOST_CATEGORIES = 30
+FEWEST_ROWS = 5  # of the reference, for a category to be compared on its own
+
+
+@dataclass(frozen=True)
+class Column:
+    """The same column in the reference and in the window. The samples may differ in length, and may be empty."""
+
+    subject: Subject
+    name: str
+    reference: pd.Series
+    current: pd.Series
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two samples without nulls, neither empty."""
+
+    method: Literal["wasserstein", "jensenshannon", "missing_share"]
+    reference: pd.Series
+    current: pd.Series
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.method == "wasserstein"
+
+    @property
+    def threshold(self) -> float:
+        """Raised for small samples, to a distance that sampling alone reaches about once in a thousand times."""
+        variance = 1 / len(self.reference) + 1 / len(self.current)
+        if self.is_numeric:
+            return max(SMALLEST_DRIFT, 3.5 * float(np.sqrt(variance)))
+        # Eight times the squared distance is a chi-squared statistic.
+        levels = len({*self.reference.unique(), *self.current.unique()})
+        return max(SMALLEST_DRIFT, float(np.sqrt(chdtri(max(1, levels - 1), 0.001) * variance / 8)))
+
+
+def comparisons(column: Column) -> list[Comparison]:
+    """Evidently drops nulls and refuses an empty column, so the share of missing values is a comparison of its own."""
+    if column.reference.empty or column.current.empty:
+        return []
+    samples = column.reference, column.current
+    is_category = isinstance(column.reference.dtype, pd.CategoricalDtype)
+    known = [sample.notna() if is_category else np.isfinite(sample) for sample in samples]
+    reference, current = (sample[mask] for sample, mask in zip(samples, known, strict=True))
+    found = []
+    if len(reference) and len(current):
+        if is_category:
+            found.append(Comparison("jensenshannon", *_common_categories(reference, current)))
+        elif column.subject != "shap_loss" and len({*reference.unique(), *current.unique()}) <= FEW_LEVELS:
+            found.append(Comparison("jensenshannon", reference, current))
+        else:
+            found.append(Comparison("wasserstein", *_in_workable_units(column.subject, reference, current)))
+    if not all(mask.all() for mask in known):
+        found.append(Comparison("missing_share", *(mask.map({True: "present", False: "missing"}) for mask in known)))
+    return found
+
+
+def _common_categories(reference: pd.Series, current: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Rare and new categories count as one, or an id-like column would always have drifted."""
+    reference, current = reference.astype(object), current.astype(object)
+    counts = reference.value_counts().head(MOST_CATEGORIES)
+    common = counts.index[counts >= FEWEST_ROWS]
+    return reference.where(reference.isin(common), "(other)"), current.where(current.isin(common), "(other)")
+
+
+def _in_workable_units(subject: Subject, reference: pd.Series, current: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Evidently divides by the reference's spread, but by no less than 0.001, and so is blind to tiny units.
+
+    For SHAP loss that floor is welcome: it keeps features that hardly matter quiet.
+    """
+    largest = 1e100  # squares must stay finite
+    reference, current = reference.clip(-largest, largest), current.clip(-largest, largest)
+    spread = float(np.std(reference))
+    if subject != "shap_loss" and 1 / largest < spread < 0.001 and reference.nunique() > 1:
+        return reference / spread, current / spread
+    return reference, current
