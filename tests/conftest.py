@@ -9,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from monitor.store.database import open_database
 from tests.support.postgres import Postgres
 
+pytest_plugins = ["tests.support.demo"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )

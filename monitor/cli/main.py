@@ -7,12 +7,14 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import actions, drift, export, incidents, ingest, run, series, status
+from monitor.cli import actions, demo, drift, export, incidents, ingest, init, run, series, status
 from monitor.cli.common import ConfigOption, tell
 from monitor.errors import InputError, MonitorError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+app.command()(demo.demo)
+app.command()(init.init)
 app.command()(ingest.ingest)
 app.command()(run.run)
 app.command()(status.status)

@@ -1,0 +1,154 @@
+"""### The daily job of the SHAP loss monitor
+
+Does for every model in the config at `MONITOR_CONFIG` what `monitor run` does: plan the days that are due or have
+changed, attribute them, merge the shards of big days, detect, and run the drift tests.
+A model that fails does not stop the others; `conclude` names it and fails the run.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from airflow.sdk import CronDataIntervalTimetable, Param, dag, get_current_context, task, task_group
+from airflow.sdk.configuration import conf
+from airflow.sdk.exceptions import AirflowFailException
+
+# The monitor is imported inside the tasks: parsing stays quick, and nothing numeric runs before a fork.
+
+Json = dict[str, Any]
+
+TIMEZONE = "UTC"
+SCHEDULE = CronDataIntervalTimetable("0 2 * * *", timezone=TIMEZONE)
+RETRIES = {"retries": 2, "retry_delay": timedelta(minutes=1), "execution_timeout": timedelta(hours=2)}
+PARAMS = {
+    "model": Param(None, type=["null", "string"], description="Only this model. Default: all."),
+    "until": Param(None, type=["null", "string"], format="date", description="The last day to do."),
+    "since": Param(None, type=["null", "string"], format="date", description="Search sources for changes from here."),
+    "shard_rows": Param(1_000_000, type="integer", minimum=1, description="A day with more rows is split."),
+}
+
+
+@contextmanager
+def step(label: str) -> Iterator[None]:
+    """Name a mapped task in the UI, and spare it the retries that cannot help."""
+    from monitor.pipeline.steps import HOPELESS
+
+    get_current_context()["label"] = label  # type: ignore[typeddict-unknown-key]
+    try:
+        yield
+    except HOPELESS as error:
+        raise AirflowFailException(f"{label}: {error}") from None
+
+
+def last_day() -> date | None:
+    """The day asked for, else the day on which the run's interval begins. A manual run may have neither."""
+    context = get_current_context()
+    if asked := context["params"]["until"]:
+        return date.fromisoformat(asked)
+    start = context.get("data_interval_start")
+    return start.astimezone(ZoneInfo(TIMEZONE)).date() if start else None
+
+
+@task
+def list_models(params: Json) -> list[str]:
+    from monitor.pipeline import steps
+
+    with step("config"):
+        return steps.model_names(params["model"])
+
+
+@task(map_index_template="{{ label }}", multiple_outputs=False)
+def plan(model: str, params: Json) -> Json:
+    from monitor.pipeline import steps
+
+    since = date.fromisoformat(params["since"]) if params["since"] else None
+    with step(model):
+        return steps.plan_model(model, last_day(), since, params["shard_rows"])
+
+
+@task(trigger_rule="all_done")
+def collect(plans: Sequence[Json] | None) -> list[Json]:
+    """The plans that were made; a failed one leaves no value."""
+    return list(plans or ())
+
+
+@task
+def batch(plans: list[Json], params: Json) -> list[list[Json]]:
+    from monitor.pipeline import steps
+
+    with step("config"):
+        return steps.batch_work(plans, params["shard_rows"], conf.getint("core", "max_map_length"))
+
+
+@task(map_index_template="{{ label }}")
+def attribute(work: list[Json]) -> None:
+    from monitor.pipeline import steps
+
+    with step(steps.describe_batch(work)):
+        steps.attribute_batch(work)
+
+
+@task(map_index_template="{{ label }}", trigger_rule="all_done")
+def merge(planned: Json) -> None:
+    """Runs even if another model's attribution failed, and fails if its own did."""
+    from monitor.pipeline import steps
+
+    with step(planned["model"]):
+        steps.merge_shards(planned)
+
+
+@task(map_index_template="{{ label }}")
+def detect(planned: Json) -> str:
+    from monitor.pipeline import steps
+
+    with step(planned["model"]):
+        steps.detect_changes(planned)
+    return str(planned["model"])
+
+
+@task(map_index_template="{{ label }}")
+def drift_tests(planned: Json) -> str:
+    from monitor.pipeline import steps
+
+    with step(planned["model"]):
+        steps.run_drift_tests(planned)
+    return str(planned["model"])
+
+
+@task(trigger_rule="all_done")
+def conclude(models: list[str] | None, judged: Sequence[str] | None, tested: Sequence[str] | None) -> None:
+    """The only last task, so it alone decides whether the run has failed."""
+    from monitor.pipeline import steps
+
+    with step("run"):
+        steps.conclude(models or [], list(judged or ()), list(tested or ()))
+
+
+@dag(
+    schedule=SCHEDULE,
+    start_date=datetime(2000, 1, 1, tzinfo=UTC),
+    catchup=False,  # one run does every day that is due
+    max_active_runs=1,
+    default_args=RETRIES,
+    params=PARAMS,
+    doc_md=__doc__,
+    tags=["shap-loss-monitor"],
+)
+def shap_loss_daily() -> None:
+    models = list_models()
+    plans = collect(plan.expand(model=models))
+    attributed = attribute.expand(work=batch(plans))
+    last_steps = []
+
+    @task_group(prefix_group_id=False)
+    def each_model(planned: Json) -> None:
+        last_steps.extend([detect(planned), drift_tests(planned)])
+        attributed >> merge(planned) >> last_steps[0] >> last_steps[1]
+
+    each_model.expand(planned=plans)
+    conclude(models, *last_steps)
+
+
+shap_loss_daily()

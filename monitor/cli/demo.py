@@ -1,0 +1,75 @@
+"""`monitor demo`."""
+
+import shlex
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.common import open_project, parse_day, print_table, progress, say
+from monitor.cli.incidents import print_incidents
+
+if TYPE_CHECKING:
+    from monitor.demo.story import Story
+    from monitor.pipeline.project import Project
+
+
+def _parse_end(text: str) -> date:
+    yesterday = datetime.now(UTC).date() - timedelta(days=1)
+    end = yesterday if text == "yesterday" else parse_day(text)
+    if not date(1980, 1, 1) <= end <= yesterday:
+        raise typer.BadParameter(f"choose a day from 1980-01-01 to {yesterday}.")
+    return end
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where to leave the project.")] = Path("demo"),
+    end: Annotated[
+        date | None,
+        typer.Option(parser=_parse_end, metavar="DATE", help="The last day, or 'yesterday'. Default: 2022-09-30."),
+    ] = None,
+) -> None:
+    """Watch the model of a simulated hospital break in three ways. Leaves a working project in the folder."""
+    from monitor.demo.folder import CONFIG_FILE, MODEL_NAME
+    from monitor.demo.playing import play, set_up
+    from monitor.demo.story import Story
+    from monitor.pipeline.listing import list_incidents
+
+    story = set_up(folder, Story(end=end) if end else Story())
+    with open_project(folder / CONFIG_FILE) as project:
+        play(project, progress)
+        _print_story(story)
+        say("What the monitor found, knowing none of that:")
+        print_incidents(list_incidents(project, MODEL_NAME))
+        _print_charts(project, story)
+    say(f"Next: cd {shlex.quote(str(folder))}, and try `monitor status` or `monitor backtest {MODEL_NAME}`.")
+
+
+def _print_story(story: "Story") -> None:
+    faults = {
+        "the codes of rooms 6 and 13 are swapped": story.swap,
+        "a broken link leaves general_anesthesia blank": story.outage,
+        "a new technique slowly shortens cases with atrial_fibrillation": story.drift,
+    }
+    say("")
+    say("A model predicts how long operations take. What went wrong in the simulation:")
+    print_table(
+        ["from", "to", "fault"],
+        ([story.date_of(days[0]), story.date_of(days[-1]), fault] for fault, days in faults.items()),
+    )
+    say("")
+
+
+def _print_charts(project: "Project", story: "Story") -> None:
+    from monitor.demo.evidence import swap_charts
+
+    charts = swap_charts(project, story)
+    days = charts[0].days
+    say("")
+    say("The total loss hid the swap. A day is high if it is over 3 standard deviations above the reference:")
+    print_table(
+        ["", f"{days} days before", f"{days} days after", "high"],
+        ([chart.name, chart.before, chart.after, f"{chart.days_above_limit} of {days}"] for chart in charts),
+    )
+    say("")
