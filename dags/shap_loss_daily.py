@@ -5,6 +5,9 @@ changed, attribute them, merge the shards of big days, detect, and run the drift
 A model that fails does not stop the others; `conclude` names it and fails the run.
 """
 
+# Airflow turns a task's result into its value only at run time, which the type checker cannot follow.
+# mypy: disable-error-code="arg-type"
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
@@ -18,6 +21,7 @@ from airflow.sdk.exceptions import AirflowFailException
 # The monitor is imported inside the tasks: parsing stays quick, and nothing numeric runs before a fork.
 
 Json = dict[str, Any]
+Names = Sequence[str] | str | None
 
 TIMEZONE = "UTC"
 SCHEDULE = CronDataIntervalTimetable("0 2 * * *", timezone=TIMEZONE)
@@ -42,30 +46,38 @@ def step(label: str) -> Iterator[None]:
         raise AirflowFailException(f"{label}: {error}") from None
 
 
+def param(name: str) -> Any:
+    return get_current_context()["params"][name]
+
+
 def last_day() -> date | None:
     """The day asked for, else the day on which the run's interval begins. A manual run may have neither."""
-    context = get_current_context()
-    if asked := context["params"]["until"]:
+    if asked := param("until"):
         return date.fromisoformat(asked)
-    start = context.get("data_interval_start")
+    start = get_current_context().get("data_interval_start")
     return start.astimezone(ZoneInfo(TIMEZONE)).date() if start else None
 
 
+def listed(names: Names) -> list[str]:
+    """Of a mapped task group, Airflow hands on no result as None and a single one bare."""
+    return [names] if isinstance(names, str) else list(names or ())
+
+
 @task
-def list_models(params: Json) -> list[str]:
+def list_models() -> list[str]:
     from monitor.pipeline import steps
 
     with step("config"):
-        return steps.model_names(params["model"])
+        return steps.model_names(param("model"))
 
 
 @task(map_index_template="{{ label }}", multiple_outputs=False)
-def plan(model: str, params: Json) -> Json:
+def plan(model: str) -> Json:
     from monitor.pipeline import steps
 
-    since = date.fromisoformat(params["since"]) if params["since"] else None
+    since = date.fromisoformat(param("since")) if param("since") else None
     with step(model):
-        return steps.plan_model(model, last_day(), since, params["shard_rows"])
+        return steps.plan_model(model, last_day(), since, param("shard_rows"))
 
 
 @task(trigger_rule="all_done")
@@ -75,11 +87,11 @@ def collect(plans: Sequence[Json] | None) -> list[Json]:
 
 
 @task
-def batch(plans: list[Json], params: Json) -> list[list[Json]]:
+def batch(plans: list[Json]) -> list[list[Json]]:
     from monitor.pipeline import steps
 
     with step("config"):
-        return steps.batch_work(plans, params["shard_rows"], conf.getint("core", "max_map_length"))
+        return steps.batch_work(plans, param("shard_rows"), conf.getint("core", "max_map_length"))
 
 
 @task(map_index_template="{{ label }}")
@@ -118,12 +130,12 @@ def drift_tests(planned: Json) -> str:
 
 
 @task(trigger_rule="all_done")
-def conclude(models: list[str] | None, judged: Sequence[str] | None, tested: Sequence[str] | None) -> None:
+def conclude(models: list[str] | None, judged: Names, tested: Names) -> None:
     """The only last task, so it alone decides whether the run has failed."""
     from monitor.pipeline import steps
 
     with step("run"):
-        steps.conclude(models or [], list(judged or ()), list(tested or ()))
+        steps.conclude(models or [], listed(judged), listed(tested))
 
 
 @dag(
