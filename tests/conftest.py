@@ -60,3 +60,19 @@ def database_url(request, tmp_path):
 def database(database_url, tmp_path):
     with closing(open_database(tmp_path, database_url)) as opened:
         yield opened
+
+
+@pytest.fixture
+def open_shop(tmp_path):
+    """Opens small projects, each in its own folder: `open_shop(url=None, kind="regression", **settings)`."""
+    from tests.support.shop import Shop
+
+    shops = []
+
+    def open_shop(url=None, **settings):
+        shops.append(Shop(tmp_path / f"shop-{len(shops)}", url, **settings))
+        return shops[-1]
+
+    yield open_shop
+    for shop in shops:
+        shop.close()
