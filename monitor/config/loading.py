@@ -72,7 +72,7 @@ def _parsed(text: bytes, path: Path) -> Any:
     except MarkedYAMLError as error:
         # Not the library's whole message, which quotes the file, and with it a password pasted there by mistake.
         problem = str(error.problem).partition(" with value")[0]
-        fix = "indent with spaces" if "'\\t'" in problem else "check the indentation, quotes and keys there"
+        fix = "indent with spaces" if "'\\t'" in problem else "check its indentation, quotes and spaces"
         raise InputError(f"{path}, line {error.problem_mark.line + 1}: YAML error ({problem}); {fix}.") from None
     except YAMLError:
         raise InputError(f"{path} is not UTF-8 text, or holds a control character; save it as UTF-8.") from None

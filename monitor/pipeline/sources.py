@@ -2,6 +2,7 @@
 
 import os
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from monitor.attribution.losses.choice import loss_of, settle
 from monitor.config.settings import Source
 from monitor.errors import InputError
 from monitor.models.inputs import category_text
+from monitor.models.model import Model
 from monitor.pipeline.project import Project
 from monitor.store.database import Database
 from monitor.store.engines import parse_url
@@ -40,14 +42,15 @@ def traffic_warnings(traffic: Traffic) -> list[str]:
 def label_rule(project: Project, name: str) -> LabelRule:
     """The labels that at least one version of the model can be given."""
     settings = project.settings.model_named(name)
-    objectives = [project.model(name, version.name).objective for version in settings.all_versions]
+    models = [project.model(name, version.name) for version in settings.all_versions]
+    objectives = [model.objective for model in models]
     if settings.task == "regression":
         own = objectives[0]
         if len({(objective.loss, objective.parameter) for objective in objectives}) > 1:
             return LabelRule(np.isfinite, wanted="a number")
         loss = loss_of(settle(own, 1, settings.task, settings.loss, settings.loss_parameter))
         return LabelRule(loss.accepts, wanted=f"{loss.domain}, as the loss {loss.name} needs")
-    lists = [settings.classes or objective.classes or () for objective in objectives]
+    lists = [settings.classes or model.objective.classes or _numbered_classes(model) for model in models]
     classes = sorted({category_text(label) for labels in lists for label in labels})
     if settings.task == "binary" and set(classes) <= {"0", "1"}:
         wanted = "0, 1 or a share between them (other labels are listed under `classes` in the config)"
@@ -55,6 +58,10 @@ def label_rule(project: Project, name: str) -> LabelRule:
     if not all(lists):
         return LabelRule()
     return LabelRule(classes=classes, wanted=f"one of the model's classes ({', '.join(classes[:10])})")
+
+
+def _numbered_classes(model: Model) -> Sequence[object]:
+    return range(len(model.structure.form.bias)) if model.structure else ()
 
 
 def _source_database(project: Project, name: str, source: Source) -> Database:

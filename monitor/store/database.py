@@ -49,6 +49,8 @@ class Database:
                 yield connection
                 # The pool reconnects after a restart of the server, but the locks are gone: commit nothing then.
                 for holder in filter(None, self._held.by_name.values()):
+                    if holder.invalidated:
+                        raise self._failure("the connection was lost")
                     holder.exec_driver_sql("SELECT 1")
 
     @contextmanager

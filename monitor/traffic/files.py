@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -78,13 +79,21 @@ class ParquetFile:
             self._file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
-        self.names = list(self._file.schema_arrow.names)
+        # pandas saves an index of consecutive ids as a note, not as a column.
+        indexes = (self._file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        self._ranges = {each["name"]: each for each in indexes if isinstance(each, dict) and each["name"]}
+        self.names = [*self._file.schema_arrow.names, *self._ranges]
         _limit_columns(path, len(self.names))
 
     def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [self.names[column] for column in columns]
+        stored, done = [name for name in names if name not in self._ranges], 0
         try:
-            for batch in self._file.iter_batches(batch_rows(len(names)), columns=names):
+            for batch in self._file.iter_batches(batch_rows(len(names)), columns=stored):
+                positions = done + np.arange(len(batch))
+                for name, index in self._ranges.items():
+                    batch = batch.append_column(name, pa.array(index["start"] + index["step"] * positions))
+                done += len(batch)
                 yield [_plain(batch.column(name)) for name in names]
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None

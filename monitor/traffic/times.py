@@ -1,5 +1,6 @@
 """Reads timestamps, and says on which day each falls."""
 
+import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from monitor.traffic import values
 ISO = "ISO8601"
 # Formats for times that are written as numbers: the unit, and the day from which it counts.
 COUNTED = {"epoch-s": ("s", "1970-01-01"), "epoch-ms": ("ms", "1970-01-01"), "excel": ("D", "1899-12-30")}
-_EARLIEST, _LATEST = np.datetime64("1900-01-01", "us"), np.datetime64("2200-01-01", "us")
+_EARLIEST, _LATEST = np.datetime64("1901-01-01", "us"), np.datetime64("2200-01-01", "us")
 _YEAR_FIRST = r"^\d{4}([-/.]\d\d?[-/.]\d\d?|\d{4})([T ]|$)"
 _OFFSET = r"[T ]\d\d:?\d\d[:.\d]* ?(Z|[-+]\d\d(:?\d\d)?)$"
 _HINT = "correct it, or pass --date-format with a pattern such as '%d/%m/%Y %H:%M', or epoch-s, epoch-ms or excel"
@@ -56,7 +57,7 @@ def read_times(given: pa.Array, date_format: str = ISO) -> tuple[pa.Array, pa.Ar
     else:
         at, zoned = _parse(pc.utf8_trim_whitespace(given.cast(pa.string())), date_format)
     values.refuse(np.isnat(at), given, f"is no time that can be read; {_HINT}")
-    values.refuse((at < _EARLIEST) | (at >= _LATEST), given, f"is not between 1900 and 2200; {_HINT}")
+    values.refuse((at < _EARLIEST) | (at >= _LATEST), given, f"is not between 1901 and 2200; {_HINT}")
     return pa.array(at), pa.array(zoned)
 
 
@@ -65,13 +66,15 @@ def _parse(text: pa.Array, date_format: str) -> tuple[np.ndarray, np.ndarray]:
         text = pc.replace_substring_regex(text, r" ?(UTC|GMT|z)$", "Z")
         text = pc.if_else(pc.match_substring_regex(text, _YEAR_FIRST), text, None)
         zoned = pc.match_substring_regex(text, _OFFSET).fill_null(False).to_numpy(zero_copy_only=False)
+    elif "%" not in date_format:  # pandas would take "mixed" as leave to guess
+        raise InputError(f"--date-format {date_format!r} is no pattern; {_HINT}.")
     else:
         zoned = np.full(len(text), "%z" in date_format.lower())
     at = np.full(len(text), np.datetime64("NaT", "us"))
     for part in (zoned, ~zoned):  # apart, because pandas 2 lends one value's offset to the next
         try:
             parsed = pd.to_datetime(text.filter(part).to_pandas(), format=date_format, utc=True, errors="coerce")
-        except ValueError as error:
+        except (ValueError, re.error) as error:
             raise InputError(f"--date-format {date_format!r} is no strptime pattern ({error}); correct it.") from None
         at[part] = parsed.to_numpy("datetime64[us]")
     return at, zoned
@@ -100,6 +103,7 @@ def only_format(batches: Iterable[pa.Array]) -> str:
 def _formats_of(example: str) -> list[str]:
     if example[:4].isdecimal():
         return [ISO]
+    example = re.sub(r"(?i)\d\d?(:[\d:]+ ?)[AP]M", r"03\1AM", example)  # pandas only recognises a morning
     with warnings.catch_warnings(action="ignore"):
         guess = guess_datetime_format(example, dayfirst=True)
     if guess is None:
