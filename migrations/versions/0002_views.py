@@ -22,7 +22,7 @@ VIEWS = {
         FROM {SERVED_DAYS}
     """,
     "shaploss_feature_days": f"""
-        SELECT b.model, b.version, {DAY}, f.name AS feature, d.rows, d.weight,
+        SELECT b.model, b.version, {DAY}, f.name AS feature, d.rows, d.weight, b.reference_loss,
                x.shap_loss, f.reference_shap_loss, x.expected, x.excess, x.shap, x.missing, x.unseen, x.statistic
         FROM {SERVED_DAYS}
         JOIN feature_days x ON x.baseline_id = d.baseline_id AND x.day = d.day

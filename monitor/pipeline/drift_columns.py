@@ -10,6 +10,7 @@ from scipy.special import chdtri
 Subject = Literal["input", "prediction", "shap_loss"]
 
 SMALLEST_DRIFT = 0.1  # Evidently's own threshold for both distances
+SMALLEST_SPREAD = 0.001  # the least by which Evidently divides a Wasserstein distance
 FEW_LEVELS = 5  # up to here Evidently takes a number for a category
 MOST_CATEGORIES = 30
 FEWEST_ROWS = 5  # of the reference, for a category to be compared on its own
@@ -39,10 +40,13 @@ class Comparison:
 
     @property
     def threshold(self) -> float:
-        """Raised for small samples, to a distance that sampling alone reaches about once in a thousand times."""
+        """Raised for small samples, to a distance that sampling alone seldom reaches."""
         variance = 1 / len(self.reference) + 1 / len(self.current)
         if self.is_numeric:
-            return max(SMALLEST_DRIFT, 3.5 * float(np.sqrt(variance)))
+            # With heavy tails one row can decide, so allow for one as far out as the reference's farthest.
+            deviations = np.abs(self.reference.to_numpy() - self.reference.mean())
+            farthest = deviations.max() / max(np.sqrt(np.mean(deviations**2)), SMALLEST_SPREAD)
+            return max(SMALLEST_DRIFT, float(3.5 * np.sqrt(variance) + farthest / len(self.current)))
         # Eight times the squared distance is a chi-squared statistic.
         levels = len({*self.reference.unique(), *self.current.unique()})
         return max(SMALLEST_DRIFT, float(np.sqrt(chdtri(max(1, levels - 1), 0.001) * variance / 8)))
@@ -78,13 +82,13 @@ def _common_categories(reference: pd.Series, current: pd.Series) -> tuple[pd.Ser
 
 
 def _in_workable_units(subject: Subject, reference: pd.Series, current: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Evidently divides by the reference's spread, but by no less than 0.001, and so is blind to tiny units.
+    """The floor under the spread would make Evidently blind to a column in tiny units.
 
     For SHAP loss that floor is welcome: it keeps features that hardly matter quiet.
     """
     largest = 1e100  # squares must stay finite
     reference, current = reference.clip(-largest, largest), current.clip(-largest, largest)
     spread = float(np.std(reference))
-    if subject != "shap_loss" and 1 / largest < spread < 0.001 and reference.nunique() > 1:
+    if subject != "shap_loss" and 1 / largest < spread < SMALLEST_SPREAD and reference.nunique() > 1:
         return reference / spread, current / spread
     return reference, current

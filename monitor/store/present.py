@@ -37,17 +37,10 @@ def _mean(value: ColumnElement[Any]) -> ColumnElement[Any]:
     return func.sum(value * days.c.weight) / func.nullif(func.sum(days.c.weight).filter(value.is_not(None)), 0)
 
 
-# The statements are built once: building them costs more than running them.
-_served = baselines.join(
-    days,
-    and_(
-        days.c.baseline_id == baselines.c.id,
-        baselines.c.model == bindparam("model"),
-        ~baselines.c.superseded,
-        days.c.in_force,
-    ),
-)
-_on_the_day = days.c.day == bindparam("day")
+# The statements are built once, which costs more than running them. They are given the ids of a model's baselines,
+# since from a join on its name SQLite plans a scan of all history.
+_of_the_model = and_(days.c.baseline_id.in_(bindparam("baselines", expanding=True)), days.c.in_force)
+_on_the_day = and_(_of_the_model, days.c.day == bindparam("day"))
 _pinned: Any = bindparam("pinned", expanding=True)
 _limit = bindparam("limit", type_=Integer)
 
@@ -58,7 +51,7 @@ _TOTALS = (
         _mean(days.c.loss).label("loss"),
         _mean(baselines.c.reference_loss).label("reference_loss"),
     )
-    .select_from(_served)
+    .select_from(days.join(baselines))
     .where(_on_the_day)
 )
 _shap_loss = _mean(feature_days.c.shap_loss).label("shap_loss")
@@ -66,7 +59,7 @@ _reference = _mean(features.c.reference_shap_loss).label("reference")
 _statistic = func.max(feature_days.c.statistic).label("statistic")
 _FEATURES = (
     select(features.c.name, _shap_loss, _reference, _mean(feature_days.c.excess).label("excess"), _statistic)
-    .select_from(_served.join(feature_days))
+    .select_from(days.join(feature_days))
     .join(features, and_(features.c.baseline_id == days.c.baseline_id, features.c.feature == feature_days.c.feature))
     .where(_on_the_day)
     .group_by(features.c.name)
@@ -81,9 +74,9 @@ _FEATURES = (
 # Of versions that served side by side, the busier one.
 _DRIFT_DAY = (
     select(days.c.baseline_id, days.c.day)
-    .select_from(_served)
+    .select_from(days)
     .join(drift_days, and_(drift_days.c.baseline_id == days.c.baseline_id, drift_days.c.day == days.c.day))
-    .where(days.c.day >= bindparam("day"))
+    .where(_of_the_model, days.c.day >= bindparam("day"))
     .order_by(days.c.day.desc(), days.c.rows.desc())
     .limit(1)
 )
@@ -123,16 +116,20 @@ def read_present(connection: Connection, names: Sequence[str], most_features: in
     still_open = defaultdict(list)
     for incident in connection.execute(_OPEN_INCIDENTS):
         still_open[incident.model].append(incident)
+    counting = defaultdict(list)
+    for baseline in connection.execute(select(baselines.c.id, baselines.c.model).where(~baselines.c.superseded)):
+        counting[baseline.model].append(baseline.id)
     found = [Present(name, runs.get(name), still_open[name]) for name in names]
     for model in found:
         if model.run is not None and model.run.newest_day is not None:
-            _add_series(connection, model, model.run.newest_day, model.run.judged_through, most_features)
+            _add_series(connection, model, model.run, counting[model.name], most_features)
     return found
 
 
-def _add_series(connection: Connection, model: Present, newest: date, judged: date | None, most: int) -> None:
+def _add_series(connection: Connection, model: Present, run: AnyRow, baseline_ids: list[int], most: int) -> None:
+    newest, judged = run.newest_day, run.judged_through
     pinned = sorted({name for incident in model.incidents for name in incident.features})
-    common = {"model": model.name, "pinned": pinned}
+    common = {"baselines": baseline_ids, "pinned": pinned}
     model.newest = connection.execute(_TOTALS, {**common, "day": newest}).one()
     if judged is not None:
         on_judged = {**common, "day": judged, "limit": max(most, len(pinned))}

@@ -1,0 +1,8 @@
+"""Writes the dashboards beside this folder."""
+
+from pathlib import Path
+
+from grafana.source.files import dashboard_files
+
+for name, text in dashboard_files().items():
+    (Path(__file__).parents[1] / name).write_text(text, encoding="utf-8")

@@ -1,0 +1,17 @@
+"""The dashboards as the text of their files."""
+
+import json
+
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+
+from grafana.source import feature, fleet, model
+
+
+def dashboard_files() -> dict[str, str]:
+    files = {}
+    for name, builder in {"fleet": fleet.board(), "model": model.board(), "feature": feature.board()}.items():
+        board = builder.build()
+        for number, panel in enumerate(board.panels or (), start=1):
+            panel.id_val = number
+        files[f"{name}.json"] = json.dumps(board, cls=JSONEncoder, indent=2, sort_keys=True) + "\n"
+    return files

@@ -1,0 +1,187 @@
+"""Runs every query of every dashboard on real Postgres and Prometheus. Grafana itself takes no part."""
+
+import re
+from contextlib import closing, contextmanager
+from datetime import UTC, date, datetime, timedelta
+from numbers import Number
+from types import SimpleNamespace
+
+import pandas as pd
+import psycopg2
+import pytest
+
+from grafana.source.files import dashboard_files
+from grafana.source.shared import STATE_COLOURS
+from monitor.export.metrics import STATES
+from monitor.store.database import open_database
+from tests.support.grafana import dashboard, expand, reader_url
+from tests.support.prometheus import ROOT, exporter, prometheus, read_yaml
+from tests.support.results import DAY, add_baseline, add_day, add_drift, add_incident, add_model, write_config
+from tests.support.servers import wait_until
+
+BOARDS = {name: dashboard(name) for name in ("fleet", "model", "feature")}
+PANELS = {
+    f"{name}: {panel['title']}": panel
+    for name, board in BOARDS.items()
+    for panel in board["panels"]
+    if panel["type"] != "row"
+}
+ODD_MODEL, ODD_FEATURE = 'it\'s "50%" 模型', '<b>it\'s "$5" \\ ;--</b>'
+
+
+class Viewer:
+    """Somebody with a dashboard open, who has chosen its variables and its time range."""
+
+    def __init__(self, stack, first, last, **variables):
+        self.stack, self.choices = stack, (variables, first, last)
+
+    def sql(self, query):
+        with self.stack.connection.cursor() as cursor:
+            cursor.execute(expand(query, *self.choices))
+            return pd.DataFrame(cursor.fetchall(), columns=[each.name for each in cursor.description], dtype=object)
+
+    def sees(self, title):
+        [target] = PANELS[title]["targets"]
+        if target["datasource"]["type"] != "prometheus":
+            return self.sql(target["rawSql"])
+        found = self.stack.prometheus.query(expand(target["expr"], *self.choices))
+        return pd.DataFrame([{**each["metric"], "Value": float(each["value"][1])} for each in found], dtype=object)
+
+    def annotations(self, name):
+        [annotation] = BOARDS[name]["annotations"]["list"]
+        return self.sql(annotation["target"]["rawSql"])
+
+
+@contextmanager
+def copy_of(postgres, url):
+    postgres.execute(f"CREATE DATABASE dashboards TEMPLATE {url.rpartition('/')[2]}")
+    yield postgres.url("dashboards")
+    postgres.drop_database(postgres.url("dashboards"))
+
+
+@pytest.fixture(scope="module")
+def stack(demo_project_on_postgres, postgres, tmp_path_factory):
+    """The demo, and beside it a model with odd names, one whose job has stopped and one that has never run."""
+    folder = tmp_path_factory.mktemp("dashboards")
+    with copy_of(postgres, demo_project_on_postgres.url) as url:
+        with closing(open_database(folder, url)) as database, database.write() as connection:
+            add_model(connection, "stopped", last_success_at=datetime.now(UTC) - timedelta(days=3))
+            add_model(connection, ODD_MODEL, state="waiting_for_labels")
+            baseline = add_baseline(connection, ODD_MODEL, [ODD_FEATURE])
+            add_day(connection, baseline, [2], [1.5])
+            add_drift(connection, baseline, {("input", ODD_FEATURE): 0.2})
+            add_incident(connection, ODD_MODEL, baseline, [ODD_FEATURE], summary=f"{ODD_FEATURE} & more")
+        config = write_config(folder, "hospital", ODD_MODEL, "stopped", "new")
+        with (
+            exporter(config, url, folder / "exporter.log") as port,
+            prometheus(folder, port) as metrics,
+            closing(psycopg2.connect(reader_url(url))) as connection,
+        ):
+            connection.autocommit = True
+            wait_until(lambda: metrics.query("shaploss_database_up == 1"), "the first scrape", pause=0.2)
+            yield SimpleNamespace(connection=connection, prometheus=metrics, story=demo_project_on_postgres.story)
+
+
+@pytest.fixture
+def viewer(stack):
+    return Viewer(stack, stack.story.end - timedelta(days=180), stack.story.end, model="hospital", feature="room_6")
+
+
+def check_shape(panel, frame):
+    assert len(frame), "no rows"
+    if panel["type"] == "stat":
+        assert len(frame) == 1
+    elif panel["type"] == "table":
+        overrides = panel["fieldConfig"]["overrides"]
+        linked = re.findall(r"__data\.fields\.(\w+)", str(overrides))
+        assert {*(override["matcher"]["options"] for override in overrides), *linked} <= set(frame)
+    else:
+        # Grafana wants a sorted time, then numbers, and with a column `metric` exactly one.
+        assert panel["type"] in ("timeseries", "heatmap")
+        assert panel["targets"][0]["format"] == "time_series"
+        keys = ["time", "metric"] if "metric" in frame else ["time"]
+        assert all(isinstance(time, datetime) for time in frame["time"])
+        assert frame["time"].is_monotonic_increasing
+        assert not frame.duplicated(keys).any()
+        values = frame.drop(columns=keys)
+        assert values.shape[1] == 1 if "metric" in frame else values.shape[1] >= 1
+        assert all(isinstance(name, str) for name in frame.get("metric", ()))
+        for _, column in values.items():
+            assert column.notna().any()
+            assert all(isinstance(value, Number) for value in column.dropna())
+
+
+def test_the_files_are_what_the_code_generates():
+    on_disk = {path.name: path.read_text() for path in ROOT.glob("grafana/*.json")}
+    assert on_disk == dashboard_files(), "run: python -m grafana.source"
+
+
+def test_dashboards_use_the_provisioned_sources():
+    provisioned = read_yaml(ROOT / "grafana/provisioning/datasources/shaploss.yml")["datasources"]
+    users = [each for panel in PANELS.values() for each in (panel, *panel["targets"])]
+    for board in BOARDS.values():
+        users += board["templating"].get("list", []) + board["annotations"].get("list", [])
+    used = {(each["datasource"]["type"], each["datasource"]["uid"]) for each in users}
+    assert used == {(source["type"], source["uid"]) for source in provisioned}
+
+
+@pytest.mark.parametrize("name", BOARDS)
+def test_panels_fit_the_grid(name):
+    cells = [
+        (x, y)
+        for place in (panel["gridPos"] for panel in BOARDS[name]["panels"])
+        for x in range(place["x"], place["x"] + place["w"])
+        for y in range(place["y"], place["y"] + place["h"])
+    ]
+    assert sorted(cells) == [(x, y) for x in range(24) for y in range(len(cells) // 24)]
+
+
+@pytest.mark.parametrize("title", PANELS)
+def test_each_panel_gets_rows_of_its_shape_from_the_demo(title, viewer):
+    check_shape(PANELS[title], viewer.sees(title))
+
+
+def test_names_stay_text_in_every_query(stack):
+    viewer = Viewer(stack, DAY, DAY, model=ODD_MODEL, feature=ODD_FEATURE)
+    for title, panel in PANELS.items():
+        check_shape(panel, viewer.sees(title))
+    [text] = viewer.annotations("feature")["text"]
+    assert "<" not in text
+    assert text.endswith("&lt;/b> &amp; more")
+
+
+def test_variables_offer_the_models_and_first_the_blamed_features(viewer):
+    models, features = (viewer.sql(each["query"]).iloc[:, 0] for each in BOARDS["feature"]["templating"]["list"])
+    assert "hospital" in set(models)
+    assert features.is_unique
+    assert "age" in set(features[4:])
+    assert {"room_6", "room_13"} & set(features[:4])
+
+
+def test_the_swap_stands_out_by_value_in_the_heat_map_and_as_an_annotation(viewer, stack):
+    first, last = (stack.story.date_of(day) for day in (stack.story.swap[0], stack.story.swap[-1]))
+
+    def rise(frame):
+        during = frame["time"].map(lambda time: first <= time.date() <= last)
+        means = frame.iloc[:, 2].astype(float).groupby([during, frame["metric"]]).mean()
+        return (means[True] - means[False]).sort_values(ascending=False)
+
+    assert set(rise(viewer.sees("model: SHAP loss by feature and day")).index[:3]) > {"room_6", "room_13"}
+    by_value = rise(viewer.sees("feature: SHAP loss by value"))
+    assert by_value["1"] > 5 * abs(by_value["0"])
+    [swap] = viewer.annotations("feature").query("tags == 'swap'").itertuples()
+    assert abs((swap.time.date() - first).days) <= 3
+    assert swap.timeend.date() >= last
+    assert "swap" in set(viewer.annotations("model")["tags"])
+
+
+def test_only_a_model_that_is_ok_looks_healthy(viewer, stack):
+    states = viewer.sees("fleet: State").set_index("model")["state"].to_dict()
+    assert (states[ODD_MODEL], states["stopped"], states["new"]) == ("waiting_for_labels", "stale", "never_run")
+    assert viewer.sees("fleet: Models not ok")["Value"].item() == sum(state != "ok" for state in states.values())
+    assert set(STATE_COLOURS) == {*STATES, "stale"}
+    assert len(set(STATE_COLOURS.values())) == len(STATE_COLOURS)
+
+    # No number at all shows as "unknown", where a zero would be green.
+    for name, known in [("stopped", True), ("not in the config", False)]:
+        assert len(Viewer(stack, date.min, date.max, model=name).sees("model: Open pages")) == known

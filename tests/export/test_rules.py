@@ -1,0 +1,51 @@
+import re
+import subprocess
+
+import pytest
+
+from monitor.export.metrics import HELP
+from tests.support.prometheus import CONFIGS, ROOT, promtool, read_yaml
+from tests.support.servers import require_program
+
+RULES = [rule for group in read_yaml(CONFIGS / "rules.yml")["groups"] for rule in group["rules"]]
+ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
+
+
+def test_promtool_accepts_the_config_and_passes_the_rules_tests():
+    promtool("check", "config", CONFIGS / "prometheus.yml")
+    promtool("test", "rules", *CONFIGS.glob("*_test.yml"))
+
+
+def test_each_alert_is_tested_for_firing_and_for_silence():
+    cases = [
+        case for test in read_yaml(CONFIGS / "rules_test.yml")["tests"] for case in test.get("alert_rule_test", ())
+    ]
+    assert {(case["alertname"], "exp_alerts" in case) for case in cases} == {
+        (name, fires) for name in ALERTS for fires in (True, False)
+    }
+
+
+def test_each_alert_links_its_own_runbook_and_a_dashboard_that_exists():
+    headings = re.findall(r"^## (ShapLoss\w+)$", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
+    assert headings == list(ALERTS)
+    for name, rule in ALERTS.items():
+        assert rule["annotations"]["runbook_url"].endswith(f"#{name.lower()}")
+        [dashboard] = re.findall(r"/d/shaploss-(\w+)", rule["annotations"]["dashboard_url"])
+        assert read_yaml(ROOT / f"grafana/{dashboard}.json")["uid"] == f"shaploss-{dashboard}"
+
+
+def test_rules_use_only_metrics_that_are_exported():
+    used = {name for rule in RULES for name in re.findall(r"shaploss_(\w+)", rule["expr"])}
+    assert used <= set(HELP)
+
+
+def test_only_harm_to_a_model_pages():
+    pages = [name for name, rule in ALERTS.items() if rule["labels"]["severity"] == "page"]
+    assert pages == ["ShapLossFeatureDrift", "ShapLossModelDrift"]
+
+
+@pytest.mark.parametrize(("severity", "receiver"), [("page", "on-call"), ("warning", "team"), ("notice", "nobody")])
+def test_alertmanager_routes_by_severity(severity, receiver):
+    amtool = require_program("amtool", "prometheus-alertmanager")
+    command = [amtool, "config", "routes", "test", f"--config.file={CONFIGS / 'alertmanager.yml'}"]
+    assert subprocess.check_output([*command, f"severity={severity}"], text=True).strip() == receiver

@@ -1,0 +1,76 @@
+"""Made-up results, written straight into the tables, for cases that a real run would take long to reach."""
+
+import json
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+from sqlalchemy import insert
+
+from monitor.store import drift, schema
+from monitor.store.bulk import insert_many, upsert
+
+DAY = date(2022, 6, 1)
+
+
+def add_model(connection, name, **columns):
+    now = datetime.now(UTC)
+    days = dict.fromkeys(("newest_day", "newest_traffic_day", "judged_through"), DAY)
+    row = {"state": "ok", "detail": "", "timezone": "UTC", "labels_final_after_days": 0, **days}
+    upsert(connection, schema.models, [{"name": name, "last_run_at": now, "last_success_at": now} | row | columns])
+
+
+def add_baseline(connection, model, features, version="initial", superseded=False):
+    """The reference has a loss of 10, and each feature a SHAP loss of -1 and one slice."""
+    row = {"model": model, "version": version, "superseded": superseded, "reference_loss": 10.0, "warnings": []}
+    row |= {
+        "model_hash": "",
+        "settings_hash": "",
+        "reference_start": date(2018, 1, 1),
+        "reference_end": date(2018, 3, 1),
+    }
+    baseline = connection.scalar(insert(schema.baselines).values(row).returning(schema.baselines.c.id))
+    count = len(features)
+    key = {"baseline_id": [baseline] * count, "feature": np.arange(count)}
+    insert_many(connection, schema.features, key | {"name": features, "reference_shap_loss": [-1.0] * count})
+    insert_many(connection, schema.slices, key | {"slice": np.arange(count), "label": ["all"] * count})
+    return baseline
+
+
+def add_day(connection, baseline, shap_loss, statistic=None, day=DAY, rows=100, labelled=100, in_force=True):
+    """A day with a loss of 12, on which each feature's excess is half its SHAP loss."""
+    row = {"baseline_id": baseline, "day": day, "in_force": in_force, "final": True, "fingerprint": "", "sums": b""}
+    row |= {"rows": rows, "labelled": labelled, "weight": labelled, "loss": 12.0 if labelled else None, "mismatched": 0}
+    connection.execute(insert(schema.days), row)
+    count = len(shap_loss)
+    shap_loss, numbers, zeros = np.array(shap_loss, dtype=float), np.arange(count), np.zeros(count, dtype=int)
+    means = {"baseline_id": [baseline] * count, "day": [day] * count, "shap_loss": shap_loss, "excess": shap_loss / 2}
+    statistic = np.full(count, np.nan) if statistic is None else np.array(statistic, dtype=float)
+    counts = {"feature": numbers, "missing": zeros, "unseen": zeros, "statistic": statistic}
+    insert_many(connection, schema.feature_days, means | counts)
+    insert_many(connection, schema.slice_days, means | {"slice": numbers, "rows": zeros + rows})
+
+
+def add_drift(connection, baseline, scores, day=DAY):
+    """`scores` maps (subject, name) to a score, whose threshold is 0.1, or to None for untested."""
+    rows = [
+        {"subject": subject, "name": name, "score": score, "drifted": (score or 0) >= 0.1}
+        | ({"method": "untested", "threshold": None} if score is None else {"method": "wasserstein", "threshold": 0.1})
+        for (subject, name), score in scores.items()
+    ]
+    drift.save(connection, baseline, day, "", rows)
+
+
+def add_incident(connection, model, baseline, features, **columns):
+    row = {"model": model, "baseline_id": baseline, "severity": "page", "kind": "swap", "summary": "It broke."}
+    row |= {"feature": features[0] if features else "", "features": features, "category_values": [], "details": {}}
+    row |= {"started_on": DAY - timedelta(days=3), "noticed_on": DAY, "opened_on": DAY, "added_loss": 0.08}
+    return connection.scalar(insert(schema.incidents).values(row | columns).returning(schema.incidents.c.id))
+
+
+def write_config(folder, *names):
+    """A config whose model files are never opened."""
+    model = {"model": "model.json", "task": "regression", "columns": {"id": "id", "timestamp": "at", "label": "y"}}
+    model["reference"] = {"start": "2018-01-01", "end": "2018-03-01"}
+    path = folder / "monitor.yaml"
+    path.write_text(json.dumps({"models": dict.fromkeys(names, model)}, ensure_ascii=False), encoding="utf-8")
+    return path
