@@ -1,6 +1,7 @@
 """All that calls Evidently. It takes seconds to import, so import this module only when there is work for it."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,10 @@ from evidently.presets import DataDriftPreset
 MOST_COLUMNS_SHOWN = 40
 # Evidently writes names and values into a script element unescaped, and its charts read tags in them.
 _HARMLESS_BRACKETS = str.maketrans("<>", "\N{FULLWIDTH LESS-THAN SIGN}\N{FULLWIDTH GREATER-THAN SIGN}")
+_TESTS = {  # by whether the comparison is numeric
+    True: (wasserstein_stat_test, ColumnType.Numerical),
+    False: (jensenshannon_stat_test, ColumnType.Categorical),
+}
 _TITLES = {"input": "Input", "prediction": "Prediction", "shap_loss": "SHAP loss"}
 
 
@@ -50,12 +55,6 @@ def judge(column: Column) -> Verdict | None:
     return max(verdicts, key=lambda verdict: verdict.strength, default=None)
 
 
-_TESTS = {
-    True: (wasserstein_stat_test, ColumnType.Numerical),
-    False: (jensenshannon_stat_test, ColumnType.Categorical),
-}
-
-
 def html_report(verdicts: Sequence[Verdict]) -> str:
     """Evidently's own report on the most drifted columns, with the same tests and thresholds."""
     strongest = sorted(verdicts, key=lambda verdict: -verdict.strength)[:MOST_COLUMNS_SHOWN]
@@ -65,18 +64,19 @@ def html_report(verdicts: Sequence[Verdict]) -> str:
         categorical_columns=[title for title, each in shown.items() if not each.is_numeric],
     )
 
-    def dataset(side: str) -> Dataset:
-        # Shorter columns are padded with nulls, which Evidently drops again.
-        columns = {title: _harmless(getattr(each, side)) for title, each in shown.items()}
-        return Dataset.from_pandas(pd.DataFrame(columns), definition)
-
+    pairs = {title: _drawable(each) for title, each in shown.items()}
+    # Shorter columns are padded with nulls, which Evidently drops again.
+    reference, current = (
+        Dataset.from_pandas(pd.DataFrame({title: pair[side] for title, pair in pairs.items()}), definition)
+        for side in (0, 1)
+    )
     preset = DataDriftPreset(
         columns=list(shown),
         per_column_method={title: _TESTS[each.is_numeric][0].name for title, each in shown.items()},
         per_column_threshold={title: each.threshold for title, each in shown.items()},
     )
-    with np.errstate(invalid="ignore", divide="ignore"):  # it correlates constant columns too
-        return str(Report([preset]).run(dataset("current"), dataset("reference")).get_html_str(as_iframe=False))
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # it correlates constant columns too
+        return str(Report([preset]).run(current, reference).get_html_str(as_iframe=False))
 
 
 def _title(verdict: Verdict) -> str:
@@ -84,7 +84,15 @@ def _title(verdict: Verdict) -> str:
     return f"{_TITLES[verdict.column.subject]}{suffix}: {verdict.column.name}".translate(_HARMLESS_BRACKETS)
 
 
-def _harmless(sample: pd.Series) -> pd.Series:
-    if not pd.api.types.is_numeric_dtype(sample):
-        sample = sample.str.translate(_HARMLESS_BRACKETS).astype(object)
-    return sample.reset_index(drop=True)
+def _drawable(comparison: Comparison) -> list[pd.Series]:
+    samples = [sample.reset_index(drop=True) for sample in (comparison.reference, comparison.current)]
+    if not pd.api.types.is_numeric_dtype(samples[0]):
+        return [sample.str.translate(_HARMLESS_BRACKETS).astype(object) for sample in samples]
+    if not comparison.is_numeric:
+        return samples
+    # One histogram whose bins are too narrow for float64 would lose the whole report.
+    unit = max(1, *(sample.abs().max() / 1e9 for sample in samples))
+    flat = [np.ptp(sample) <= 1e-12 * sample.abs().max() for sample in samples]
+    return [
+        (each.clip(upper=each.min()) if is_flat else each) / unit for each, is_flat in zip(samples, flat, strict=True)
+    ]

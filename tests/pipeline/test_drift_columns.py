@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import wasserstein_distance
 
 from monitor.pipeline.drift_columns import Column
-from monitor.pipeline.drift_evidently import judge
+from monitor.pipeline.drift_evidently import html_report, judge
 
 KINDS = {
     "normal": lambda rng, size: pd.Series(rng.normal(size=size)),
@@ -66,3 +66,17 @@ def test_one_row_or_one_absurd_value_gives_a_finite_score(rng):
 
 def test_no_rows_give_no_verdict():
     assert verdict([1.0, 2.0], np.array([])) is None
+
+
+def test_no_odd_column_loses_the_report(rng):
+    usual = rng.normal(size=200)
+    odd = {
+        "one row": (usual, [0.5]),
+        "absurd": (usual, [*usual, 1e308]),
+        "stuck but for rounding": (usual, [1.0, 1.0 + 2e-16]),
+        "stuck nanoseconds": (1.6e18 + usual * 1e12, [1.7e18] * 30),
+        "always null": ([np.nan] * 9, [np.nan]),
+        "no category left": (pd.Categorical(["a"] * 9), pd.Categorical([None])),
+    }
+    html = html_report([judge(Column("input", name, *map(pd.Series, pair))) for name, pair in odd.items()])
+    assert [name for name in odd if f": {name}" not in html] == []
