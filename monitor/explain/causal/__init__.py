@@ -1,0 +1,1 @@
+"""Credit along a causal graph."""

@@ -1,0 +1,49 @@
+"""A causal graph over a model's features and any columns upstream of them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from monitor.config.settings import suggestion
+from monitor.errors import InputError
+
+MAX_NODES = 100
+MAX_PATHS = 1000
+
+Causes = Mapping[str, Sequence[str]]
+
+
+def names_in(causes: Causes) -> list[str]:
+    return list(dict.fromkeys(name for child, parents in causes.items() for name in (*parents, child)))
+
+
+class Graph:
+    """`linked` are the nodes that have an edge, parents first. Every other feature is a node on its own."""
+
+    def __init__(self, causes: Causes, features: Mapping[str, Sequence[str]], columns: Collection[str]) -> None:
+        self.parents = {child: tuple(dict.fromkeys(parents)) for child, parents in causes.items() if parents}
+        try:
+            self.linked = list(TopologicalSorter(self.parents).static_order())
+        except CycleError as error:
+            raise InputError(f"The causes run in a circle, {' → '.join(error.args[1])}; remove one edge.") from None
+        group_of = {column: feature for feature, members in features.items() for column in members}
+        for name in self.linked:
+            if name in features:
+                continue
+            if name in group_of:
+                raise InputError(f"The causes name {name!r}, which is part of {group_of[name]!r}; name the group.")
+            if name not in columns:
+                known = list(dict.fromkeys([*features, *columns]))
+                raise InputError(f"The causes name {name!r}, which is no logged column; {suggestion(name, known)}")
+        self.columns = {name: tuple(features.get(name, (name,))) for name in dict.fromkeys([*features, *self.linked])}
+        self.features = frozenset(features)
+        self.children: dict[str, list[str]] = {name: [] for name in self.columns}
+        paths: dict[str, int] = {}
+        for name in self.linked:
+            paths[name] = 1 + sum(paths[parent] for parent in self.parents.get(name, ()))
+            for parent in self.parents.get(name, ()):
+                self.children[parent].append(name)
+        if len(paths) > MAX_NODES or sum(paths.values()) > MAX_PATHS:
+            raise InputError(
+                f"The causes link {len(paths)} columns by {sum(paths.values()):,} paths, and the limits are "
+                f"{MAX_NODES} and {MAX_PATHS:,}; keep the edges that matter."
+            )

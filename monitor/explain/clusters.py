@@ -1,0 +1,140 @@
+"""Supervised clustering (Lundberg et al. 2019): rows are alike if the same features add to their loss."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from rich.console import RenderableType
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from monitor.arrays import Flags, Floats, Ints
+from monitor.errors import InputError
+from monitor.explain.case import Case
+from monitor.explain.comparison import Comparison
+from monitor.explain.rules import Describer
+from monitor.explain.terminal import Printable, table
+from monitor.explain.words import percent
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+DIMENSIONS = 10
+CENTRES = 12
+SHOWN = 4
+LEAST_ROWS = 10
+LEAST_FIT = 0.35
+LEAST_SIGMAS = 2
+
+
+@dataclass(frozen=True)
+class Cluster:
+    description: str
+    rows: Ints = field(repr=False)  # places among the case's rows
+    share_of_rows: float
+    added_loss: float  # its part of the rise in mean loss; all clusters' parts add up to the rise
+    share_of_added_loss: float  # of what the clusters that got worse add together
+
+    def __str__(self) -> str:
+        shares = f"{percent(self.share_of_rows)} of rows, {percent(self.share_of_added_loss)} of the added loss"
+        return f"{self.description}: {shares}"
+
+
+@dataclass(frozen=True)
+class Clusters(Printable):
+    """The clusters that add most loss, worst first, then one of all other rows."""
+
+    clusters: list[Cluster]
+    _vectors: Floats = field(repr=False)
+
+    def plot(self) -> "Figure":
+        from monitor.explain.plots.clusters import cluster_map
+
+        centred = np.pad(self._vectors - self._vectors.mean(axis=0), [(0, 0), (0, 1)])
+        variances, directions = np.linalg.eigh(centred.T @ centred)
+        shares = np.maximum(variances[:-3:-1], 0) / (variances.sum() or 1.0)
+        members, names = zip(*((cluster.rows, cluster.description) for cluster in self.clusters), strict=True)
+        return cluster_map(centred @ directions[:, :-3:-1], shares, members, names)
+
+    def __rich__(self) -> RenderableType:
+        rows = [(c.description, percent(c.share_of_rows), percent(c.share_of_added_loss)) for c in self.clusters]
+        return table(["cluster", "rows", "added loss"], rows, right=[1, 2])
+
+
+def cluster_rows(case: Case, reference: pd.DataFrame, reference_labels: Any, *, seed: int = 0) -> Clusters:
+    """Clusters the case's rows by their SHAP loss values, and finds what each cluster adds to the reference's loss."""
+    if case.labels is None:
+        raise InputError("Clustering by SHAP loss needs labels; give them to the Case.")
+    frames = [reference, case.rows]
+    labels = [pd.Series(np.ravel(side), dtype=object) for side in (reference_labels, case.labels)]
+    return clusters_of(
+        Comparison.of(case.explainer, frames, labels, [np.ones(len(side)) for side in frames]), seed=seed
+    )
+
+
+def clusters_of(rows: Comparison, blamed: list[str] | None = None, seed: int = 0) -> Clusters:
+    if len(rows.frame) - rows.split < LEAST_ROWS:
+        raise InputError(f"Clustering needs at least {LEAST_ROWS} labelled rows.")
+    names = list(dict.fromkeys([*(blamed or []), *rows.most_moved(DIMENSIONS)]))[:DIMENSIONS]
+    vectors = _scaled(rows, names)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than centres
+        centres = min(CENTRES, (len(vectors) - rows.split) // LEAST_ROWS + 1)
+        nearest = KMeans(centres, n_init=3, random_state=seed).fit(vectors[rows.after]).predict(vectors)
+    is_after = np.arange(len(vectors)) >= rows.split
+    describer = Describer(rows.frame, {name: rows.columns[name] for name in names})
+    candidates: dict[str, Flags] = {}
+    for centre in np.unique(nearest[is_after]):
+        members = nearest == centre
+        rule = describer.describe(members, is_after)
+        if rule.terms and rule.fit >= LEAST_FIT:
+            # The cluster becomes the rows that its words are true of, so that anyone can check its figures.
+            candidates[", ".join(rule.terms)] = rule.holds
+        elif (middle := vectors[members & is_after].mean(axis=0)).max() > 0.5 * np.abs(middle).max():
+            words = f"rows where {names[int(middle.argmax())]} adds loss"
+            candidates[words] = members | candidates.get(words, members)
+    return Clusters(_worst(rows, candidates, is_after), vectors[rows.after])
+
+
+def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags) -> list[Cluster]:
+    """Takes the candidates that add most loss for their size. A row belongs to the first that it fits."""
+    # Reference rows that fall in a cluster count against it: some rows are always far off, and that is no news.
+    added = rows.contrast * (rows.loss - rows.shares[rows.before] @ rows.loss[rows.before])
+    taken: dict[str, Flags] = {}
+    free = np.ones_like(is_after)
+    while len(taken) < SHOWN:
+        left = {words: members & free for words, members in candidates.items()}
+        clear = {
+            words: added[members].sum() / np.sqrt(rows.shares[members].sum())
+            for words, members in left.items()
+            if (members & is_after).any() and added[members].sum() > LEAST_SIGMAS * np.linalg.norm(added[members])
+        }
+        if not clear:
+            break
+        words = max(clear, key=clear.__getitem__)
+        taken[words], free = left[words], free & ~left[words]
+    ranked = sorted(taken.items(), key=lambda cluster: -added[cluster[1]].sum())
+    harm = added[~free].sum() + max(added[free].sum(), 0) or 1.0
+    return [
+        Cluster(
+            words,
+            np.flatnonzero(members[is_after]),
+            float(rows.shares[members & is_after].sum()),
+            float(added[members].sum()),
+            float(added[members].sum() / harm),
+        )
+        for words, members in [*ranked, ("all other rows" if ranked else "all rows", free)]
+    ]
+
+
+def _scaled(rows: Comparison, names: list[str]) -> Floats:
+    """Features count by how clearly they moved, not by how loud they always are, and far-out rows are drawn in."""
+    values = np.column_stack([rows.of_feature(name) for name in names])
+    spread = np.abs(values).mean(axis=0)
+    vectors = np.arcsinh(values / np.where(spread > 0, spread, 1))
+    noise = np.sqrt(rows.shares**2 @ (values - values.mean(axis=0)) ** 2)
+    clarity = np.clip(rows.contrast @ values / np.where(noise > 0, noise, 1), 1, 8)
+    scaled: Floats = vectors * clarity
+    return scaled

@@ -1,0 +1,63 @@
+"""Labelled rows from before and after a change, with their SHAP loss values."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from monitor.arrays import Floats
+from monitor.attribution.explainer import LossExplainer
+from monitor.errors import InputError
+from monitor.explain.case import checked, joined
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The first `split` rows are from before, and the others from after."""
+
+    columns: dict[str, tuple[str, ...]]
+    frame: pd.DataFrame
+    labels: pd.Series
+    split: int
+    shares: Floats  # each row's share of its own side's weight
+    loss: Floats
+    shap_loss: Floats
+
+    @classmethod
+    def of(
+        cls, explainer: LossExplainer, frames: list[pd.DataFrame], labels: list[pd.Series], weights: list[Floats]
+    ) -> Self:
+        if not all(side.sum() > 0 for side in weights):
+            raise InputError("A comparison needs labelled rows from both the reference and the time in question.")
+        frame = joined([checked(explainer, explainer.cells(side)) for side in frames])
+        all_labels = pd.concat(labels, ignore_index=True)
+        explained = explainer.explain(frame, all_labels)
+        loss = explained.values.sum(axis=1) + explained.base_values
+        shares = np.concatenate([side / side.sum() for side in weights])
+        return cls(explainer.columns, frame, all_labels, len(frames[0]), shares, loss, explained.values)
+
+    @property
+    def before(self) -> slice:
+        return slice(self.split)
+
+    @property
+    def after(self) -> slice:
+        return slice(self.split, None)
+
+    @property
+    def contrast(self) -> Floats:
+        """Weights that turn any values of the rows into their mean after less their mean before."""
+        return np.concatenate([-self.shares[self.before], self.shares[self.after]])
+
+    def most_moved(self, count: int) -> list[str]:
+        """The features whose mean SHAP loss rose most clearly."""
+        rise = self.contrast @ self.shap_loss
+        noise = np.sqrt(self.shares**2 @ (self.shap_loss - self.shap_loss.mean(axis=0)) ** 2)
+        # The rise counts by its size, and again by how far it stands out of the samples' noise.
+        clear = np.maximum(rise, 0) * np.minimum(np.abs(rise) / np.where(noise > 0, noise, 1), 5) ** 2
+        names = list(self.columns)
+        return [names[feature] for feature in np.lexsort((-noise, -clear))[:count]]
+
+    def of_feature(self, name: str) -> Floats:
+        return self.shap_loss[:, list(self.columns).index(name)]

@@ -1,0 +1,1 @@
+"""Figures of explanations, drawn from plain numbers."""

@@ -1,0 +1,89 @@
+"""The causal graph, with each edge as thick as its credit."""
+
+from collections.abc import Mapping
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch, Rectangle
+from matplotlib.path import Path
+from matplotlib.text import Text
+
+from monitor.explain.plots.style import DOWN, FAINT, GREY, INK, SMALL, UP, figure, text
+from monitor.explain.words import number
+
+Edge = tuple[str, str | None]
+MAX_NODES = 10
+FAINTEST = 0.03  # an edge with less of the largest credit is grey and has no label
+LEFT, RIGHT, MODEL = 0.34, 0.73, 0.92
+
+
+def flow_graph(own: Mapping[str, float], edges: Mapping[Edge, float], outcome: str, title: str = "") -> Figure:
+    """One node a line, with the credit that begins in it. Causes come in at the left; the model is at the right."""
+    names = _causes_first(_busiest(own, edges), edges)
+    kept = {(a, b): credit for (a, b), credit in edges.items() if a in names and (b is None or b in names)}
+    strongest = max(map(abs, [*kept.values(), *own.values()])) or 1.0
+    canvas = figure(0.4 + 0.55 * max(len(names), 3), title)
+    axes = canvas.add_subplot(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
+    axes.set_axis_off()
+    for row, name in enumerate(names):
+        strong = abs(own[name]) > 0.3 * strongest
+        look = {"fc": "white", "ec": _colour(own[name], strongest) if strong else GREY, "lw": 1 + strong}
+        axes.add_patch(Rectangle((LEFT, row - 0.36), RIGHT - LEFT, 0.72, zorder=2, **look))  # type: ignore[arg-type]
+        part = number(own[name], signed=True) if abs(own[name]) > 1e-4 * strongest else "0"
+        _write(axes, (LEFT + RIGHT) / 2, row, f"{text(name, 21)}\nown part {part}", "bold" if strong else "normal")
+    axes.add_patch(Rectangle((MODEL, -0.4), 1 - MODEL, len(names) - 0.2, fc=FAINT, lw=0))
+    axes.text(
+        (1 + MODEL) / 2, (len(names) - 1) / 2, text(outcome, 30), rotation=90, ha="center", va="center", size=SMALL
+    )
+    longest = max((names.index(end) - names.index(start) for start, end in kept if end is not None), default=1)
+    for (start, end), credit in kept.items():
+        top = names.index(start)
+        if end is None:
+            route, middle = Path([(RIGHT, top), (MODEL, top)]), ((RIGHT + MODEL) / 2 - 0.01, top - 0.22)
+        else:
+            bottom = names.index(end)
+            bend = LEFT - 0.15 - 0.2 * (bottom - top) / longest
+            corners = [(LEFT, top + 0.15), (bend, top + 0.15), (bend, bottom - 0.15), (LEFT, bottom - 0.15)]
+            route = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
+            middle = (LEFT + 0.75 * (bend - LEFT), (top + bottom) / 2)
+        size = abs(credit) / strongest
+        stroke = {"color": _colour(credit, strongest), "lw": 0.7 + 3.5 * size, "mutation_scale": 9, "zorder": 1 + size}
+        axes.add_patch(FancyArrowPatch(path=route, arrowstyle="-|>", joinstyle="miter", **stroke))  # type: ignore[arg-type]
+        if size > FAINTEST:
+            _write(axes, *middle, number(credit, signed=True)).set_bbox({"fc": "white", "lw": 0, "pad": 1})
+    return canvas
+
+
+def _write(axes: Axes, x: float, y: float, words: str, weight: str = "normal") -> Text:
+    return axes.text(x, y, words, ha="center", va="center", size=SMALL, color=INK, weight=weight, zorder=3)
+
+
+def _colour(credit: float, strongest: float) -> str:
+    return GREY if abs(credit) <= FAINTEST * strongest else UP if credit > 0 else DOWN
+
+
+def _busiest(own: Mapping[str, float], edges: Mapping[Edge, float]) -> list[str]:
+    """Nodes of the graph come before features that stand alone, of which a few are shown for scale."""
+    traffic = {name: abs(credit) for name, credit in own.items()}
+    for (start, _), credit in edges.items():
+        traffic[start] = max(traffic[start], abs(credit))
+    linked = {name for edge in edges if edge[1] is not None for name in edge}
+    ranked = sorted(traffic, key=lambda name: -traffic[name])
+    alone = [name for name in ranked if name not in linked][: 2 if linked else MAX_NODES]
+    return [name for name in ranked if name in linked][: MAX_NODES - len(alone)] + alone
+
+
+def _causes_first(names: list[str], edges: Mapping[Edge, float]) -> list[str]:
+    """Each node comes soon after its parents, which keeps the arcs short."""
+    ordered: list[str] = []
+
+    def place(name: str) -> None:
+        if name not in ordered:
+            for parent in names:
+                if (parent, name) in edges:
+                    place(parent)
+            ordered.append(name)
+
+    for name in sorted(names, key=lambda name: any((name, child) in edges for child in names)):
+        place(name)
+    return ordered

@@ -1,0 +1,138 @@
+"""One dot a row: the summary (beeswarm) plot and the dependence plot."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, SymmetricalLogLocator
+from scipy.stats import rankdata
+
+from monitor.arrays import Floats
+from monitor.explain.bins import bin_values, is_continuous, is_number
+from monitor.explain.plots.style import COLOURS, GREY, INK, LOW_TO_HIGH, MUTED, SMALL, figure, name_rows, text, tidy
+from monitor.explain.words import number
+
+MAX_LEVELS = 8
+
+
+@dataclass(frozen=True)
+class Shades:
+    """A colour for each row, and what the colours mean."""
+
+    colours: Floats
+    key: dict[str, object]
+
+
+def shades(frame: pd.DataFrame, columns: Sequence[str], name_levels: bool = True) -> Shades:
+    if is_number(frame, columns):
+        values = frame[columns[0]].to_numpy(float, na_value=np.nan)
+        known = ~np.isnan(values)
+        colours = np.tile(to_rgba("black"), (len(values), 1))
+        if known.any():
+            ranks = rankdata(values[known])
+            colours[known] = LOW_TO_HIGH((ranks - ranks.min()) / (np.ptp(ranks) or 1.0))
+        key: dict[str, object] = {"low": LOW_TO_HIGH(0.0), "high": LOW_TO_HIGH(1.0)}
+        return Shades(colours, key | ({} if known.all() else {"missing": "black"}))
+    colours, key = np.tile(to_rgba(GREY), (len(frame), 1)), {}
+    if name_levels:
+        binned = bin_values(frame, columns)
+        for code, colour in zip(np.argsort(-np.bincount(binned.codes), kind="stable"), COLOURS[:3], strict=False):
+            colours[binned.codes == code] = to_rgba(colour)
+            key[binned.labels[code]] = colour
+    return Shades(colours, key | ({"other": GREY} if not name_levels or len(binned.labels) > 3 else {}))
+
+
+def beeswarm(values: Mapping[str, Floats], colours: Mapping[str, Floats], limits: Floats, title: str) -> Figure:
+    """SHAP loss values by feature. The axis is logarithmic away from zero, since a few rows lie very far out."""
+    canvas = figure(1.0 + 0.33 * len(values), title)
+    axes = tidy(canvas.subplots(), "x")
+    near = 10 ** (np.floor(np.log10(np.abs(limits).max() or 1.0)) - 1)
+    axes.set_xscale("symlog", linthresh=near)
+    axes.xaxis.set_major_locator(SymmetricalLogLocator(linthresh=near, base=10))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    rng = np.random.default_rng(0)
+    scale = axes.xaxis.get_transform()
+    low, high = scale.transform(limits)
+    edges = np.linspace(low, high, 80)
+    for row, (name, own) in enumerate(values.items()):
+        places = np.searchsorted(edges, scale.transform(own))
+        crowd = np.sqrt(np.bincount(places)[places])
+        spread = rng.uniform(-0.4, 0.4, len(own)) * crowd / crowd.max()
+        _dots(axes, own, row + spread, colours[name], 5)
+    axes.axvline(0, color=MUTED, linewidth=0.8)
+    name_rows(axes, list(values), 20)
+    axes.set_xlabel("SHAP loss (right of zero adds loss)")
+    axes.update_datalim([(limits[0], 0), (limits[1], 0)])
+    key = {"low": LOW_TO_HIGH(0.0), "high": LOW_TO_HIGH(1.0), "missing": "black", "category": GREY}
+    _legend(canvas, key, None)
+    return canvas
+
+
+def dependence(
+    frame: pd.DataFrame,
+    name: str,
+    columns: Sequence[str],
+    values: Floats,
+    split: int,
+    partner: tuple[str, Shades] | None,
+) -> Figure:
+    """A feature's SHAP loss against its value, in the first `split` rows and in the others."""
+    canvas = figure(3.0, name)
+    panels = canvas.subplots(1, 2, sharex=True, sharey=True)
+    places, ticks = _places(frame, columns, values, split)
+    spread = np.random.default_rng(0).uniform(-0.3, 0.3, len(places)) if ticks else 0
+    colours = partner[1].colours if partner else np.tile(to_rgba(COLOURS[1]), (len(frame), 1))
+    for axes, rows, title in zip(panels, (slice(split), slice(split, None)), ("Reference", "Incident"), strict=True):
+        tidy(axes, "y" if ticks else "xy").axhline(0, color=MUTED, linewidth=0.8)
+        _dots(axes, (places + spread)[rows], values[rows], colours[rows], 7)
+        axes.set_title(title, fontsize=SMALL, color=INK)
+        if ticks:
+            slant = {"rotation": 40, "ha": "right"} if sum(map(len, ticks)) > 20 else {}
+            axes.set_xticks(range(len(ticks)), [text(tick, 14) for tick in ticks], **slant)
+            means = pd.Series(values[rows]).groupby(places[rows]).mean()
+            axes.hlines(means, means.index - 0.4, means.index + 0.4, color=INK, linewidth=1.5)
+    panels[0].set_ylabel("SHAP loss")
+    if partner:
+        _legend(canvas, partner[1].key, f"Colour: {partner[0]}")
+    return canvas
+
+
+def _places(frame: pd.DataFrame, columns: Sequence[str], values: Floats, split: int) -> tuple[Floats, list[str]]:
+    """A number stands at its value. With gaps it is binned, so that the missing rows have a place too."""
+    if is_continuous(frame, columns, MAX_LEVELS) and np.isfinite(frame[columns[0]].to_numpy(float)).mean() > 0.99:
+        return frame[columns[0]].to_numpy(float), []
+    binned = bin_values(frame, columns, fitted_rows=split, parts=4 if is_continuous(frame, columns, MAX_LEVELS) else 8)
+    sign = np.where(np.arange(len(frame)) < split, -1 / split, 1 / (len(frame) - split))
+    moved = np.abs(np.bincount(binned.codes, sign * values))
+    present = np.unique(binned.codes)
+    shown = np.sort(present[np.argsort(-moved[present], kind="stable")[: MAX_LEVELS - 1]])
+    place_of = np.full(len(binned.labels), float(len(shown)))
+    place_of[shown] = np.arange(len(shown))
+    return place_of[binned.codes], [binned.labels[code] for code in shown] + ["others"] * (len(present) > len(shown))
+
+
+def _dots(axes: Axes, x: Floats, y: Floats, colours: Floats, size: float) -> None:
+    # Rare colours go on top, or the common ones would bury them.
+    _, kinds, counts = np.unique(colours.round(1), axis=0, return_inverse=True, return_counts=True)
+    order = np.argsort(-(counts[kinds.ravel()] > 0.3 * len(x)).astype(int), kind="stable")
+    axes.scatter(x[order], y[order], c=colours[order], s=size, alpha=0.7, linewidths=0, rasterized=True)
+
+
+def _legend(canvas: Figure, key: Mapping[str, object], title: str | None) -> None:
+    canvas.legend(
+        [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in key.values()],  # type: ignore[arg-type]
+        [text(label, 12) for label in key],
+        title=title and text(title, 40),
+        title_fontsize=SMALL,
+        loc="outside lower center",
+        ncols=4,
+        frameon=False,
+        fontsize=SMALL,
+        handletextpad=0,
+        columnspacing=0.8,
+    )

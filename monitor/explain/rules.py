@@ -1,0 +1,54 @@
+"""A set of rows in words: the few conditions that best tell it from the rest."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from monitor.arrays import Flags
+from monitor.explain.bins import bin_values, bounds, cut_points, is_continuous
+
+MAX_TERMS = 3
+MAX_LEVELS = 50
+LEAST_GAIN = 0.05
+
+
+@dataclass(frozen=True)
+class Rule:
+    terms: tuple[str, ...]
+    holds: Flags
+    fit: float  # F1: 1 if it holds for the set's rows and no others
+
+
+class Describer:
+    def __init__(self, frame: pd.DataFrame, features: Mapping[str, Sequence[str]]) -> None:
+        conditions = [pair for name, columns in features.items() for pair in _conditions(frame, name, columns)]
+        self._words = [words for words, _ in conditions]
+        self._holds = np.array([holds for _, holds in conditions], dtype=bool)
+
+    def describe(self, members: Flags, among: Flags) -> Rule:
+        """The rule is chosen on the rows of `among`, and applied to all."""
+        members = members & among
+        rule = Rule((), np.ones_like(members), 2 * members.sum() / (members.sum() + among.sum()))
+        for _ in range(MAX_TERMS):
+            hits = self._holds[:, rule.holds & members].sum(axis=1)
+            fits = 2 * hits / (self._holds[:, rule.holds & among].sum(axis=1) + members.sum())
+            best = int(np.argmax(fits))
+            if fits[best] < rule.fit + LEAST_GAIN:
+                break
+            rule = Rule((*rule.terms, self._words[best]), rule.holds & self._holds[best], float(fits[best]))
+        return rule
+
+
+def _conditions(frame: pd.DataFrame, name: str, columns: Sequence[str]) -> list[tuple[str, Flags]]:
+    if not is_continuous(frame, columns, 4):
+        binned = bin_values(frame, columns)
+        common = np.argsort(-np.bincount(binned.codes), kind="stable")[:MAX_LEVELS]
+        return [(binned.condition(name, int(code)), binned.codes == code) for code in common]
+    values = frame[columns[0]].to_numpy(float, na_value=np.nan)
+    conditions = [(f"{name} is missing", np.isnan(values))]
+    cuts = cut_points(values, 20)
+    for cut, words in zip(cuts, bounds(cuts), strict=True):
+        conditions += [(f"{name} ≤ {words}", values <= cut), (f"{name} > {words}", values > cut)]
+    return conditions
