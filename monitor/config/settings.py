@@ -120,7 +120,7 @@ class ModelSettings(Section):
     causes: dict[Name, tuple[Name, ...]] = {}  # a derived column, and those it is made from
     exclude: tuple[Span, ...] = ()
     false_pages_per_year: float = Field(default=0.25, gt=0, le=52)
-    min_added_loss: float = Field(default=0.005, ge=0)
+    min_added_loss: float = Field(default=0.002, ge=0)
     background_rows: int = Field(default=1000, ge=1, le=10_000)
     trusted_pickle: bool = False
     features: tuple[Name, ...] | None = None

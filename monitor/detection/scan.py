@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import lambertw
 
-from monitor.arrays import Flags, Floats
+from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.normal import OUTLIER
 from monitor.detection.window import DAYS, Window
 
 _STEPS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 14, 17, 21, 26, 32, 40, 50, 64, 80, 100, DAYS)
 _RAMPS = (14, 20, 28, 38, 50, 66, 88, DAYS)
-_OVERSHOOT = 0.6  # their integral of x·ν(x)², over the window lengths that can raise an alarm here
+_OVERSHOOT = 0.6  # their integral of x·nu(x)², over the window lengths that can raise an alarm here
 _ECHO_WOBBLE = 0.25  # an echo varies from day to day by about this share of its size
 
 
@@ -34,6 +34,9 @@ class Shapes:
         is_ramp = np.arange(len(lengths)) >= len(steps)
         rising = np.maximum(1 - np.arange(DAYS)[::-1] / lengths[:, None], 0)
         return cls(lengths, is_ramp, np.where(is_ramp[:, None], rising, rising > 0))
+
+    def only_on(self, days: Flags) -> "Shapes":
+        return Shapes(self.lengths, self.is_ramp, self.profiles * days)
 
 
 ALL_SHAPES = Shapes.of(_STEPS, _RAMPS)
@@ -53,6 +56,26 @@ class Evidence:
 
     z: Floats  # standard normal on healthy days
     effect: Floats  # the size of the change today
+    error: Floats  # its standard error
+
+    def clearest(self, limits: Floats | float = 0.0) -> "Finding":
+        """For each series, the shape that fits best among those that pass its limit, or else come nearest."""
+        size = np.abs(self.z)
+        passing = size >= np.minimum(limits, size.max(axis=0))
+        # z is bounded day by day, so a large change would always choose the longest shape.
+        shape = np.where(passing, np.abs(self.effect) / self.error, -1).argmax(axis=0)
+        series = np.arange(len(shape))
+        return Finding(shape, self.z[shape, series], self.effect[shape, series], self.error[shape, series])
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Arrays over series."""
+
+    shape: Ints
+    z: Floats
+    effect: Floats
+    error: Floats
 
 
 def threshold(alarms_per_year: Floats) -> Floats:
@@ -63,7 +86,9 @@ def threshold(alarms_per_year: Floats) -> Floats:
     return limit
 
 
-def scan(window: Window, shapes: Shapes = ALL_SHAPES, echoes: Sequence[Echo] = (), bound: float = OUTLIER) -> Evidence:
+def scan(
+    window: Window, shapes: Shapes = ALL_SHAPES, echoes: Sequence[Echo] = (), bound: Floats | float = OUTLIER
+) -> Evidence:
     """Test each series for each shape. One day adds at most `bound` standard deviations.
 
     With echoes, a change must stand out both from them and from the reference, so that neither a known fault
@@ -78,7 +103,7 @@ def scan(window: Window, shapes: Shapes = ALL_SHAPES, echoes: Sequence[Echo] = (
     precision = window.precision / (1 + window.precision * (_ECHO_WOBBLE * fitted) ** 2)
     beyond = _scan(window, shapes, precision, fitted, bound, _Projection(profiles, sizes, precision))
     z = np.where(beyond.z * plain.z > 0, np.sign(plain.z) * np.minimum(np.abs(beyond.z), np.abs(plain.z)), 0.0)
-    return Evidence(z, beyond.effect)
+    return Evidence(z, beyond.effect, beyond.error)
 
 
 class _Projection:
@@ -102,7 +127,7 @@ class _Projection:
 
 
 def _scan(
-    window: Window, shapes: Shapes, precision: Floats, centre: Floats, bound: float, echoes: _Projection | None
+    window: Window, shapes: Shapes, precision: Floats, centre: Floats, bound: Floats | float, echoes: _Projection | None
 ) -> Evidence:
     profiles, normal = shapes.profiles, window.normal
     reach = bound / np.sqrt(np.maximum(precision, 1e-300))
@@ -115,12 +140,13 @@ def _scan(
         score, information = score - score_part, information - information_part
         raw_score = raw_score - echoes.explained(profiles, window.deviation)[0]
         mass = mass - echoes.explained(profiles, np.ones_like(precision))[0]
-    information = np.maximum(information, 1e-300)
+    information = np.maximum(information, 1e-100)
     reference_error = np.minimum(normal.mean_variance, 1e100) * mass**2
     variance = information * normal.inflation(shapes.lengths) + reference_error + 1e-100
     third_moment = profiles**3 @ (precision**2 * window.sampling_share * window.jump)
     z = _allow_for_skew(score / np.sqrt(variance), third_moment / variance**1.5)
-    return Evidence(z, np.where(information > 1e-200, raw_score / information, 0.0))
+    informed = information > 1e-100
+    return Evidence(z, np.where(informed, raw_score / information, 0.0), np.sqrt(variance) / information)
 
 
 def _allow_for_skew(z: Floats, skew: Floats) -> Floats:

@@ -74,7 +74,9 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
         for player, columns in players_of(model.inputs, settings.groups).items()
     ]
     inputs = settled_inputs(model.inputs, sample.features)
-    calibration = fit_calibration(scores, classifies)
+    calibration = fit_calibration(
+        scores, None if classifies else explainer.targets(labelled.log["label"], len(labelled))[:, 0]
+    )
     return Baseline(inputs, Slicing(slices), calibration, settings.background_rows, spread, sample)
 
 

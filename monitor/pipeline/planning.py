@@ -67,7 +67,14 @@ def plan(
                 except ReferenceLacksLabelsError as error:
                     unlabelled.append(str(error))
         work = [
-            Work(model=name, baseline_id=reign.record.id, day=day, in_force=reign.in_force(day), **vars(stamp))
+            Work(
+                model=name,
+                baseline_id=reign.record.id,
+                day=day,
+                in_force=reign.in_force(day),
+                rows=stamp.rows,
+                fingerprint=stamp.fingerprint,
+            )
             for reign in current_reigns(project, name)
             if reign.record.frozen_at
             for day, stamp in _changed_days(project, traffic, reign, span[0], through, since).items()
@@ -117,8 +124,12 @@ def _changed_days(
     if gone := [day for day in stored if first <= day <= last and day not in stamps]:
         with project.database.write() as connection:
             days.remove(connection, record.id, gone)
+    if settings.source and oldest in stored and oldest in stamps and stamps[oldest].rows < stored[oldest].rows:
+        del stamps[oldest]  # nor shrink the day that it has half erased
     return {
-        day: stamp for day, stamp in stamps.items() if day not in stored or stored[day].fingerprint != stamp.fingerprint
+        day: stamp
+        for day, stamp in stamps.items()
+        if not stamp.removed and (day not in stored or stored[day].fingerprint != stamp.fingerprint)
     }
 
 

@@ -14,7 +14,8 @@ from monitor.store import baselines
 from monitor.store.baselines import BaselineRecord
 
 _SHAPES_THE_SUMS = {
-    "task", "timezone", "groups", "background_rows", "features", "classes", "loss", "loss_parameter",
+    "task", "timezone", "timestamps_are_utc", "groups",
+    "background_rows", "features", "classes", "loss", "loss_parameter",
 }  # fmt: skip
 
 

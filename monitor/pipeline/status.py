@@ -42,7 +42,7 @@ def status_of(project: Project) -> list[dict[str, Any]]:
         recorded, still_open = states.by_model(connection), incidents.find(connection, only_open=True)
         records = {name: baselines.of_model(connection, name) for name in project.settings.models}
         coverage = {name: states.label_coverage(connection, name) for name in project.settings.models}
-    never_run = {"state": "warming_up", "detail": "It has never run; call `monitor run`."}
+    never_run = {"state": "never_run", "detail": "Call `monitor run`."}
     entries = []
     for name in project.settings.models:
         row = recorded.get(name, never_run)

@@ -36,6 +36,7 @@ class Calibration:
     knots: tuple[float, ...] = ()
     centres: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
+    label_spreads: tuple[float, ...] = ()  # like `scales`, in the label's own unit
     intercepts: tuple[float, ...] = ()
     slopes: tuple[float, ...] = ()
     skews: tuple[float, ...] = ()  # for each output, the residuals' third moment over their second
@@ -47,35 +48,48 @@ class Calibration:
     def residuals(self, scores: Scores) -> Residuals:
         capped_loss = np.minimum(scores.loss, self.loss_cap)
         if self.classifies:
-            chance = expit(np.array(self.intercepts) + np.array(self.slopes) * _log_odds(scores))
+            chance = self._chance(scores.prediction)
             return Residuals(_outcomes(scores) - chance, chance * (1 - chance), capped_loss)
         centre, scale = (np.interp(scores.margin, self.knots, curve) for curve in (self.centres, self.scales))
         values = np.clip((scores.residual / scores.residual_scale - centre) / scale, -CLIP, CLIP)
         return Residuals(values, np.ones_like(values), capped_loss)
 
+    def shift(self, prediction: Floats, margin: Floats, truer: Floats) -> Floats:
+        """The mean residual that rows have if `truer`, not `prediction`, is the right prediction for them."""
+        if self.classifies:
+            return self._chance(truer) - self._chance(prediction)
+        return np.clip((truer - prediction) / np.interp(margin, self.knots, self.label_spreads), -CLIP, CLIP)
 
-def fit_calibration(scores: Scores, classifies: bool) -> Calibration:
-    """Fit on labelled rows of the reference."""
-    calibration = _fit_curves(scores, classifies)
+    def _chance(self, prediction: Floats) -> Floats:
+        chance: Floats = expit(np.array(self.intercepts) + np.array(self.slopes) * _log_odds(prediction))
+        return chance
+
+
+def fit_calibration(scores: Scores, labels: Floats | None) -> Calibration:
+    """Fit on labelled rows of the reference. `labels` is None for a classifier."""
+    loss_cap = float(4 * np.quantile(scores.loss, _LOSS_QUANTILE))
+    calibration = _fit_lines(scores, loss_cap) if labels is None else _fit_curves(scores, labels, loss_cap)
     values = calibration.residuals(scores).values
     values = values - values.mean(axis=0)
     skews = (values**3).mean(axis=0) / np.maximum((values**2).mean(axis=0), 1e-12)
     return replace(calibration, skews=tuple(skews.tolist()))
 
 
-def _fit_curves(scores: Scores, classifies: bool) -> Calibration:
-    loss_cap = float(4 * np.quantile(scores.loss, _LOSS_QUANTILE))
-    if classifies:
-        lines = [_platt_line(x, y) for x, y in zip(_log_odds(scores).T, _outcomes(scores).T, strict=True)]
-        intercepts, slopes = zip(*lines, strict=True)
-        return Calibration(loss_cap, intercepts=intercepts, slopes=slopes)
+def _fit_lines(scores: Scores, loss_cap: float) -> Calibration:
+    lines = [_platt_line(x, y) for x, y in zip(_log_odds(scores.prediction).T, _outcomes(scores).T, strict=True)]
+    intercepts, slopes = zip(*lines, strict=True)
+    return Calibration(loss_cap, intercepts=intercepts, slopes=slopes)
+
+
+def _fit_curves(scores: Scores, labels: Floats, loss_cap: float) -> Calibration:
     margin, errors = scores.margin[:, 0], (scores.residual / scores.residual_scale)[:, 0]
     count = int(np.clip(len(margin) // _ROWS_PER_BIN, 1, _MAX_BINS))
     bins = np.searchsorted(np.quantile(margin, np.arange(1, count) / count), margin, side="right")
     members = [bins == index for index in np.unique(bins)]
     centres, scales = np.array([_robust_moments(errors[member]) for member in members]).T
+    spreads = np.array([_robust_moments((labels - scores.prediction[:, 0])[member])[1] for member in members])
     # A perfect fit in one bin must not make every later error there infinite.
-    scales = np.maximum(scales, max(0.05 * float(np.median(scales)), 1e-12))
+    scales, spreads = (np.maximum(each, max(0.05 * float(np.median(each)), 1e-12)) for each in (scales, spreads))
     noise = scales**2 / [member.sum() for member in members]
     common = np.average(centres, weights=1 / noise)
     trust = 1 - (len(members) - 1) / max(np.sum((centres - common) ** 2 / noise), len(members) - 1, 1e-12)
@@ -84,6 +98,7 @@ def _fit_curves(scores: Scores, classifies: bool) -> Calibration:
         knots=tuple(float(np.median(margin[member])) for member in members),
         centres=tuple((common + trust * (centres - common)).tolist()),
         scales=tuple(scales.tolist()),
+        label_spreads=tuple(spreads.tolist()),
     )
 
 
@@ -95,8 +110,8 @@ def _robust_moments(errors: Floats) -> tuple[float, float]:
     return float(tamed.mean()), float(tamed.std() or errors.std())
 
 
-def _log_odds(scores: Scores) -> Floats:
-    log_odds: Floats = logit(np.clip(scores.prediction, 1e-4, 1 - 1e-4))
+def _log_odds(prediction: Floats) -> Floats:
+    log_odds: Floats = logit(np.clip(prediction, 1e-4, 1 - 1e-4))
     return log_odds
 
 

@@ -1,6 +1,6 @@
 """Stored days: their sums, their means, and the detector's state after each."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -126,3 +126,18 @@ def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping
     ]
     if cells:
         connection.execute(statement, cells)
+
+
+def newest_states(connection: Connection, baseline_id: int) -> Generator[tuple[date, bool, bool], None, None]:
+    """(day, final, judged) for the days that the detector has been through, newest first."""
+    c = _days.c
+    query = select(c.day, c.final, c.watch).where(c.baseline_id == baseline_id, c.in_force).order_by(c.day.desc())
+    with connection.execute(query.execution_options(yield_per=50)) as found:
+        yield from ((day, final, watch["judged"]) for day, final, watch in found if watch)
+
+
+def newest_day(connection: Connection, baseline_id: int) -> date | None:
+    newest: date | None = connection.scalar(
+        select(func.max(_days.c.day)).filter_by(baseline_id=baseline_id, in_force=True)
+    )
+    return newest

@@ -1,0 +1,143 @@
+"""Of all the series that one fault moves, picks the one that is its cause."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from monitor.arrays import Flags, Floats
+from monitor.detection.dating import onset
+from monitor.detection.harm_series import Role
+from monitor.detection.scan import Evidence, Finding
+from monitor.incidents.incident import Incident
+from monitor.incidents.scene import Scene
+from monitor.series.means import ratio
+from monitor.series.sums import BySlice
+
+_CONTENDER = 0.75  # of its limit: a series this near to an alarm may take the blame for another's
+_LEVEL_SUSPECTED, _LEVEL_SHOWN = 2.0, 3.0
+_MAX_ECHOES = 5
+_MAX_VALUES = 5
+
+
+def blame(
+    scene: Scene, evidence: Evidence, finding: Finding, free: Flags, earliest: Callable[[list[int]], int]
+) -> Incident | None:
+    """The incident behind today's alarm among the `free` series; None while it is too early to tell."""
+    harm = scene.harm
+    nearness = np.where(free, np.abs(finding.z) / scene.limits, 0.0)
+    loudest = int(nearness.argmax())
+    shape = finding.shape[loudest]
+    explained = _explained(scene, evidence.effect[shape], evidence.error[shape])
+    contenders = (nearness >= _CONTENDER) & (harm.role != Role.LEVEL)
+    # A sum over all features takes the blame only from a clearly weaker single one.
+    explained[harm.role == Role.SLOPE] /= 1.5
+    culprit = int(np.where(contenders, explained, -1).argmax()) if contenders.any() else loudest
+
+    levels = harm.where(Role.LEVEL)
+    level = (
+        int(levels[harm.output[culprit]])
+        if harm.role[culprit] == Role.SLICE
+        else int(levels[np.abs(evidence.z[shape, levels]).argmax()])
+    )
+    if (
+        culprit != level
+        and free[level]
+        and _level_explains_more(scene, evidence.effect[shape], culprit, level, explained)
+    ):
+        level_z = max(abs(evidence.z[shape, level]), abs(finding.z[level]) - 1)
+        if level_z >= _LEVEL_SHOWN:
+            culprit = level
+        elif level_z >= _LEVEL_SUSPECTED:
+            return None
+    return _incident(scene, finding, culprit, nearness, earliest)
+
+
+def measure(scene: Scene, incident: Incident, earliest: int) -> None:
+    """Date a shift, tell a sudden one from a gradual one, and weigh it as it stands today."""
+    course = scene.course(incident).since(earliest)
+    if incident.relapsed is None:
+        incident.started, gradual = onset(course, may_ramp=True)
+        if incident.kind != "model_wide":
+            incident.kind = "drift" if gradual else "shift"
+    else:
+        gradual = incident.kind == "drift"
+    days = scene.harm_window.days
+    profile = np.maximum(days - incident.spell_started + 1, 0.0)
+    profile = profile / profile[-1] if gradual else np.minimum(profile, 1)
+    strength = (profile * course.precision) @ course.strength / max(profile**2 @ course.precision, 1e-300)
+    series, deviation = incident.signature[0]
+    incident.size = float(strength * deviation)
+    incident.added_loss = _added_loss(scene, incident, series)
+
+
+def _shares(scene: Scene) -> Floats:
+    """Of the reference's rows, in each series' slices."""
+    reached = np.append(0, np.cumsum(scene.inputs.shares))
+    shares: Floats = np.clip(reached[scene.harm.stop] - reached[scene.harm.start], 0, 1)
+    return shares
+
+
+def _explained(scene: Scene, effect: Floats, error: Floats) -> Floats:
+    """The variance of the rows' residuals that each series' change accounts for, less what noise would."""
+    shares = _shares(scene)
+    spread = np.where(scene.harm.role == Role.SLICE, shares * (1 - shares), 1.0)
+    explained: Floats = spread * np.maximum(np.abs(effect) - error, 0) ** 2
+    return explained
+
+
+def _level_explains_more(scene: Scene, effect: Floats, culprit: int, level: int, explained: Floats) -> bool:
+    """Whether even the rows that the culprit spares moved by more than it explains."""
+    if scene.harm.role[culprit] != Role.SLICE:
+        return bool(effect[level] ** 2 > explained[culprit])
+    share = _shares(scene)[culprit]
+    inside, outside = effect[level] + (1 - share) * effect[culprit], effect[level] - share * effect[culprit]
+    return bool(
+        inside * outside > 0
+        and min(inside**2, outside**2) > explained[culprit]
+        and min(abs(inside), abs(outside)) > abs(effect[culprit]) / 3
+    )
+
+
+def _incident(
+    scene: Scene, finding: Finding, culprit: int, nearness: Floats, earliest: Callable[[list[int]], int]
+) -> Incident:
+    harm, slicing = scene.harm, scene.slicing
+    feature = int(harm.feature[culprit])
+    found = Incident("model_wide", [], scene.today, scene.today, [(culprit, float(finding.effect[culprit]))])
+    if feature >= 0:
+        found.kind, found.features = "shift", [feature]
+        loud = [int(harm.feature[each]) for each in np.argsort(-nearness) if nearness[each] >= 1]
+        found.echoes = [other for other in dict.fromkeys(loud) if other not in (feature, -1)][:_MAX_ECHOES]
+    if harm.role[culprit] == Role.SLICE:
+        alike = (harm.role == Role.SLICE) & (harm.feature == feature) & (harm.stop == harm.start + 1)
+        alike &= (nearness >= _CONTENDER) & (finding.effect / finding.effect[culprit] >= 0.5)
+        found.slices = list(
+            dict.fromkeys([*range(harm.start[culprit], harm.stop[culprit]), *harm.start[alike].tolist()])
+        )
+        if slicing.features[feature].kind != "bins":
+            found.values = [slicing.labels[each] for each in found.slices[:_MAX_VALUES]]
+    measure(scene, found, earliest(found.features))
+    return found
+
+
+def _added_loss(scene: Scene, incident: Incident, series: int) -> float:
+    harm, whole = scene.harm, scene.whole
+    if harm.role[series] not in (Role.SLICE, Role.LEVEL):
+        return float(scene.added_by_shift(np.array(incident.size**2), harm.row_variance))
+    own = incident.slices or scene.slicing.of_feature(0).tolist()
+    channels = [BySlice.WEIGHT, BySlice.WEIGHT_SQUARED, BySlice.CAPPED_LOSS, BySlice.RESIDUAL_SQUARED]
+    weight, squared, loss, squares = whole.by_slice[channels][:, own].sum(axis=1)
+    variance = whole.residual_variance[harm.output[series], own].sum() / squared
+    # A slice that the model had wrong, and now has right, has not been harmed.
+    bias = whole.residual[harm.output[series], own].sum() / weight
+    squared_shift = max((bias + incident.size) ** 2 - bias**2, 0.0)
+    added = float(scene.added_by_shift(np.array(squared_shift), variance))
+    if not scene.calibration.classifies:
+        added *= float(ratio(loss, squares)) / scene.reference_loss
+    elif days := scene.days_since(incident.spell_started, judged=True, at_most=14):
+        # More of a rare class costs log loss even where the model is only a little off.
+        now = ratio(*scene.sums_of(days).by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]][:, own].sum(axis=1))
+        added = float(np.fmax(added, (now - loss / weight) / scene.reference_loss)) if squared_shift else 0.0
+    share = scene.share_of(incident.slices)
+    # A contrast cannot tell which side moved; take the smaller.
+    return added * (min(share, 1 - share) if incident.slices else 1.0)

@@ -1,0 +1,97 @@
+"""The life cycle: how findings become incidents, and how those are paged, joined, resolved and reopened."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.arrays import Flags, Ints
+from monitor.detection.window import DAYS
+from monitor.incidents.incident import BREAKS, SEEN_WITHOUT_LABELS, Incident, Kind
+
+RELAPSE_DAYS = 14  # a fault that is back this soon is the same incident
+SAME_ONSET = 1  # days between the onsets of two breaks with one cause
+NEAR_ONSET = 3
+
+
+class Ledger:
+    """All incidents that this run has held, in the order in which they were noticed."""
+
+    def __init__(self, incidents: list[Incident]) -> None:
+        self.incidents = incidents
+
+    def current(self, today: int) -> list[Incident]:
+        """Those that can still bear on a day."""
+        return [each for each in self.incidents if each.resolved is None or each.resolved > today - DAYS]
+
+    def open(self, *kinds: Kind) -> list[Incident]:
+        return [each for each in self.incidents if each.is_open and (not kinds or each.kind in kinds)]
+
+    def broken_features(self) -> set[int]:
+        return {feature for each in self.open(*BREAKS) for feature in each.features}
+
+    def ends_by_feature(self, count: int) -> Ints:
+        """For each feature the day after its last resolved incident; a new one cannot have begun before."""
+        ends = np.zeros(count, dtype=int)
+        for each in self.incidents:
+            if each.recovered:
+                ends[each.features] = np.maximum(ends[each.features], each.recovered)
+        return ends
+
+    def undisturbed(self, days: Ints) -> Flags:
+        """The days that no resolved change of the inputs covers."""
+        kept = np.ones(len(days), dtype=bool)
+        for each in self.incidents:
+            if each.recovered and each.kind in (*SEEN_WITHOUT_LABELS, "swap"):
+                kept &= (days < each.started) | (days >= each.recovered)
+        return kept
+
+    def enter(self, found: Incident) -> Incident:
+        """File a finding under the incident that it belongs to, or as a new one, and return that incident."""
+        for known in reversed(self.incidents):
+            if known.resolved and _is_relapse(known, found):
+                return self._replace(known, found, started=known.started, relapsed=found.started)
+            if known.is_open and _has_same_cause(known, found):
+                return _join(known, found)
+        for known in self.open("input_shift", "shift", "drift", "model_wide"):
+            if _is_explained_by(known, found):
+                return self._replace(known, found)
+        self.incidents.append(found)
+        return found
+
+    def _replace(self, known: Incident, found: Incident, **kept: int) -> Incident:
+        """The incident keeps its identity, its page and its first feature, and takes the newer diagnosis."""
+        features = sorted(found.features, key=lambda feature: [feature] != known.features[:1])
+        vars(known).update(vars(replace(found, features=features, noticed=known.noticed, paged=known.paged)), **kept)
+        return known
+
+
+def _is_relapse(known: Incident, found: Incident) -> bool:
+    gradual = {"shift", "drift"}
+    alike = known.kind == found.kind or {known.kind, found.kind} <= gradual
+    recent = known.resolved is not None and found.started - known.resolved <= RELAPSE_DAYS
+    return alike and recent and found.features[:1] in (known.features[:1], *([f] for f in known.features))
+
+
+def _has_same_cause(known: Incident, found: Incident) -> bool:
+    """Inputs that break on one day have lost one source."""
+    return known.kind in BREAKS and found.kind in BREAKS and abs(known.spell_started - found.started) <= SAME_ONSET
+
+
+def _join(known: Incident, found: Incident) -> Incident:
+    known.features += found.features
+    known.slices = known.slices + found.slices if known.slices and found.slices else []
+    if known.repair and found.repair and known.repair == replace(found.repair, columns=known.repair.columns):
+        known.repair = replace(known.repair, columns=known.repair.columns + found.repair.columns)
+    return known
+
+
+def _is_explained_by(known: Incident, found: Incident) -> bool:
+    """Whether a vaguer incident was the first sign of what is found now."""
+    if known.kind == "model_wide" or found.kind == "model_wide":
+        return known.kind == found.kind and not known.is_page
+    if not known.features or known.features[0] not in found.features:
+        return False
+    if known.kind != "input_shift" and not known.is_page:
+        return True
+    sharper = found.kind in (*BREAKS, "swap")
+    return sharper and (abs(known.started - found.started) <= NEAR_ONSET or bool({*known.slices} & {*found.slices}))
