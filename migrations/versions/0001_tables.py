@@ -267,3 +267,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("block_id", name=op.f("pk_traffic_logs")),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Blocks are compressed already, and Postgres's own try would triple the time of an ingest.
+        for table in ("traffic_logs", "traffic_cells"):
+            op.execute(f"ALTER TABLE {table} ALTER content SET STORAGE EXTERNAL")
