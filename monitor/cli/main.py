@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import actions, demo, drift, export, incidents, ingest, init, run, series, status
+from monitor.cli import actions, backtest, check, demo, drift, export, incidents, ingest, init, run, series, status
 from monitor.cli.common import ConfigOption, tell
 from monitor.errors import InputError, MonitorError
 
@@ -15,6 +15,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 app.command()(demo.demo)
 app.command()(init.init)
+app.command()(check.check)
 app.command()(ingest.ingest)
 app.command()(run.run)
 app.command()(status.status)
@@ -23,6 +24,7 @@ app.command()(series.series)
 app.command()(actions.ack)
 app.command()(actions.mute)
 app.command()(actions.accept)
+app.command()(backtest.backtest)
 app.command()(drift.drift)
 app.command()(export.metrics)
 app.command()(export.serve)

@@ -27,12 +27,12 @@ class Chart:
 
 
 def swap_charts(project: Project, story: Story) -> list[Chart]:
-    """The total loss and the two rooms' SHAP loss, before the swap and until a second fault begins."""
+    """The total loss and the two rooms' excess SHAP loss, before the swap and until a second fault begins."""
     with project.database.read() as connection:
         baseline = baselines.of_model(connection, MODEL_NAME)[0]
         sums = days.load_sums(connection, baseline.id, story.date_of(0), story.end).values()
         rooms = {
-            f"{room} SHAP loss": pd.DataFrame(series.daily_means(connection, MODEL_NAME, room))["shap_loss"]
+            f"{room} excess": pd.DataFrame(series.daily_means(connection, MODEL_NAME, room))["excess"]
             for room in SWAPPED_ROOMS
         }
     total = pd.Series([day.total[Total.LOSS] / day.labelled for day in sums])

@@ -1,0 +1,120 @@
+"""A whole backtest: the history as it was, then each fault of each feature."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from monitor.backtest.faults import KINDS, faults_of
+from monitor.backtest.history import replay_history
+from monitor.backtest.trial import Stretch, Trial
+from monitor.config.settings import suggestion
+from monitor.errors import InputError
+from monitor.pipeline.progress import Progress, silently
+from monitor.pipeline.project import Project
+from monitor.pipeline.rehearsal import Rehearsal
+from monitor.series.sums import ByFeature
+
+DEFAULT_FEATURES = 10
+_SHOWN = ("kind", "features", "started_on", "opened_on", "resolved_on", "added_loss", "summary")
+
+
+@dataclass(frozen=True)
+class Options:
+    """No `features` means the most important ones, and no `faults` means all kinds."""
+
+    features: Sequence[str] = ()
+    faults: Sequence[str] = ()
+    days: int = 28
+    trials: int = 2
+    rows_per_day: int = 20_000
+    until: date | None = None
+    version: str | None = None
+
+
+@dataclass(frozen=True)
+class FaultResult:
+    feature: str
+    fault: str
+    change: str
+    trials: list[Trial]
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """`pages` are those of the history as it was; they are false if its days were healthy."""
+
+    model: str
+    first_day: date
+    last_day: date
+    days: int  # with rows and labels
+    pages: list[dict[str, Any]]
+    pages_per_year: float
+    notices: int
+    trial_days: int
+    faults: list[FaultResult]
+    warnings: list[str]
+
+
+def run_backtest(project: Project, name: str, options: Options, progress: Progress = silently) -> Backtest:
+    _require_known("fault", options.faults, list(KINDS))
+    rehearsal = Rehearsal(project, name, project.version(name, options.version), options.rows_per_day, progress)
+    monitored = rehearsal.monitored
+    _require_known("feature", options.features, list(monitored.explainer.features))
+    history = replay_history(rehearsal, rehearsal.days_served(options.until or date.max), progress)
+    if not history.judged:
+        raise InputError(
+            f"Model {name!r} has no labelled day to replay after its reference ends on {rehearsal.reference.end}; "
+            "load later traffic with its labels, or end the reference earlier."
+        )
+    first, last = history.judged[0], history.judged[-1]
+    length = (last - first).days + 1
+    trial_days = min(options.days, length)
+    onsets = history.choose_onsets(options.trials, trial_days)
+    features = list(dict.fromkeys(options.features)) or _most_important(rehearsal)
+    planned = [
+        (FaultResult(feature, fault.kind, fault.change, []), fault)
+        for feature in features
+        for fault in faults_of(monitored.explainer.columns[feature], monitored.baseline.sample.features)
+        if onsets and fault.kind in (options.faults or KINDS)
+    ]
+    stretch = lru_cache(1)(lambda onset: Stretch(rehearsal, history, onset, trial_days))
+    for onset, (result, fault) in progress([(day, each) for day in onsets for each in planned], "Trying faults"):
+        result.trials.append(stretch(onset).try_fault(fault))
+
+    warnings = rehearsal.reference_warnings()
+    if rehearsal.was_sampled:
+        warnings.append(f"Big days were sampled to {rehearsal.rows_per_day:,} rows, so real pages may come sooner.")
+    if wait := monitored.settings.labels_final_after_days:
+        warnings.append(f"Labels were taken as known at once; a real page can come up to {wait} days later.")
+    if any(history.disturbance(onset, trial_days) for onset in onsets):
+        warnings.append("No stretch of the history is free of pages, so the trials ran beside them; lower --days.")
+    pages = [{key: page[key] for key in _SHOWN} for page in history.pages]
+    return Backtest(
+        model=name,
+        first_day=first,
+        last_day=last,
+        days=len(history.judged),
+        pages=pages,
+        pages_per_year=len(pages) * 365 / length,
+        notices=len(history.incidents) - len(pages),
+        trial_days=trial_days,
+        faults=[result for result, _ in planned],
+        warnings=warnings,
+    )
+
+
+def _most_important(rehearsal: Rehearsal) -> list[str]:
+    """By the size of their SHAP values on the reference."""
+    size = np.sum([sums.by_feature[ByFeature.SHAP_SQUARED] for sums in rehearsal.reference_sums.values()], axis=0)
+    names = rehearsal.monitored.baseline.slicing.names
+    return [names[k] for k in np.argsort(-size, kind="stable")[:DEFAULT_FEATURES] if size[k] > 0]
+
+
+def _require_known(what: str, asked: Sequence[str], known: list[str]) -> None:
+    for word in asked:
+        if word not in known:
+            raise InputError(f"There is no {what} {word!r}; {suggestion(word, known)}")

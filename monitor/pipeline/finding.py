@@ -1,0 +1,16 @@
+"""One line of what `monitor check` says."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+
+@dataclass(frozen=True)
+class Finding:
+    """An `error` is a mistake in the user's input; a `failure` is anything else that would stop a run."""
+
+    level: Literal["ok", "warning", "error", "failure"]
+    topic: str
+    message: str
+
+    def prefixed(self, words: str) -> Self:
+        return replace(self, message=words + self.message)
