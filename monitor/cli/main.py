@@ -7,7 +7,23 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli import actions, backtest, check, demo, drift, export, incidents, ingest, init, run, series, status
+from monitor.cli import (
+    actions,
+    backtest,
+    check,
+    demo,
+    drift,
+    explain,
+    export,
+    incidents,
+    ingest,
+    init,
+    report,
+    run,
+    seats,
+    series,
+    status,
+)
 from monitor.cli.common import ConfigOption, tell
 from monitor.errors import InputError, MonitorError
 
@@ -25,6 +41,9 @@ app.command()(actions.ack)
 app.command()(actions.mute)
 app.command()(actions.accept)
 app.command()(backtest.backtest)
+app.command()(report.report)
+app.command()(explain.explain)
+app.command()(seats.seats)
 app.command()(drift.drift)
 app.command()(export.metrics)
 app.command()(export.serve)

@@ -49,6 +49,10 @@ class Clusters(Printable):
     clusters: list[Cluster]
     _vectors: Floats = field(repr=False)
 
+    def to_dict(self) -> dict[str, Any]:
+        keys = ("description", "share_of_rows", "added_loss", "share_of_added_loss")
+        return {"clusters": [{key: getattr(cluster, key) for key in keys} for cluster in self.clusters]}
+
     def plot(self) -> "Figure":
         from monitor.explain.plots.clusters import cluster_map
 

@@ -1,7 +1,7 @@
 """SP-LIME (Ribeiro, Singh and Guestrin 2016): the few rows whose explanations together cover many."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from rich.console import Group, RenderableType
@@ -23,6 +23,9 @@ class Pick(Printable):
 
     fits: dict[str, LimeFit]
     coverage: float  # the share of all conditions' importance that the picked rows show
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"coverage": self.coverage, "rows": {row: fit.to_dict() for row, fit in self.fits.items()}}
 
     def plot(self) -> "Figure":
         from monitor.explain.plots.bars import weights_by_row

@@ -6,7 +6,7 @@ from typing import Any
 
 def printable(text: str, width: int | None = None) -> str:
     """Users' text on one line, with control characters spelled out, cut in the middle to `width`."""
-    line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    line = text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     if width is None or len(line) <= width:
         return line
     # Long names tend to differ at their ends.

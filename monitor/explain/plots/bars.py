@@ -24,10 +24,10 @@ def weights_by_row(rows: Mapping[str, Sequence[tuple[str, float]]]) -> Figure:
 
 
 def before_and_after(
-    names: Sequence[str], before: Floats, after: Floats, unit: str, title: str = "", notes: Sequence[str] = ()
+    names: Sequence[str], before: Floats, after: Floats, unit: str, notes: Sequence[str] = ()
 ) -> Figure:
     """Two bars a name. NaN draws none."""
-    canvas = figure(0.85 + 0.36 * len(names), title)
+    canvas = figure(0.85 + 0.36 * len(names))
     axes = tidy(canvas.subplots(), "x")
     rows = np.arange(len(names))
     for offset, values, colour, label in ((-0.19, before, GREY, "Reference"), (0.19, after, UP, "Incident")):
@@ -37,7 +37,7 @@ def before_and_after(
     axes.axvline(0, color=MUTED, linewidth=0.8)
     name_rows(axes, list(names))
     if notes:
-        axes.set_yticks(rows, [f"{text(name)}\n{note}" for name, note in zip(names, notes, strict=True)])
+        axes.set_yticks(rows, [f"{text(name)}\n{text(note)}" for name, note in zip(names, notes, strict=True)])
     low, high = np.nanmin([*before, *after, 0]), np.nanmax([*before, *after, 0])
     room = 0.3 * (high - low) or 1.0
     axes.set_xlim(low - room * (low < 0), high + room)

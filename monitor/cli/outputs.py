@@ -1,0 +1,53 @@
+"""How `explain`, `seats` and `report` hand over their tables and files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.console import Console, RenderableType
+
+from monitor.cli.common import stdout, tell
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+PlotOption = Annotated[
+    Path | None, typer.Option(help="Also draw it, into this .png, .svg or .pdf file.", show_default=False)
+]
+
+
+def show(view: RenderableType) -> None:
+    # A pipe has no width, and wrapped lines would defeat grep.
+    Console(width=None if stdout.is_terminal else 200).print(view)
+
+
+def check_target(path: Path) -> None:
+    """Before the work, not after it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}; name a file in a folder that exists.")
+
+
+def check_plot(path: Path | None) -> None:
+    if path is not None:
+        check_target(path)
+        if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise InputError(f"Cannot draw into {path}; name a .png, .svg or .pdf file.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {path} ({error.strerror}); name another file.") from None
+    tell(f"Wrote {path}.")
+
+
+def write_plot(figure: "Figure", path: Path) -> None:
+    from monitor.explain.plots.style import save
+
+    with writing(path):
+        save(figure, path, path.suffix[1:].lower())

@@ -1,0 +1,137 @@
+"""Evidence from the stored days, which cover every row."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+import numpy as np
+import pandas as pd
+
+from monitor.explain.credit import steps
+from monitor.explain.plots.bars import before_and_after
+from monitor.explain.plots.waterfall import waterfall
+from monitor.explain.words import percent
+from monitor.report.exhibit import Exhibit
+from monitor.report.figures.heatmap import heatmap
+from monitor.report.figures.timeline import FeatureTrack, Spell, timeline
+from monitor.report.history import History
+from monitor.report.incident import Reported
+from monitor.report.verdict import day_words, listed, span_words
+from monitor.store.drift import scores_of
+
+TRACKS = 6
+TRACKS_AN_INCIDENT = 3
+HEAT_ROWS = 14
+VALUES = 6
+DRIFT_ROWS = 8
+_SUBJECTS = {"input": "input", "prediction": "prediction", "shap_loss": "SHAP loss"}
+_METHODS = {"wasserstein": "Wasserstein", "jensenshannon": "Jensen–Shannon", "missing_share": "missing share"}
+
+
+def shown_days(history: History, incidents: Sequence[Reported], to_the_end: bool) -> pd.DatetimeIndex:
+    """Enough days around the incidents to see what is usual, and not so many that a short one vanishes."""
+    newest = history.days.index[-1]
+    first = min([incident.started_on - timedelta(days=150) for incident in incidents] or [newest])
+    last = max([(incident.ended_on or newest) + timedelta(days=45) for incident in incidents] or [newest])
+    return (
+        history.calendar(min(first, newest - timedelta(days=365)), newest)
+        if to_the_end
+        else history.calendar(first, last)
+    )
+
+
+def _on(calendar: pd.DatetimeIndex, by_day: pd.DataFrame) -> pd.DataFrame:
+    return by_day.set_axis(pd.DatetimeIndex(by_day.index)).reindex(calendar)
+
+
+def monitoring_figure(history: History, incidents: Sequence[Reported], calendar: pd.DatetimeIndex) -> Exhibit:
+    names = list(dict.fromkeys(name for each in incidents for name in each.blamed[:TRACKS_AN_INCIDENT]))[:TRACKS]
+    in_time = sorted(incidents, key=lambda incident: incident.started_on)
+    tracks = []
+    for name in dict.fromkeys(name for incident in in_time for name in incident.blamed if name in names):
+        own = [incident for incident in in_time if name in incident.blamed]
+        means, rows = (_on(calendar, frame) for frame in history.by_value(name))
+        if rows.shape[1]:
+            tracks.append(FeatureTrack(name, means, rows.fillna(0), _spells(own), [v for i in own for v in i.values]))
+    total, whole = _on(calendar, history.days), _spells([incident for incident in in_time if not incident.blamed])
+    caption = "Dots are days and lines are weekly means."
+    if tracks:
+        caption += " Each blamed feature is split by its value. Below zero, it lowers the loss; a rise is harm."
+    if history.judged_through and history.judged_through < calendar[-1].date():
+        caption += f" Days after {day_words(history.judged_through)} still wait for labels, and may change."
+    return Exhibit.wide(
+        "Loss over time", caption, lambda width: timeline(total, history.reference, tracks, whole, width)
+    )
+
+
+def _spells(incidents: Sequence[Reported]) -> list[Spell]:
+    return [Spell(each.started_on, each.ended_on, "recovery" if each.recovered_on else "closed") for each in incidents]
+
+
+def heat_map(history: History, incidents: Sequence[Reported], calendar: pd.DatetimeIndex) -> Exhibit:
+    blamed = [name for incident in incidents for name in incident.blamed[:TRACKS_AN_INCIDENT]]
+    names = list(dict.fromkeys([*blamed, *history.loudest(list(calendar.date), HEAT_ROWS)]))[:HEAT_ROWS]
+    deviations = _on(calendar, history.deviations(names))
+    caption = "Each day's SHAP loss against the reference, in standard deviations. Grey days have no labelled rows."
+    if len(names) < len(history.features):
+        caption += f" Of {len(history.features):,} features, these {len(names)} were blamed or strayed most."
+    return Exhibit.wide("Feature by day", caption, lambda width: heatmap(deviations, width))
+
+
+def loss_bridge(history: History, days: Sequence[date], blamed: Sequence[str], end: str) -> list[Exhibit]:
+    before, after = history.loss(history.reference_days), history.loss(days)
+    if before is None or after is None:
+        return []
+    named = steps(history.clear_changes(days, blamed), 6)
+    named.append(("everything else", after - before - sum(change for _, change in named)))
+    caption = (
+        f"Change in mean SHAP loss over {span_words(days)}. “Everything else” is the features that stayed within "
+        "their noise, and the labels themselves."
+    )
+    figure = waterfall(before, named, "mean loss", ends=("Reference", end))
+    return [
+        Exhibit.of(f"From the reference's loss to {'today' if end == 'Now' else 'the incident'}'s", caption, figure)
+    ]
+
+
+def by_value(history: History, name: str, days: Sequence[date], named_values: Sequence[str]) -> list[Exhibit]:
+    means, rows = history.by_value(name)
+    if not rows.shape[1] or not days:
+        return []
+    sides = [history.reference_days, list(days)]
+    before, after = ((means * rows).loc[d].sum() / rows.where(means.notna()).loc[d].sum() for d in sides)
+    share_before, share_after = (rows.loc[d].sum() / rows.loc[d].to_numpy().sum() for d in sides)
+    moved = (after.fillna(0) * share_after - before.fillna(0) * share_before).abs()
+    moved = moved.mask(moved.index.isin(named_values), np.inf)[share_before + share_after > 0]
+    shown = moved.index[moved.index.isin(moved.nlargest(VALUES).index)]
+    notes = [f"{percent(share_before[value])} → {percent(share_after[value])} of rows" for value in shown]
+    caption = "Mean SHAP loss of the rows with each value."
+    if len(shown) < len(moved):
+        caption += f" Of {len(moved)} values, these {len(shown)} moved most."
+    figure = before_and_after(list(shown), before[shown].to_numpy(), after[shown].to_numpy(), "SHAP loss", notes=notes)
+    return [Exhibit.of(f"{listed([name])} by value", caption, figure)]
+
+
+def drift_scores(history: History, days: Sequence[date], blamed: Sequence[str], command: str) -> list[Exhibit]:
+    title = "Evidently's drift scores"
+    if not days:
+        return []
+    day = history.drift_day(days[0], days[-1])
+    if day is None:
+        return [Exhibit(title, f"These days were not tested. To add the scores, run `{command} --day {days[-1]}`.")]
+    with history.project.database.read() as connection:
+        scores = scores_of(connection, history.record.model, day, day)
+    tested = [each for each in scores if each["version"] == history.record.version and each["score"] is not None]
+    shown = sorted(tested, key=lambda each: each["name"] not in blamed)[:DRIFT_ROWS]
+    rows = [
+        [
+            each["name"],
+            f"{_SUBJECTS[each['subject']]}, {_METHODS[each['method']]}",
+            f"{each['score']:.2f} {'drifted' if each['drifted'] else 'steady'}",
+        ]
+        for each in shown
+    ]
+    caption = (
+        f"The week to {day_words(day)} against the reference: {sum(each['drifted'] for each in tested):,} of "
+        f"{len(tested):,} columns drifted. These tests compare distributions and say nothing of harm; they never page."
+    )
+    return [Exhibit(title, caption, table=[["Column", "Test", "Score"], *rows])]

@@ -1,0 +1,161 @@
+"""The monitoring figure: the total loss and, under it, each blamed feature's SHAP loss by the feature's value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+
+from monitor.config.settings import Span
+from monitor.explain.plots.style import COLOURS, GREY, INK, MARKERS, MUTED, PANEL, SMALL, figure, heading, text, tidy
+
+MAX_VALUES = 4
+WEEK = 7
+
+
+@dataclass(frozen=True)
+class Spell:
+    onset: date
+    recovery: date | None
+    ending: str  # the word for its end
+
+
+@dataclass(frozen=True)
+class FeatureTrack:
+    """Both frames have a row for every day and a column for every value."""
+
+    name: str
+    shap_loss: pd.DataFrame
+    rows: pd.DataFrame
+    spells: Sequence[Spell]
+    named_values: Sequence[str] = ()
+
+
+def smoothed(means: pd.Series | pd.DataFrame, weights: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """The mean of the week around each day."""
+    week = {"window": WEEK, "center": True, "min_periods": 1}
+    return (means * weights).rolling(**week).sum() / weights.where(means.notna()).rolling(**week).sum()
+
+
+def timeline(
+    total: pd.DataFrame, reference: Span, tracks: Sequence[FeatureTrack], spells: Sequence[Spell], width: float
+) -> Figure:
+    """`total` has a row for every day, with its `loss` and `weight`. `spells` are those that blame no feature."""
+    canvas = figure(1.75 + 1.32 * len(tracks) + 0.15 * len(tracks) * (width <= PANEL), width=width)
+    panels = canvas.subplots(1 + len(tracks), sharex=True, squeeze=False)[:, 0]
+    days = date2num(total.index)
+    _draw_total(panels[0], total, reference)
+    _mark(panels[0], spells, days, width)
+    for axes, track in zip(panels[1:], tracks, strict=True):
+        _draw_track(axes, track, width)
+        _mark(axes, track.spells, days, width)
+    for axes in panels:
+        axes.axvspan(*(date2num([reference.start, reference.end]) + np.array([-0.5, 0.5])), color="#f1f3f6", zorder=0)
+    panels[0].set_xlim(days[0] - 1, days[-1] + 1)
+    date_axis(panels[-1], width)
+    return canvas
+
+
+def date_axis(axes: Axes, width: float) -> None:
+    locator = AutoDateLocator(minticks=2, maxticks=int(1.4 * width))
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+
+
+def _draw_total(axes: Axes, total: pd.DataFrame, reference: Span) -> None:
+    heading(tidy(axes, "y"), "Total loss")
+    _draw_series(axes, [("", total["loss"], total["weight"], INK, "o")])
+    axes.set_ylim(bottom=min(0, total["loss"].min()) if total["loss"].notna().any() else 0)
+    start = max(pd.Timestamp(reference.start), total.index[0])
+    if start <= pd.Timestamp(reference.end):
+        place = (date2num(start), 0.05)
+        axes.text(*place, " reference", transform=axes.get_xaxis_transform(), size=SMALL, color=MUTED)
+
+
+def _draw_track(axes: Axes, track: FeatureTrack, width: float) -> None:
+    tidy(axes, "y").axhline(0, color=MUTED, linewidth=0.7)
+    shown = _telling_values(track)
+    series = [(v, track.shap_loss[v], track.rows[v], COLOURS[place], MARKERS[place]) for place, v in enumerate(shown)]
+    if len(rest := track.rows.columns.difference(shown)):
+        rows = track.rows[rest].where(track.shap_loss[rest].notna()).sum(axis=1)
+        series.append(("others", (track.shap_loss[rest] * track.rows[rest]).sum(axis=1) / rows, rows, GREY, "o"))
+    _draw_series(axes, series)
+    narrow = width <= PANEL
+    title = text(f"SHAP loss of {track.name}", 46)
+    axes.set_title(title, loc="left", fontsize=9.5, fontweight="bold", color=INK, pad=19 if narrow else 6)
+    axes.legend(
+        axes.collections[: len(series)],
+        [text(entry[0], 9 + 12 // len(series) if narrow else 18) for entry in series],
+        loc="lower left" if narrow else "lower right",
+        bbox_to_anchor=(0 if narrow else 1, 1),
+        ncols=len(series),
+        frameon=False,
+        fontsize=SMALL - narrow,
+        markerscale=2,
+        handletextpad=0,
+        columnspacing=0.5,
+        borderaxespad=0,
+        borderpad=0.2,
+    ).set_in_layout(False)
+
+
+def _telling_values(track: FeatureTrack) -> list[str]:
+    """The values that the incidents name, then those whose SHAP loss moved most in a spell."""
+    during = np.zeros(len(track.rows), dtype=bool)
+    for spell in track.spells:
+        days = track.rows.index
+        during |= (days >= pd.Timestamp(spell.onset)) & (days < pd.Timestamp(spell.recovery or date.max))
+    sums = (track.shap_loss * track.rows).fillna(0)
+    usual = (sums[~during].sum() / track.rows[~during].sum()).fillna(0)
+    moved = (sums[during].sum() - usual * track.rows[during].sum()).abs().sort_values(ascending=False, kind="stable")
+    ranked = list(dict.fromkeys([*(value for value in track.named_values if value in moved), *moved.index]))
+    if set(ranked) <= {"0", "1", "(missing)", "(unseen)"}:  # a flag that is on has the same colour in every panel
+        return sorted(ranked, key=["1", "0", "(missing)", "(unseen)"].index)
+    return ranked[: MAX_VALUES if len(ranked) <= MAX_VALUES else MAX_VALUES - 1]
+
+
+def _draw_series(axes: Axes, series: Sequence[tuple[str, pd.Series, pd.Series, str, str]]) -> None:
+    """Days as dots and weeks as a line. One absurd day must not flatten the rest, so it is drawn at the edge."""
+    everything = pd.concat([means for _, means, *_ in series]).dropna()
+    if everything.empty:
+        axes.text(0.5, 0.5, "no labels yet", transform=axes.transAxes, ha="center", color=MUTED)
+        return
+    low = min(means.quantile(0.02, "higher") for _, means, *_ in series if means.notna().any())
+    high = max(means.quantile(0.98, "lower") for _, means, *_ in series if means.notna().any())
+    room = 0.3 * (high - low) or np.ptp(everything) or abs(high) or 1.0
+    low, high = max(low - room, everything.min()), min(high + room, everything.max())
+    for _, means, weights, colour, marker in series:
+        shown = means.clip(low, high)
+        axes.scatter(date2num(means.index), shown, s=7, color=colour, marker=marker, alpha=0.45, lw=0, rasterized=True)
+        axes.plot(date2num(means.index), smoothed(shown, weights).where(means.notna()), color=colour, linewidth=1.5)
+    axes.margins(y=0.17)
+
+
+def _mark(axes: Axes, spells: Sequence[Spell], days: np.ndarray, width: float) -> None:
+    for spell in spells:
+        onset, end = date2num([spell.onset, spell.recovery or spell.onset]) - 0.5
+        end = end if spell.recovery else days[-1] + 1
+        axes.axvspan(onset, end, color="#fdf1e3", zorder=0.1)
+        marks = [(onset, f"onset {spell.onset.day} {spell.onset:%b} ", "right")]
+        if spell.recovery:
+            marks.append((end, f" {spell.ending} {spell.recovery.day} {spell.recovery:%b}", "left"))
+        for day, words, side in marks:
+            if not days[0] - 1 <= day <= days[-1] + 1:
+                continue
+            axes.axvline(day, color=INK, linewidth=0.9, linestyle=(0, (3, 2)))
+            free = (day - days[0] if side == "right" else days[-1] - day) / len(days) * width
+            cramped = free < 0.095 * len(words)
+            axes.text(
+                day,
+                0.02 if cramped else 0.98,
+                f" {words.strip()} ",
+                transform=axes.get_xaxis_transform(),
+                ha={"left": "right", "right": "left"}[side] if cramped else side,
+                va="bottom" if cramped else "top",
+                size=SMALL,
+                color=INK,
+            ).set_in_layout(False)

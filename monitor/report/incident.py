@@ -1,0 +1,74 @@
+"""An incident as the report reads it."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Self
+
+from monitor.errors import InputError
+from monitor.pipeline.project import Project
+from monitor.store import incidents
+
+
+@dataclass(frozen=True)
+class Reported:
+    id: int
+    baseline_id: int
+    is_page: bool
+    kind: str
+    summary: str
+    blamed: list[str]
+    echoes: list[str]
+    values: list[str]
+    started_on: date
+    opened_on: date
+    recovered_on: date | None
+    resolved_on: date | None
+    added_loss: float | None
+    repair: dict[str, Any] | None
+    example_ids: list[str]
+    actions: list[dict[str, Any]]
+
+    @classmethod
+    def from_stored(cls, row: incidents.Stored, actions: list[dict[str, Any]]) -> Self:
+        details = row["details"]
+        return cls(
+            **{key: row[key] for key in ("id", "baseline_id", "kind", "summary", "added_loss")},
+            **{key: row[key] for key in ("started_on", "opened_on", "resolved_on")},
+            is_page=row["severity"] == "page",
+            blamed=details["at_fault"],
+            echoes=[name for name in row["features"] if name not in details["at_fault"]],
+            values=row["category_values"],
+            recovered_on=details["recovered_on"] and date.fromisoformat(details["recovered_on"]),
+            repair=details["repair"],
+            example_ids=details["example_ids"],
+            actions=actions,
+        )
+
+    @property
+    def is_open(self) -> bool:
+        return self.resolved_on is None
+
+    @property
+    def ended_on(self) -> date | None:
+        """The first day that is no longer part of it."""
+        return self.recovered_on or self.resolved_on
+
+    def covers(self, day: date) -> bool:
+        return day == self.started_on or self.started_on < day < (self.ended_on or date.max)
+
+
+def incidents_of(project: Project, name: str) -> list[Reported]:
+    """Most urgent first: pages before notices, open before resolved, then the newest."""
+    project.settings.model_named(name)
+    with project.database.read() as connection:
+        rows = incidents.find(connection, name)
+        actions = incidents.actions_on(connection, {row["id"] for row in rows})
+    found = [Reported.from_stored(row, actions[row["id"]]) for row in rows]
+    return sorted(found, key=lambda each: (each.is_page, each.is_open, each.opened_on, each.id), reverse=True)
+
+
+def numbered(incidents: list[Reported], name: str, incident_id: int) -> Reported:
+    for incident in incidents:
+        if incident.id == incident_id:
+            return incident
+    raise InputError(f"Model {name!r} has no incident {incident_id}; `monitor incidents` lists them.")

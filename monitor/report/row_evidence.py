@@ -1,0 +1,156 @@
+"""Evidence from samples of rows, explained afresh: the reference's against an incident's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from monitor.explain import Case, shapley_flow
+from monitor.explain.causal.graph import names_in
+from monitor.explain.clusters import clusters_of
+from monitor.explain.comparison import Comparison
+from monitor.explain.credit import steps
+from monitor.explain.pairs import PairChanges, pair_changes
+from monitor.explain.plots.bars import before_and_after
+from monitor.explain.plots.graph import flow_graph
+from monitor.explain.plots.scatter import beeswarm, dependence, shades
+from monitor.explain.plots.waterfall import waterfall
+from monitor.explain.trees import has_trees
+from monitor.explain.words import cell, cells, loss_words, number, percent, printable
+from monitor.pipeline.monitored import Monitored
+from monitor.report import samples
+from monitor.report.exhibit import Exhibit
+from monitor.report.history import History
+from monitor.report.incident import Reported
+from monitor.report.verdict import listed
+from monitor.traffic.rows import Rows
+
+SWARM_FEATURES = 7
+DOTS = 3000
+WORST_ROWS = 2
+FLOW_ROWS = 2000
+PAIRS = 4
+
+
+@dataclass
+class RowEvidence:
+    monitored: Monitored
+    incident: Reported
+    _sides: tuple[Rows, Rows]
+    rows: Comparison
+
+    @classmethod
+    def gather(cls, monitored: Monitored, history: History, incident: Reported, days: Sequence[date]) -> Self:
+        sides = (
+            samples.reference_rows(monitored, labelled=True),
+            samples.rows_on(monitored, history, days, labelled=True),
+        )
+        return cls(monitored, incident, sides, samples.compared(monitored, *sides))
+
+    def _features(self, count: int) -> list[str]:
+        return list(dict.fromkeys([*self.incident.blamed, *self.incident.echoes, *self.rows.most_moved(count)]))[:count]
+
+    @cached_property
+    def _pairs(self) -> PairChanges | None:
+        explainer = self.monitored.explainer
+        return pair_changes(explainer, self.rows, self._features(3)) if has_trees(explainer) else None
+
+    def clusters(self) -> list[Exhibit]:
+        found = clusters_of(self.rows, self.incident.blamed)
+        named = found.clusters[:-1]
+        lines = [
+            [c.description, percent(c.share_of_rows), percent(max(c.share_of_added_loss, 0))] for c in found.clusters
+        ]
+        caption = f"{printable(str(named[0]), 200)}." if named else "No kind of row clearly adds more loss than it did."
+        caption += (
+            f" A sample of {len(self._sides[1]):,} rows, clustered by their SHAP loss values; a row counts in one "
+            "cluster only. The map shows their first two principal components."
+        )
+        table = [["Cluster", "Rows", "Added loss"], *lines] if named else []
+        return [Exhibit.of("Which rows", caption, found.plot(), table=table)]
+
+    def summaries(self) -> list[Exhibit]:
+        rows, names = self.rows, self._features(SWARM_FEATURES)
+        colours = {name: shades(rows.frame, rows.columns[name], name_levels=False).colours for name in names}
+        values = np.column_stack([rows.of_feature(name) for name in names])
+        limits = np.array([values.min(), values.max()])
+        figures = [
+            beeswarm(
+                {name: rows.of_feature(name)[side][:DOTS] for name in names},
+                {name: colours[name][side][:DOTS] for name in names},
+                limits,
+                title,
+            )
+            for side, title in ((rows.before, "Reference"), (rows.after, "Incident"))
+        ]
+        caption = "One dot a row, coloured by the feature's value. Look for a colour that has moved to the right."
+        return [Exhibit.of("Summary, before and after", caption, *figures)]
+
+    def dependences(self) -> list[Exhibit]:
+        rows, figures = self.rows, []
+        drawn = np.r_[: min(rows.split, DOTS), rows.split : min(len(rows.frame), rows.split + DOTS)]
+        frame = rows.frame.iloc[drawn]
+        for name in self._features(2):
+            partner = self._pairs.partner(name) if self._pairs else None
+            colouring = (partner, shades(frame, rows.columns[partner])) if partner else None
+            values = rows.of_feature(name)[drawn]
+            figures.append(dependence(frame, name, rows.columns[name], values, min(rows.split, DOTS), colouring))
+        caption = "Each row's SHAP loss by the feature's value; bars are means."
+        if self._pairs:
+            caption += " The colour is the feature with the largest SHAP interaction values."
+        return [Exhibit.of("Dependence, before and after", caption, *figures)]
+
+    def pairs(self) -> list[Exhibit]:
+        if self._pairs is None:
+            return []
+        risen = self._pairs.risen()[:PAIRS]
+        if not risen:
+            return [Exhibit("Pairs of features", "No joint effect of two features clearly adds more loss than it did.")]
+        before, after = np.array([pair[2:] for pair in risen]).T
+        names, seconds = [pair[0] for pair in risen], [f"× {pair[1]}" for pair in risen]
+        caption = "The part of the SHAP loss that two features cause only together, where it has clearly risen."
+        figure = before_and_after(names, before, after, "joint SHAP loss", notes=seconds)
+        return [Exhibit.of("Pairs of features", caption, figure)]
+
+    def worst_rows(self) -> list[Exhibit]:
+        rows, log, figures = self.rows, self._sides[1].log, []
+        unit = loss_words(self.monitored.explainer.loss_name)
+        for place in np.argsort(-rows.harm(self.incident.blamed), kind="stable")[:WORST_ROWS]:
+            row, values = rows.frame.iloc[rows.split + place], rows.shap_loss[rows.split + place]
+            captions = {name: f"{name} = {cells(row, columns)}" for name, columns in rows.columns.items()}
+            named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 5, captions)
+            title = f"Row {printable(log['id'][place], 40)}: label {printable(log['label'][place], 20)}"
+            if not np.isnan(logged := log["prediction"][place]):
+                title += f", predicted {cell(float(logged))}"
+            base = rows.loss[rows.split + place] - values.sum()
+            figures.append(waterfall(base, named, unit, title, ends=("Without features", "Its loss")))
+        through = f" through {listed(self.incident.blamed)}" if self.incident.blamed else ""
+        return [Exhibit.of("The worst rows", f"The rows of the sample that lose most{through}.", *figures)]
+
+    def flow(self) -> list[Exhibit]:
+        causes, explainer = self.monitored.settings.causes, self.monitored.explainer
+        linked = names_in(causes)
+        if not set(linked) & {*self.incident.blamed, *self.incident.echoes}:
+            return []
+        # The features outside the graph count as one, which keeps a wide model quick.
+        inside = {name: columns for name, columns in explainer.columns.items() if name in linked}
+        outside = tuple(c for name, columns in explainer.columns.items() if name not in inside for c in columns)
+        reference, flows = samples.fitting_rows(self.monitored), []
+        for side in self._sides:
+            rows = side.take(np.arange(min(len(side), FLOW_ROWS)))
+            case = Case(explainer, samples.with_upstream(self.monitored, rows), rows.log["label"])
+            case.columns = inside | ({"": outside} if outside else {})
+            flows.append(shapley_flow(case, causes, reference))
+        before, after = flows
+        own = {name: after.values[name] - before.values[name] for name in linked}
+        edges = {edge: credit - before.edges[edge] for edge, credit in after.edges.items() if edge[0] in own}
+        source = max(own, key=own.__getitem__)
+        caption = (
+            f"Most of the added loss in this graph begins at {listed([source])} ({number(own[source], signed=True)}). "
+            "Shapley Flow over the causes in the config, the incident less the reference. A column's own part is "
+            "what its causes do not explain."
+        )
+        return [Exhibit.of("Upstream", caption, flow_graph(own, edges, "added loss"))]

@@ -1,0 +1,146 @@
+"""The verdict in words: whether it is real, what broke and whom to call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from monitor.explain.words import percent, printable
+from monitor.report.history import History
+from monitor.report.incident import Reported
+
+_SOURCE = "The owner of the data behind {features}."
+_MODEL = "The model's owner."
+_DIAGNOSES = {
+    "swap": (
+        "Two codes or columns look exchanged before they reach the model.",
+        f"{_SOURCE} Ask what changed on {{day}} in a mapping, a join or an export.",
+    ),
+    "stuck": (
+        "A column holds one value far more often than it used to.",
+        f"{_SOURCE} Ask whether a feed stopped on {{day}}, or a default replaced real values.",
+    ),
+    "missing": (
+        "Values are missing that used to be there.",
+        f"{_SOURCE} Ask whether a link broke or a field was renamed on {{day}}.",
+    ),
+    "units": (
+        "A number is on another scale than in the reference.",
+        f"{_SOURCE} Ask whether its unit changed on {{day}}.",
+    ),
+    "new_category": (
+        "Values are arriving that the reference does not have.",
+        f"{_SOURCE} Ask whether a value was added or respelled on {{day}}; a new one needs retraining.",
+    ),
+    "shift": (
+        "The feature's link to the label changed at once.",
+        f"{_SOURCE} Ask about a release or a change of practice on {{day}}; if the data is right, retrain.",
+    ),
+    "drift": (
+        "The feature's link to the label is changing slowly. The data may be right and the model out of date.",
+        f"{_MODEL} It probably needs retraining on recent days.",
+    ),
+    "model_wide": (
+        "The model is off on all kinds of rows, and no feature explains it.",
+        "The owner of the labels: a new unit or definition on {day} looks just like this. Then the model's owner.",
+    ),
+    "input_shift": (
+        "The mix of inputs has moved.",
+        "Nobody yet. If the move is a surprise, ask the owner of the data behind {features}.",
+    ),
+    "volume": ("The number of rows has changed.", "The owner of the service that logs the rows, if it is a surprise."),
+    "prediction_mismatch": (
+        "The logged predictions are not those of the model in the config.",
+        "Whoever deploys the model. Ask what went live on {day}, and list it under `versions`.",
+    ),
+}
+_STATES = {
+    "failed": "The monitor's last run failed",
+    "no_traffic": "No traffic",
+    "waiting_for_labels": "Waiting for labels",
+    "warming_up": "Warming up",
+}
+
+
+@dataclass(frozen=True)
+class Answers:
+    real: str
+    broke: str
+    call: str
+    repair: str
+
+
+def day_words(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def span_words(days: Sequence[date]) -> str:
+    if len(days) == 1:
+        return day_words(days[0])
+    return f"{len(days):,} days from {day_words(days[0])} to {day_words(days[-1])}"
+
+
+def listed(names: Sequence[str]) -> str:
+    short = [printable(name, 60) for name in names]
+    short = short if len(short) <= 4 else [*short[:3], f"{len(short) - 3} more"]
+    return f"{', '.join(short[:-1])} and {short[-1]}" if len(short) > 1 else "".join(short)
+
+
+def headline(incidents: Sequence[Reported], state: str) -> str:
+    """Never reads as healthy unless the newest days were judged."""
+    pages = [incident for incident in incidents if incident.is_page and incident.is_open]
+    blamed = list(dict.fromkeys(name for page in pages for name in page.blamed))
+    if blamed:
+        return f"The model is being harmed through {listed(blamed)}"
+    if pages:
+        return "The whole model is off"
+    if state != "ok":
+        return f"{_STATES.get(state, state)}: the model's health is not known"
+    if any(incident.is_open for incident in incidents):
+        return "Something has moved, but no harm is shown"
+    return "No harm is showing now" if incidents else "No harm found"
+
+
+def answers(incident: Reported, history: History, days: Sequence[date]) -> Answers:
+    broke, call = _DIAGNOSES[incident.kind]
+    if incident.values:
+        broke += f" The values concerned: {listed(incident.values)}."
+    if incident.echoes:
+        broke += f" {listed(incident.echoes)} moved too, but only as an echo."
+    call = call.format(features=listed(incident.blamed), day=day_words(incident.started_on))
+    if not incident.is_open:
+        call = f"Nobody now: it is closed. For the cause: {call[0].lower()}{call[1:]}"
+    return Answers(_evidence(incident, history, days), broke, call, _repair(incident))
+
+
+def _evidence(incident: Reported, history: History, days: Sequence[date]) -> str:
+    sentences = [
+        "It was clear enough to page." if incident.is_page else "It has not been shown to do harm that matters."
+    ]
+    before, after = history.loss(history.reference_days), history.loss(days)
+    if after is None or not before:
+        return f"{sentences[0]} There are no labels to measure its loss by."
+    if incident.blamed:
+        first = incident.blamed[0]
+        daily = history.deviations([first])[first].loc[list(days)].dropna()
+        sentences.append(
+            f"The SHAP loss of {listed([first])} was above its reference mean on {(daily > 0).sum()} of "
+            f"{len(daily)} days, where chance gives about half."
+        )
+    sentences.append(f"The total loss moved by {percent(after / before - 1, signed=True)}.")
+    return " ".join(sentences)
+
+
+def _repair(incident: Reported) -> str:
+    repair = incident.repair
+    if repair is None:
+        return "None was tried: no swap, renaming or rescaling of the logged values would undo this."
+    columns, values = listed(repair["columns"]), repair["values"]
+    change = {
+        "swap_columns": f"{columns} swapped back",
+        "swap_values": f"the values {listed(values)} of {columns} swapped back",
+        "rename": f"{listed(values[:1])} in {columns} renamed to {listed(values[1:])}",
+        "rescale": f"{columns} converted back",
+    }[repair["action"]]
+    if repair["loss_removed"] is None:
+        return f"Once there are labels, the rows will be scored again with {change}."
+    return f"Scoring the rows again with {change} removes {percent(repair['loss_removed'])} of the added loss."
