@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+COMPARED = 32
 
 
 def compiled(function: Function) -> Function:
@@ -14,3 +17,33 @@ def compiled(function: Function) -> Function:
         return cast(Function, njit(nogil=True, error_model="numpy", cache=True)(function))
     except RuntimeError:  # no folder can be written to, so every process compiles
         return cast(Function, njit(nogil=True, error_model="numpy")(function))
+
+
+def spread(builder: Any, scalar: Any, vector: Any) -> Any:
+    """LLVM code for a vector with one value in every lane."""
+    index = ir.IntType(32)
+    single = builder.insert_element(ir.Constant(vector, ir.Undefined), scalar, index(0))
+    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(index, vector.count), None))
+
+
+def _at_most(typing: Any, values: Any, start: Any, threshold: Any, if_missing: Any, out: Any) -> Any:
+    """out[k] = values[k] <= threshold, for `COMPARED` k from `start`. Left to itself, LLVM does four at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        numbers, flags = ir.VectorType(ir.DoubleType(), COMPARED), ir.VectorType(ir.IntType(8), COMPARED)
+
+        def pointer(argument: int, vector: Any) -> Any:
+            array = context.make_array(signature.args[argument])(context, builder, arguments[argument])
+            return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
+
+        given, limit = builder.load(pointer(0, numbers), align=8), spread(builder, arguments[2], numbers)
+        with builder.if_else(arguments[3]) as branches:
+            for branch, compare in zip(branches, (builder.fcmp_unordered, builder.fcmp_ordered), strict=True):
+                with branch:
+                    builder.store(builder.zext(compare("<=", given, limit), flags), pointer(4, flags), align=1)
+        return context.get_dummy_value()
+
+    return types.void(values, types.int64, types.float64, types.boolean, out), generate
+
+
+at_most = intrinsic(_at_most)

@@ -8,9 +8,10 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.errors import InputError
-from monitor.models.compiled import compiled
+from monitor.models.compiled import COMPARED, at_most, compiled
 
 MAX_NODES = 50_000_000
+SMALL_TREE = 256  # nodes; up to here it is quicker to test every split on every row than to follow each row
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Ensemble:
         """(rows, outputs) from the encoded (columns, rows)."""
         margin = np.zeros((len(self.outputs), encoded.shape[1]))
         for trees, total in zip(self.outputs, margin, strict=True):
-            _add_leaves(trees, np.ascontiguousarray(encoded), total)
+            small = (trees.end[trees.roots] - trees.roots).max() <= SMALL_TREE
+            (_add_small_trees if small else _add_large_trees)(trees, np.ascontiguousarray(encoded), total)
         return margin.T + self.bias
 
     def bounds(self) -> tuple[float, float]:
@@ -154,16 +156,40 @@ def decide(trees: Trees, node: int, encoded: Floats, goes_left: Ints) -> None:
     if stop > start:
         for row in range(len(values)):
             goes_left[row] = missing_left if np.isnan(values[row]) else _in_set(sets, start, stop, values[row])
-    elif missing_left:
-        for row in range(len(values)):
-            goes_left[row] = not values[row] > threshold
-    else:
-        for row in range(len(values)):
-            goes_left[row] = values[row] <= threshold
+        return
+    whole = len(values) - len(values) % COMPARED
+    for row in range(0, whole, COMPARED):
+        at_most(values, row, threshold, missing_left, goes_left)
+    for row in range(whole, len(values)):
+        goes_left[row] = (values[row] <= threshold) | (missing_left & np.isnan(values[row]))
 
 
 @compiled
-def _add_leaves(trees: Trees, encoded: Floats, total: Floats) -> None:
+def _add_small_trees(trees: Trees, encoded: Floats, total: Floats) -> None:
+    # From the last node up, a stack holds the leaf that each row would reach in each finished subtree.
+    rows = len(total)
+    stack, goes_left = np.empty((SMALL_TREE // 2 + 1, rows), np.uint8), np.empty(rows, np.uint8)
+    for root in trees.roots:
+        height = 0
+        for node in range(trees.end[root] - 1, root - 1, -1):
+            if trees.right[node] < 0:
+                reached = stack[height]
+                for row in range(rows):
+                    reached[row] = node - root
+                height += 1
+            else:
+                height -= 1
+                decide(trees, node, encoded, goes_left)
+                on_left, reached = stack[height], stack[height - 1]
+                for row in range(rows):
+                    reached[row] ^= (reached[row] ^ on_left[row]) & -goes_left[row]
+        values, reached = trees.value[root:], stack[0]
+        for row in range(rows):
+            total[row] += values[reached[row]]
+
+
+@compiled
+def _add_large_trees(trees: Trees, encoded: Floats, total: Floats) -> None:
     # Many rows descend a level at a time, without branches, so that the processor overlaps their look-ups.
     roots, _, right, column, threshold, missing_left, set_start, sets, leaf_value, _, _ = trees
     rows, at = np.empty(512, np.uint32), np.empty(512, np.uint32)

@@ -7,7 +7,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from monitor.models.compiled import spread
+
 VECTOR_BYTES = 32
+WORDS = 16
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -28,11 +31,6 @@ def _vector_at(builder: Any, pointer: Any, index: Any, vector: Any) -> Any:
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(INT32, len(lanes)), lanes))
-
-
-def _spread(builder: Any, scalar: Any, vector: Any) -> Any:
-    single = builder.insert_element(ir.Constant(vector, ir.Undefined), scalar, INT32(0))
-    return _shuffle(builder, single, single, [0] * vector.count)
 
 
 def _multiply_add(builder: Any, total: Any, first: Any, second: Any) -> Any:
@@ -80,7 +78,7 @@ def _add_rows(typing: Any, table: Any, start: Any, stride: Any, slots: Any, patt
                 at = builder.add(builder.mul(first, all_terms), builder.mul(term.index, INT64(lanes)))
                 factors, offset = builder.gep(coefficients, [at]), builder.mul(term.index, slots)
                 for row, total in enumerate(sums):
-                    factor = _spread(builder, builder.load(builder.gep(factors, [INT64(row)])), vector)
+                    factor = spread(builder, builder.load(builder.gep(factors, [INT64(row)])), vector)
                     entry = builder.load(_vector_at(builder, entries[row], offset, vector), align=4)
                     builder.store(_multiply_add(builder, builder.load(total), factor, entry), total)
             for place, column in zip(places, _transposed(builder, [builder.load(s) for s in sums]), strict=True):
@@ -100,11 +98,33 @@ def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any, factor
         vector = ir.VectorType(ir.DoubleType(), 4)
         pointer = _vector_at(builder, target, at, vector)
         added = builder.load(_vector_at(builder, source, start, vector), align=8)
-        total = _multiply_add(builder, builder.load(pointer, align=8), _spread(builder, factor, vector), added)
+        total = _multiply_add(builder, builder.load(pointer, align=8), spread(builder, factor, vector), added)
         builder.store(total, pointer, align=8)
         return context.get_dummy_value()
 
     return types.void(target, at, source, start, types.float64), generate
+
+
+def _common_bits(typing: Any, bits: Any, starts: Any, count: Any, first: Any, out: Any) -> Any:
+    """out[first + k] = the AND of bits.flat[starts[j] + first + k] over j < count, for k < `WORDS`.
+
+    Returns a word whose bit k says that the result k is not zero.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits, starts, count, first, out = _pointers(context, builder, signature, arguments)
+        vector = ir.VectorType(INT64, WORDS)
+        total = cgutils.alloca_once(builder, vector)
+        builder.store(ir.Constant(vector, [-1] * WORDS), total)
+        with cgutils.for_range(builder, count) as loop:
+            start = builder.add(builder.load(builder.gep(starts, [loop.index])), first)
+            words = builder.load(_vector_at(builder, bits, start, vector), align=8)
+            builder.store(builder.and_(builder.load(total), words), total)
+        builder.store(builder.load(total), _vector_at(builder, out, first, vector), align=8)
+        filled = builder.icmp_unsigned("!=", builder.load(total), ir.Constant(vector, None))
+        return builder.zext(builder.bitcast(filled, ir.IntType(WORDS)), INT64)
+
+    return types.int64(bits, starts, count, first, out), generate
 
 
 def _lowest_bit(typing: Any, word: Any) -> Any:
@@ -116,5 +136,5 @@ def _count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, given: builder.ctpop(given[0])
 
 
-add_rows, add_four = intrinsic(_add_rows), intrinsic(_add_four)
+add_rows, add_four, common_bits = intrinsic(_add_rows), intrinsic(_add_four), intrinsic(_common_bits)
 lowest_bit, count_bits = intrinsic(_lowest_bit), intrinsic(_count_bits)

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.trees.paths import Paths, route_to, shapley_shares
-from monitor.attribution.trees.vectors import count_bits, lowest_bit
+from monitor.attribution.trees.vectors import WORDS, common_bits, count_bits, lowest_bit
 from monitor.models.compiled import compiled
 from monitor.models.ensemble import Trees, decide
 
@@ -36,7 +36,7 @@ def plan_walk(trees: Trees, paths: Paths, covered: Flags, background: Floats, we
 def add_walk_values(
     trees: Trees, paths: Paths, walk: Walk, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
 ) -> None:
-    """Add to out[channel, player, row]. Rows come in multiples of 64.
+    """Add to out[channel, player, row]. Rows come in multiples of 64, up to 4,096.
 
     Channel c uses the first terms[c] of coefficients[c, term, row]; one with a single term and no weights is plain.
     """
@@ -44,10 +44,11 @@ def add_walk_values(
     # Level h describes the step from depth h − 1 to depth h.
     left, other_left = np.empty((levels, rows), np.uint8), np.empty((levels, others), np.uint8)
     passes = np.ones((levels, rows), np.uint8)  # every split so far by the step's player
-    pass_bits = np.empty((levels, rows // 64), np.int64)
+    pass_bits = np.zeros((levels, -(-rows // (64 * WORDS)) * WORDS), np.int64)
+    pass_bits[0, : rows // 64] = -1
     failures = np.zeros((levels, rows), np.uint16)
     other_failed = np.zeros((levels, len(walk.shares) // 64 + 1, others), np.int64)
-    owed = np.zeros((levels, channels, rows))  # by each player that the row fails, for the leaves below
+    owed = np.zeros((levels, channels, rows + 8))  # by each player that the row fails, for the leaves below
     player_at, level_of = np.empty(levels, np.int64), np.empty(len(walk.shares), np.int64)
     top = 0
     for step in range(len(walk.route) + 1):
@@ -109,9 +110,9 @@ def _settle(owed: Floats, depth: int, failures: Ints, out: Floats, player: int) 
     before, after = failures[depth - 1], failures[depth]
     for channel in range(len(out)):
         below, above, values = owed[depth, channel], owed[depth - 1, channel], out[channel, player]
-        for row in range(len(below)):
-            values[row] -= below[row] if after[row] != before[row] else 0.0
-        for row in range(len(below)):
+        for row in range(len(after)):
+            values[row] -= below[row] * np.int32(after[row] - before[row])
+        for row in range(len(after)):
             above[row] += below[row]
             below[row] = 0.0
 
@@ -153,60 +154,59 @@ def _add_leaf(
     walk: Walk, value: float, failed: Ints, level_of: Ints, player_at: Ints, pass_bits: Ints, failures: Ints,
     coefficients: Floats, terms: Ints, owed: Floats, out: Floats,
 ) -> None:  # fmt: skip
-    shares, weights, rows = walk.shares, walk.weights, len(failures)
+    shares, weights, (_, words) = walk.shares, walk.weights, pass_bits.shape
     firsts, successor = _group(failed)
-    alive, hits = np.empty(rows // 64, np.int64), np.empty(rows + 4, np.uint32)
-    gainers, mass, slope = np.empty(len(shares), np.uint32), np.empty(weights.shape[1]), np.empty(rows)
+    alive, hits = np.empty(words, np.int64), np.empty(len(failures) + 4, np.uint32)
+    starts, gainers = np.zeros(len(shares), np.int64), np.empty(len(shares), np.uint32)
+    mass, slope = np.empty(weights.shape[1]), np.empty(len(failures))
     for first in firsts:
         a = 0
-        alive[:] = -1
         for word in range(len(failed)):
             rest = failed[word, first]
             while rest:
                 level = level_of[64 * word + lowest_bit(rest)]
-                for k in range(len(alive)):
-                    alive[k] &= pass_bits[level, k]
-                gainers[a] = player_at[level]
+                starts[a + 1], gainers[a] = level * words, player_at[level]
                 a += 1
                 rest &= rest - 1
-        count = 0
-        for k in range(len(alive)):
-            rest, at = alive[k], count
+        filled = count = 0
+        for word in range(0, words, WORDS):
+            filled |= common_bits(pass_bits, starts, a + 1, word, alive) << word
+        if not filled:
+            continue
+        while filled:
+            word = lowest_bit(filled)
+            filled &= filled - 1
+            rest, at = alive[np.uint64(word)], count
             count += count_bits(rest)
-            while True:  # four at a time, whether there or not: a branch for each would be mispredicted
+            while rest:  # four at a time, whether there or not: a branch for each would be mispredicted
                 for extra in range(4):
-                    hits[np.uint64(at + extra)] = 64 * k + lowest_bit(rest)
+                    hits[np.uint64(at + extra)] = 64 * word + lowest_bit(rest)
                     rest &= rest - 1
                 at += 4
-                if not rest:
-                    break
-        if not count:
-            continue
         members, other = 0, first
-        mass[:] = 0
         while other >= 0:
+            for term in range(1, len(mass)):
+                mass[term] = weights[other, term] + (mass[term] if members else 0.0)
             members += 1
-            for term in range(len(mass)):
-                mass[term] += weights[other, term]
             other = successor[other]
         for channel in range(len(out)):
-            if terms[channel] == 1:
-                for k in range(count):
-                    slope[k] = members * coefficients[channel, 0, hits[k]]
-            else:
-                slope[:count] = 0
-                for term in range(len(mass)):
-                    for k in range(count):
-                        slope[k] += mass[term] * coefficients[channel, term, hits[k]]
-                other = -1 if len(mass) else first
+            pairwise = terms[channel] > 1 and not len(mass)
+            if pairwise:
+                slope[:count], other = 0, first
                 while other >= 0:
                     for k in range(count):
-                        slope[k] += coefficients[channel, other, hits[k]]
+                        slope[k] += coefficients[channel, np.uint64(other), hits[k]]
                     other = successor[other]
             for k in range(count):
-                b = failures[hits[k]]
-                owed[channel, hits[k]] += value * slope[k] * shares[b, a]
-                slope[k] *= value * shares[a, b]
-            for gainer in range(a):
-                for k in range(count):
-                    out[channel, gainers[gainer], hits[k]] += slope[k]
+                row = hits[k]
+                if pairwise:
+                    weight = slope[k]
+                else:
+                    weight = members * coefficients[channel, 0, row]
+                    for term in range(1, terms[channel]):
+                        weight += mass[np.uint64(term)] * coefficients[channel, np.uint64(term), row]
+                weight *= value
+                owed[channel, row] += weight * shares[failures[row], np.uint64(a)]
+                weight *= shares[np.uint64(a), failures[row]]
+                for gainer in range(a):
+                    out[channel, gainers[gainer], row] += weight
