@@ -124,6 +124,7 @@ class ModelSettings(Section):
     background_rows: int = Field(default=1000, ge=1, le=10_000)
     trusted_pickle: bool = False
     features: tuple[Name, ...] | None = None
+    categories: dict[Name, tuple[str, ...]] = {}
     classes: tuple[Name, ...] | None = None
     loss: LossName | None = None
     loss_parameter: float | None = None
