@@ -10,20 +10,23 @@ import numpy as np
 import pandas as pd
 
 from monitor.arrays import Floats
-from monitor.attribution.exact import ExactKernel
+from monitor.attribution.exact import ExactKernel, block_rows
 from monitor.attribution.groups import Groups, players_of
 from monitor.attribution.labels import read_targets
 from monitor.attribution.losses.choice import loss_of, settle
 from monitor.attribution.margins import check_reading, native_margin, native_output
 from monitor.attribution.results import Attribution, Explanation, Scores
+from monitor.attribution.sampling import SamplingKernel
+from monitor.attribution.trees.kernel import is_deep
 from monitor.config.settings import LossName, Task
 from monitor.errors import InputError, MonitorError
-from monitor.models.cells import Cells, positions_of, read_cells
-from monitor.models.loading import load_model, with_names
-from monitor.models.model import Model, texts
+from monitor.models.cells import Cells, read_cells
+from monitor.models.ensemble import Ensemble
+from monitor.models.loading import load_model
+from monitor.models.model import texts
+from monitor.models.naming import fitted_to
 
 ADDITIVITY_TOLERANCE = 1e-5
-SCORING_ROWS = 4096
 
 
 class LossExplainer:
@@ -52,7 +55,7 @@ class LossExplainer:
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}; give 1 or more, or None for all cores.")
         self._threads, self._seed = threads or _cores(), seed
-        self.model = _fitted_to(load_model(model), background)
+        self.model = fitted_to(load_model(model), background)
         self.columns = players_of(self.model.inputs, groups)
         self.features = tuple(self.columns)
         self.exact = self.model.structure is not None
@@ -68,19 +71,29 @@ class LossExplainer:
         self._base = self.loss.mean_over(self.background_margin)
         self.classes = self._classes(classes)
 
+    @property
+    def background_matters(self) -> bool:
+        """Whether a row's cost grows in step with the background, as it does where tables cannot serve."""
+        form = self.model.structure and self.model.structure.form
+        deep = isinstance(form, Ensemble) and any(is_deep(trees) for trees in form.outputs)
+        return not self.exact or not self.loss.smooth or deep
+
     def explain(self, rows: pd.DataFrame, labels: Any) -> Explanation:
         """Each row's SHAP loss values. Labels are numbers, flags or the names of classes, in the rows' order."""
         cells, target = self._read(rows, labels)
         if np.isnan(target).any():
             raise InputError(f"Row {np.isnan(target[:, 0]).argmax()} has no label; leave out the rows without one.")
         values, base = np.empty((len(cells), len(self.features))), np.empty(len(cells))
-        kernel, errors = self._kernel, None
+        kernel = self._kernel
+        errors = np.empty_like(values) if isinstance(kernel, SamplingKernel) and kernel.sampled else None
 
         def work(block: slice) -> None:
             encoded, margin = self.encode(cells.take(block))
             weighed = kernel.weigh(encoded, margin, [target[block]], plain=False)
             values[block], base[block] = weighed.values[0], self._base(target[block])
             self._make_additive(values[block], base[block], margin, target[block])
+            if errors is not None:
+                errors[block] = weighed.standard_errors
 
         self._in_blocks(work, len(cells), kernel.block_rows)
         return Explanation(self.features, values, base, errors)
@@ -93,7 +106,9 @@ class LossExplainer:
         def work(block: slice) -> None:
             margin[block] = self.encode(cells.take(block))[1]
 
-        self._in_blocks(work, len(cells), SCORING_ROWS)
+        structure = self.model.structure
+        columns = len(cells.values) if structure is None else len(structure.sources)
+        self._in_blocks(work, len(cells), block_rows(columns // 2))
         return self._scores(margin, target)
 
     def attribute(self, rows: pd.DataFrame, labels: Any = None) -> Attribution:
@@ -125,11 +140,14 @@ class LossExplainer:
         return Attribution(self._scores(margins, target), shap, values, expected, base)
 
     @cached_property
-    def _kernel(self) -> Any:
+    def _kernel(self) -> ExactKernel | SamplingKernel:
         place = {column: k for k, columns in enumerate(self.columns.values()) for column in columns}
         player_of_input = np.array([place[one.name] for one in self.model.inputs])
         structure = self.model.structure
-        assert structure is not None
+        if structure is None:
+            return SamplingKernel(
+                lambda cells: self.encode(cells)[1], player_of_input, self.background, self.loss, self._seed
+            )
         background = self.encode(self.background)[0]
         return ExactKernel(
             structure.form, player_of_input[structure.sources], len(self.features), background, self.loss
@@ -192,13 +210,13 @@ class LossExplainer:
         sizes *= np.divide(gap, total, out=np.zeros_like(gap), where=total > 0)[:, None]
         values += sizes
 
-    def _in_blocks(self, work: Callable[[slice], None], rows: int, block_rows: int) -> None:
+    def _in_blocks(self, work: Callable[[slice], None], rows: int, most: int) -> None:
         """Plain threads, which unlike OpenMP's survive a fork. A row's result does not depend on its block."""
         threads = min(self._threads if self.exact else 1, -(-rows // 128))
         if not rows:
             return
-        count = -(-rows // (block_rows * threads)) * threads
-        size = min(block_rows, -(-rows // (count * 64)) * 64)
+        count = -(-rows // (most * threads)) * threads
+        size = min(most, -(-rows // (count * 64)) * 64)
         blocks = [slice(start, start + size) for start in range(0, rows, size)]
         if threads == 1:
             for block in blocks:
@@ -210,10 +228,3 @@ class LossExplainer:
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _fitted_to(model: Model, background: pd.DataFrame) -> Model:
-    """The model, with what it does not know of its inputs taken from the background."""
-    if not model.named and (not model.inputs or None in positions_of(background.columns, model.inputs)):
-        model = with_names(model, [str(name) for name in background.columns])
-    return model

@@ -1,7 +1,7 @@
 """A frame of any make, checked and reduced to one array."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,51 @@ class Cells:
 
     values: Floats  # (inputs, rows)
     levels: Mapping[int, tuple[str, ...]]
+    # For giving the rows back to a black box as they came: each level as it was given, and each column's type.
+    originals: Mapping[int, Sequence[Any]] = field(default_factory=dict)
+    dtypes: Sequence[Any] = ()
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
 
     def take(self, rows: slice | Ints) -> "Cells":
-        return Cells(self.values[:, rows], self.levels)
+        return replace(self, values=self.values[:, rows])
+
+    def followed_by(self, other: "Cells") -> "Cells":
+        """Both sets of rows, on common levels."""
+        values = np.concatenate([self.values, other.values], axis=1)
+        levels, originals = {}, {}
+        for column in self.levels:
+            merged = dict(zip(self.levels[column], self.given(column), strict=True))
+            for level, original in zip(other.levels[column], other.given(column), strict=True):
+                merged.setdefault(level, original)
+            values[column, len(self) :] = other.codes(column, {level: k for k, level in enumerate(merged)})
+            levels[column], originals[column] = tuple(merged), list(merged.values())
+        return Cells(values, levels, originals, self.dtypes)
+
+    def given(self, column: int) -> Sequence[Any]:
+        return self.originals.get(column, self.levels[column])
+
+    def frame(self, names: Sequence[Any]) -> pd.DataFrame:
+        """The rows in the types that they came in, as far as those can hold them."""
+        if not self.levels and set(self.dtypes) <= {np.dtype(float)}:
+            return pd.DataFrame(self.values.T, columns=names, copy=True)
+        return pd.DataFrame({name: self.column(k) for k, name in enumerate(names)})
+
+    def column(self, column: int) -> Any:
+        values, dtype = self.values[column], self.dtypes[column] if self.dtypes else None
+        if column not in self.levels:
+            if not isinstance(dtype, np.dtype) or dtype.kind not in "biu":
+                return values
+            with np.errstate(invalid="ignore"):
+                whole = values.astype(dtype)
+            return whole if (whole == values).all() else values
+        given = pd.Series(self.given(column), dtype=object)
+        if not isinstance(dtype, pd.CategoricalDtype):
+            return pd.Series(self.looked_up(column, given.to_numpy(), np.nan), dtype=object)
+        categories = pd.Index([*dtype.categories, *given[~given.isin(dtype.categories)]])
+        codes = self.looked_up(column, categories.get_indexer(given), -1)
+        return pd.Categorical.from_codes(codes, categories, dtype.ordered)
 
     def looked_up(self, column: int, results: Any, missing: Any) -> Any:
         """For each row, the result that belongs to its level."""
@@ -59,16 +98,16 @@ def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[i
         values[:] = frame.to_numpy(dtype=float, na_value=np.nan).T
     elif plain:
         values[plain] = frame.iloc[:, plain].to_numpy(dtype=float, na_value=np.nan).T
-    levels = {}
+    levels, originals = {}, {}
     for k in sorted(set(range(len(inputs))) - set(plain)):
         column = frame.iloc[:, k]
         if inputs[k].kind != "number":
-            values[k], levels[k] = _categories(column)
+            values[k], levels[k], originals[k] = _categories(column)
         elif k in coded and isinstance(column.dtype, pd.CategoricalDtype):
             values[k] = np.where(column.isna(), np.nan, column.cat.codes)
         else:
             values[k] = _numbers(column)
-    return Cells(values, levels)
+    return Cells(values, levels, originals, dtypes)
 
 
 def _chosen(frame: pd.DataFrame, inputs: Sequence[Input]) -> pd.DataFrame:
@@ -87,11 +126,13 @@ def _chosen(frame: pd.DataFrame, inputs: Sequence[Input]) -> pd.DataFrame:
     return frame.iloc[:, positions]
 
 
-def _categories(column: pd.Series) -> tuple[Floats, tuple[str, ...]]:
+def _categories(column: pd.Series) -> tuple[Floats, tuple[str, ...], list[Any]]:
     codes, distinct = pd.factorize(column)
     places: dict[str, int] = {}
-    merged = [places.setdefault(category_text(value), len(places)) for value in distinct.tolist()]
-    return np.array([*merged, np.nan])[codes], tuple(places)
+    given = distinct.tolist()
+    merged = [places.setdefault(category_text(value), len(places)) for value in given]
+    firsts = np.unique(merged, return_index=True)[1]
+    return np.array([*merged, np.nan])[codes], tuple(places), [given[k] for k in firsts]
 
 
 def _numbers(column: pd.Series) -> Floats:
@@ -101,6 +142,6 @@ def _numbers(column: pd.Series) -> Floats:
     if wrong.any():
         raise InputError(
             f"The model reads {column.name!r} as a number, but it holds {cells.iloc[wrong.argmax()]!r}; "
-            "give the column as the model got it in training."
+            "give the column as the model got it in training, or list the values behind its codes under `categories`."
         )
     return numbers

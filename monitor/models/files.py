@@ -20,6 +20,8 @@ SKOPS_PARTS = frozenset(
         "lightgbm.basic.Booster",
         "numpy.dtype",
         "scipy.interpolate._bsplines.BSpline",
+        "scipy._lib.array_api_compat.numpy._aliases.asarray",
+        "sklearn.metrics._scorer._PassthroughScorer",
         "sklearn.calibration._CalibratedClassifier",
         "sklearn.compose._column_transformer._RemainderColsList",
         "sklearn.compose._column_transformer.make_column_selector",
@@ -62,7 +64,7 @@ def check_file(path: Path) -> None:
 
 
 def open_file(path: Path, trusted_pickle: bool) -> Any:
-    """The library's own object."""
+    """The library's own object, or a `Model` where the file says more than that object does."""
     check_file(path)
     try:
         return _parse(path, path.read_bytes(), trusted_pickle)

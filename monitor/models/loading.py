@@ -4,8 +4,7 @@ import hashlib
 import importlib
 import re
 import sys
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,38 +21,34 @@ FUNCTION = re.compile(r"(?P<module>\w+(\.\w+)*):(?P<name>\w+(\.\w+)*)")
 
 
 def load_model(
-    source: Any, *, trusted_pickle: bool = False, features: Sequence[str] | None = None, folder: Path | None = None
+    source: Any,
+    *,
+    trusted_pickle: bool = False,
+    features: Sequence[str] | None = None,
+    categories: Mapping[str, Sequence[object]] | None = None,
+    folder: Path | None = None,
 ) -> "Model":
     """Read a fitted object, a file (relative to `folder`) or a "module:function".
 
-    `features` names the columns of a model that does not know their names.
+    `features` names the columns of a model that does not know their names, and `categories` the values behind
+    the codes 0, 1, … of a column for which it kept only those.
     """
     from monitor.models.model import Model
+    from monitor.models.naming import with_categories, with_names
     from monitor.models.readers.choice import read
 
     folder = folder or Path()
-    if isinstance(source, str) and (named := FUNCTION.fullmatch(source)):
-        source = _imported(named["module"], named["name"], folder)
+    is_function = FUNCTION.fullmatch(source) if isinstance(source, str) else None
+    if is_function:
+        source = _imported(is_function["module"], is_function["name"], folder)
     elif isinstance(source, str | Path):
         source = open_file(folder / Path(source).expanduser(), trusted_pickle)
     model = source if isinstance(source, Model) else read(source)
-    return _within_limits(model if features is None else with_names(model, features))
-
-
-def with_names(model: "Model", names: Sequence[str]) -> "Model":
-    """The model with these names for its inputs, in its own order."""
-    from monitor.models.inputs import Input
-
-    if len(set(names)) < len(names):
-        raise InputError("`features` names a column twice; list each once.")
-    if not model.inputs:
-        return replace(model, inputs=tuple(Input(name, "unknown") for name in names), named=True)
-    if len(names) != len(model.inputs):
-        raise InputError(f"The model reads {len(model.inputs)} columns, but {len(names)} are named; list them all.")
-    if model.named and set(names) == {one.name for one in model.inputs}:
-        return model  # its own order holds
-    inputs = tuple(replace(one, name=name) for one, name in zip(model.inputs, names, strict=True))
-    return replace(model, inputs=inputs, named=True)
+    if is_function and features is None and not model.inputs:
+        raise InputError(f"{is_function[0]} does not say which columns it reads; list them under `features`.")
+    if features is not None:
+        model = with_names(model, features)
+    return _within_limits(with_categories(model, categories) if categories else model)
 
 
 def model_hash(source: str, folder: Path) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.config.settings import LossName, Task
+from monitor.errors import InputError
 from monitor.models.cells import Cells
 from monitor.models.ensemble import Ensemble
 from monitor.models.inputs import Input, category_text
@@ -80,6 +81,17 @@ def coder(inputs: Sequence[Input], single_precision: bool = False) -> Callable[[
         return encoded
 
     return encode
+
+
+def without_gaps(values: Floats, inputs: Sequence[Input], allow_infinite: bool = False) -> Floats:
+    """For a model whose library refuses missing values: it cannot have scored such rows."""
+    gaps = (np.isnan(values) if allow_infinite else ~np.isfinite(values)).any(axis=1)
+    if gaps.any():
+        raise InputError(
+            f"The model cannot score the missing or infinite values in {inputs[gaps.argmax()].name!r}; "
+            "log the values that it was really given, or save it in a Pipeline with its imputer."
+        )
+    return values
 
 
 def rounded(values: Floats) -> Floats:

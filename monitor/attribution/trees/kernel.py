@@ -9,6 +9,12 @@ from monitor.attribution.trees.walk import add_walk_values, plan_walk
 from monitor.models.ensemble import Trees
 
 TABLE_BYTES = 256 * 2**20
+DEEP_NODES = 2048
+
+
+def is_deep(trees: Trees) -> bool:
+    """In trees this large few rows come near any one leaf, so its table would be memory and time lost."""
+    return len(trees.end) > DEEP_NODES * len(trees.roots)
 
 
 class TreeKernel:
@@ -20,7 +26,7 @@ class TreeKernel:
         self.trees, self.players = trees, players
         self.paths = paths_of(trees, player_of_column)
         self.tables, covered = None, np.zeros(len(trees.end), bool)
-        if weights is not None:
+        if weights is not None and not is_deep(trees):
             self.tables, covered = build_tables(trees, self.paths, background, weights, TABLE_BYTES)
         self.walk = plan_walk(trees, self.paths, covered, background, weights)
 

@@ -36,23 +36,25 @@ OBJECTIVES = {
 }
 
 
-def load(content: bytes) -> Any:
-    """The booster in a JSON or UBJSON file, cut at its best round if a scikit-learn wrapper saved it."""
+def load(content: bytes) -> Model:
+    """The model in a JSON or UBJSON file, cut at its best round if a scikit-learn wrapper saved it."""
     booster = xgboost.Booster()
     booster.load_model(bytearray(content))
-    return _at_best_round(booster) if booster.attr("scikit_learn") else booster
+    return read(booster, saved_by_wrapper=bool(booster.attr("scikit_learn")))
 
 
-def read(native: Any) -> Model:
+def read(native: Any, saved_by_wrapper: bool = False) -> Model:
     # As in the library, the scikit-learn wrappers stop at the best round and a bare booster uses every round.
     wrapped = not isinstance(native, xgboost.Booster)
-    booster = _at_best_round(native.get_booster()) if wrapped else native
+    booster = native.get_booster() if wrapped else native
     learner = json.loads(booster.save_raw("json"))["learner"]
     objective = _objective(learner)
     if wrapped and callable(native.objective) and objective.task == "regression":
         objective = replace(objective, name="a custom objective", loss=None)
     gradient_booster = learner["gradient_booster"]
     content = gradient_booster.get("gbtree", gradient_booster)["model"]
+    best = booster.attr("best_iteration") if (wrapped or saved_by_wrapper) and "trees" in content else None
+    rounds = 0 if best is None else min(int(best) + 1, booster.num_boosted_rounds())  # 0 is all
     names = booster.feature_names or [f"f{k}" for k in range(booster.num_features())]
     recorded = _categories(content)
     inputs = tuple(
@@ -73,7 +75,9 @@ def read(native: Any) -> Model:
         matrix = xgboost.DMatrix(
             encode(cells).T.clip(-largest, largest), feature_types=booster.feature_types, enable_categorical=True
         )
-        return np.asarray(booster.predict(matrix, output_margin=True, validate_features=False), dtype=float)
+        return np.asarray(
+            booster.predict(matrix, output_margin=True, validate_features=False, iteration_range=(0, rounds))
+        )
 
     bias, columns = _bias(learner, objective), np.arange(len(inputs))
     structure = None
@@ -84,19 +88,12 @@ def read(native: Any) -> Model:
     elif all(int(tree["tree_param"]["size_leaf_vector"]) <= 1 for tree in content["trees"]):
         scales = gradient_booster.get("weight_drop") or content.get("weight_drop") or [1.0] * len(content["trees"])
         outputs: list[list[Tree]] = [[] for _ in bias]
-        for tree, output, scale in zip(content["trees"], content["tree_info"], scales, strict=True):
+        used = content["trees"][: content["iteration_indptr"][rounds] if rounds else None]
+        for tree, output, scale in zip(used, content["tree_info"], scales, strict=False):
             outputs[output].append(_tree(tree, scale))
         structure = Structure(Ensemble.of(outputs, bias, len(inputs)), encode, columns)
     coded = frozenset(k for k, kind in enumerate(booster.feature_types or []) if kind == "c" and not recorded.get(k))
     return Model(booster, inputs, objective, native_output, structure, bool(booster.feature_names), coded)
-
-
-def _at_best_round(booster: Any) -> Any:
-    best = booster.attr("best_iteration")
-    if best is None or int(best) + 1 >= booster.num_boosted_rounds():
-        return booster
-    linear = json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear"
-    return booster if linear else booster[: int(best) + 1]
 
 
 def _objective(learner: dict[str, Any]) -> Objective:
@@ -131,15 +128,18 @@ def _bias(learner: dict[str, Any], objective: Objective) -> Floats:
 
 
 def _categories(content: dict[str, Any]) -> dict[int, tuple[str, ...]]:
-    """The names behind the codes, which releases from 3.1 keep: text as bytes with offsets, integers as they are."""
+    """The names behind the codes, which releases from 3.1 keep: text as bytes with offsets, integers as they are.
+
+    The library counts letters for bytes, and so cuts off names unless all are ASCII. Then only the codes are known.
+    """
     found = {}
     for column, entry in enumerate(content.get("cats", {}).get("enc", [])):
-        if "offsets" in entry:
-            letters, offsets = bytes(byte & 255 for byte in entry["values"]), entry["offsets"]
-            found[column] = tuple(letters[a:b].decode() for a, b in pairwise(offsets))
-        else:
-            found[column] = entry["values"]
-    return {column: texts(values) for column, values in found.items()}
+        letters = entry["values"]
+        if "offsets" not in entry:
+            found[column] = texts(letters)
+        elif all(0 <= letter < 128 for letter in letters):
+            found[column] = texts(bytes(letters[a:b]).decode() for a, b in pairwise(entry["offsets"]))
+    return found
 
 
 def _tree(tree: dict[str, Any], scale: float) -> Tree:
