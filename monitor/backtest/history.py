@@ -13,6 +13,8 @@ from monitor.series.sums import Sums
 
 Found = dict[str, Any]  # an incident, as `columns_of` gives it
 
+_DAYS_APART = 7  # trials that begin closer together would only repeat each other
+
 
 @dataclass
 class History:
@@ -46,7 +48,12 @@ class History:
         possible = {day: self.disturbance(day, days) for day in self.judged if (self.judged[-1] - day).days >= days - 1}
         least = min(possible.values(), default=0)
         calmest = [day for day, disturbed in possible.items() if disturbed == least]
-        return sorted({calmest[len(calmest) * (2 * k + 1) // (2 * count)] for k in range(count) if calmest})
+        onsets: list[date] = []
+        for k in range(count if calmest else 0):
+            day = calmest[len(calmest) * (2 * k + 1) // (2 * count)]
+            if not onsets or (day - onsets[-1]).days >= _DAYS_APART:
+                onsets.append(day)
+        return onsets
 
 
 def replay_history(rehearsal: Rehearsal, days: list[date], progress: Progress) -> History:

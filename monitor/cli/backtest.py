@@ -34,7 +34,7 @@ def backtest(
         typer.Option(help="swap, missing, stuck, units, new_category or creep. May be repeated. Default: all."),
     ] = None,
     days: Annotated[int, typer.Option(min=1, max=365, help="How long each fault lasts.")] = 28,
-    trials: Annotated[int, typer.Option(min=0, max=100, help="On how many dates each fault is begun.")] = 2,
+    trials: Annotated[int, typer.Option(min=0, max=100, help="On how many dates, at most, each fault is begun.")] = 2,
     rows_per_day: Annotated[int, typer.Option(min=100, help="Bigger days are sampled.")] = 20_000,
     until: Annotated[date | None, day_option("The last day to replay.")] = None,
     version: Annotated[str | None, typer.Option(help="Default: the one at the top of the model's config.")] = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.common import open_project, parse_day, print_table, progress, say
+from monitor.cli.common import open_project, parse_day, print_table, progress, say, tell
 from monitor.cli.incidents import print_incidents
 
 if TYPE_CHECKING:
@@ -31,10 +31,11 @@ def demo(
     ] = None,
 ) -> None:
     """Watch the model of a simulated hospital break in three ways. Leaves a working project in the folder."""
-    from monitor.demo.folder import CONFIG_FILE, MODEL_NAME
+    from monitor.demo.folder import CONFIG_FILE, MODEL_NAME, REPORT_FILE
     from monitor.demo.playing import play, set_up
     from monitor.demo.story import Story
     from monitor.pipeline.listing import list_incidents
+    from monitor.report.writing import write_report
 
     story = set_up(folder, Story(end=end) if end else Story())
     with open_project(folder / CONFIG_FILE) as project:
@@ -43,6 +44,9 @@ def demo(
         say("What the monitor found, knowing none of that:")
         print_incidents(list_incidents(project, MODEL_NAME))
         _print_charts(project, story)
+        tell("Writing the report")
+        write_report(project, MODEL_NAME, folder / REPORT_FILE)
+    say(f"The evidence is in {folder / REPORT_FILE}.")
     say(f"Next: cd {shlex.quote(str(folder))}, and try `monitor status` or `monitor backtest {MODEL_NAME}`.")
 
 

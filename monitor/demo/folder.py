@@ -12,6 +12,7 @@ MODEL_NAME = "hospital"
 MODEL_FILE = "model.skops"
 TRAFFIC_FILE = "traffic.csv"
 CONFIG_FILE = "monitor.yaml"
+REPORT_FILE = "report.html"
 
 _HEADING = "# A simulated hospital, written by `monitor demo`.\n"
 _CONFIG = """\
@@ -29,7 +30,7 @@ def write_project(folder: Path, story: Story) -> Path:
     names = (MODEL_FILE, TRAFFIC_FILE, CONFIG_FILE)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a new folder for the demo.")
-    for name in names:
+    for name in (*names, REPORT_FILE):
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists and would be overwritten; name a new folder for the demo.")
     folder.mkdir(parents=True, exist_ok=True)
