@@ -23,8 +23,9 @@ def board() -> dashboard.Dashboard:
         SELECT feature FROM shaploss_features
         WHERE {THE_MODEL}
         GROUP BY feature
-        ORDER BY feature IN (SELECT feature FROM shaploss_incidents WHERE {THE_MODEL} AND severity = 'page') DESC,
-                 feature
+        ORDER BY feature IN (
+          SELECT unnest(features) FROM shaploss_incidents WHERE {THE_MODEL} AND severity = 'page'
+        ) DESC, feature
     """
     by_value = _by_value(
         "SHAP loss by value",

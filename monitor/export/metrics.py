@@ -19,7 +19,7 @@ HELP = {
     "newest_day_timestamp_seconds": "The newest finished day with traffic.",
     "judged_day_timestamp_seconds": "The newest day with labels enough to page on.",
     "labels_overdue_since_timestamp_seconds": "The day since which final days lack labels.",
-    "backlog_seconds": "How far the newest finished day is behind the traffic that the last run saw.",
+    "backlog_seconds": "How far the runs so far have stopped short of the newest traffic.",
     "rows": "Rows on the newest day.",
     "label_coverage_ratio": "The share of the newest day's rows that have a label.",
     "loss": "Mean loss on the judged day.",
@@ -66,8 +66,8 @@ def _health(model: Present) -> Iterator[Reading]:
     yield "newest_day_timestamp_seconds", {}, _seconds(run.newest_day)
     yield "judged_day_timestamp_seconds", {}, _seconds(run.judged_through)
     yield "labels_overdue_since_timestamp_seconds", {}, _seconds(run.overdue_since)
-    if run.newest_day and run.newest_traffic_day:
-        yield "backlog_seconds", {}, max(0, (run.newest_traffic_day - run.newest_day).total_seconds())
+    if model.checked_through and run.newest_traffic_day:
+        yield "backlog_seconds", {}, max(0, (run.newest_traffic_day - model.checked_through).total_seconds())
     if model.newest and model.newest.rows:
         yield "rows", {}, model.newest.rows
         yield "label_coverage_ratio", {}, model.newest.labelled / model.newest.rows

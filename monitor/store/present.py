@@ -24,6 +24,7 @@ class Present:
     name: str
     run: AnyRow | None  # its row of `models`
     incidents: list[AnyRow]  # the open ones
+    checked_through: date | None = None  # the last day that a run has reached, with traffic or without
     newest: AnyRow | None = None  # totals of the newest day
     judged: AnyRow | None = None  # totals of the newest day that had labels enough
     features: Sequence[AnyRow] = ()
@@ -100,6 +101,7 @@ _DRIFT_COUNTS = (
     .where(_scores_of_the_day)
     .group_by(drift_scores.c.subject)
 )
+_BASELINES = select(baselines.c.id, baselines.c.model, baselines.c.checked_through).where(~baselines.c.superseded)
 _OPEN_INCIDENTS = (
     select(*(column for column in incidents.c if column.name != "details"))
     .where(incidents.c.resolved_on.is_(None))
@@ -117,12 +119,14 @@ def read_present(connection: Connection, names: Sequence[str], most_features: in
     for incident in connection.execute(_OPEN_INCIDENTS):
         still_open[incident.model].append(incident)
     counting = defaultdict(list)
-    for baseline in connection.execute(select(baselines.c.id, baselines.c.model).where(~baselines.c.superseded)):
-        counting[baseline.model].append(baseline.id)
+    for baseline in connection.execute(_BASELINES):
+        counting[baseline.model].append(baseline)
     found = [Present(name, runs.get(name), still_open[name]) for name in names]
     for model in found:
+        own = counting[model.name]
+        model.checked_through = max(filter(None, (baseline.checked_through for baseline in own)), default=None)
         if model.run is not None and model.run.newest_day is not None:
-            _add_series(connection, model, model.run, counting[model.name], most_features)
+            _add_series(connection, model, model.run, [baseline.id for baseline in own], most_features)
     return found
 
 

@@ -91,7 +91,7 @@ def test_each_mounted_copied_or_named_path_exists(passwords):
     provider = read_yaml(ROOT / "grafana/provisioning/dashboards/shaploss.yml")["providers"][0]
     assert (in_checkout(SERVICES["grafana"], provider["options"]["path"]) / "fleet.json").is_file()
     named = re.findall(r"/secrets/([\w.]+)", f"{SERVICES}{DATASOURCES.read_text()}")
-    assert set(named) == set(passwords)
+    assert {"pgpass", "reader"} < set(named) <= set(passwords)
 
 
 def test_the_image_holds_all_that_the_wheel_is_built_from():

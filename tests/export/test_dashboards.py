@@ -113,7 +113,7 @@ def check_shape(panel, frame):
 
 def test_the_files_are_what_the_code_generates():
     on_disk = {path.name: path.read_text() for path in ROOT.glob("grafana/*.json")}
-    assert on_disk == dashboard_files(), "run: python -m grafana.source"
+    assert on_disk == dashboard_files(), "run `make dashboards`"
 
 
 def test_dashboards_use_the_provisioned_sources():
@@ -154,8 +154,7 @@ def test_variables_offer_the_models_and_first_the_blamed_features(viewer):
     models, features = (viewer.sql(each["query"]).iloc[:, 0] for each in BOARDS["feature"]["templating"]["list"])
     assert "hospital" in set(models)
     assert features.is_unique
-    assert "age" in set(features[4:])
-    assert {"room_6", "room_13"} & set(features[:4])
+    assert {"room_6", "room_13"} < set(features[: list(features).index("room_1")])
 
 
 def test_the_swap_stands_out_by_value_in_the_heat_map_and_as_an_annotation(viewer, stack):

@@ -42,7 +42,7 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
         "judged_day_timestamp_seconds": MIDNIGHT,
         "labels_overdue_since_timestamp_seconds": MIDNIGHT - 86400,
         "drift_day_timestamp_seconds": MIDNIGHT,
-        "backlog_seconds": 3 * 86400,
+        "backlog_seconds": 4 * 86400,
         "rows": 80,
         "label_coverage_ratio": 0.25,
         "loss": 12,
@@ -124,6 +124,13 @@ def test_versions_that_serve_together_are_weighed_and_others_ignored(database):
     assert found.value("feature_shap_loss", feature="new") == 7
     assert found.value("feature_statistic", feature="a") == 0.9
     assert found.value("drift_score") == 0.02
+
+
+def test_days_without_traffic_are_no_backlog(database):
+    with database.write() as connection:
+        add_model(connection, "m", newest_day=DAY - 4 * ONE_DAY)
+        add_baseline(connection, "m", ["a"])
+    assert scrape(database).value("backlog_seconds") == 0
 
 
 def test_old_drift_scores_do_not_pass_for_the_present(database):

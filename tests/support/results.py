@@ -22,6 +22,7 @@ def add_model(connection, name, **columns):
 def add_baseline(connection, model, features, version="initial", superseded=False):
     """The reference has a loss of 10, and each feature a SHAP loss of -1 and one slice."""
     row = {"model": model, "version": version, "superseded": superseded, "reference_loss": 10.0, "warnings": []}
+    row |= {"checked_through": DAY}
     row |= {
         "model_hash": "",
         "settings_hash": "",
