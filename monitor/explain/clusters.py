@@ -1,6 +1,7 @@
 """Supervised clustering (Lundberg et al. 2019): rows are alike if the same features add to their loss."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -25,8 +26,9 @@ DIMENSIONS = 10
 CENTRES = 12
 SHOWN = 4
 LEAST_ROWS = 10
-LEAST_FIT = 0.35
-LEAST_SIGMAS = 2
+CLEAREST = 6
+LEAST_SIGMAS = 2.5
+STANDING_OUT = 1.5  # times the added loss of any other row
 
 
 @dataclass(frozen=True)
@@ -78,27 +80,25 @@ def cluster_rows(case: Case, reference: pd.DataFrame, reference_labels: Any, *, 
     )
 
 
-def clusters_of(rows: Comparison, blamed: list[str] | None = None, seed: int = 0) -> Clusters:
+def clusters_of(rows: Comparison, blamed: Sequence[str] = (), ignored: Sequence[str] = (), seed: int = 0) -> Clusters:
+    """`ignored` are features whose harm is already put down to something else."""
     if len(rows.frame) - rows.split < LEAST_ROWS:
         raise InputError(f"Clustering needs at least {LEAST_ROWS} labelled rows.")
-    names = list(dict.fromkeys([*(blamed or []), *rows.most_moved(DIMENSIONS)]))[:DIMENSIONS]
-    vectors = _scaled(rows, names)
+    names = rows.telling(DIMENSIONS, blamed, ignored)
+    vectors = _scaled(rows, names, blamed)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than centres
         centres = min(CENTRES, (len(vectors) - rows.split) // LEAST_ROWS + 1)
-        nearest = KMeans(centres, n_init=3, random_state=seed).fit(vectors[rows.after]).predict(vectors)
+        nearest = KMeans(centres, n_init=2, random_state=seed).fit(vectors[rows.after]).predict(vectors)
     is_after = np.arange(len(vectors)) >= rows.split
-    describer = Describer(rows.frame, {name: rows.columns[name] for name in names})
+    loudest = np.array(list(rows.columns))[np.argsort(-np.abs(rows.shap_loss).mean(axis=0))[:DIMENSIONS]]
+    describer = Describer(
+        rows.frame, {n: rows.columns[n] for n in [*names, *loudest] if n not in ignored or n in names}
+    )
+    # A cluster becomes the rows that its words are true of, so that anyone can check its figures.
     candidates: dict[str, Flags] = {}
     for centre in np.unique(nearest[is_after]):
-        members = nearest == centre
-        rule = describer.describe(members, is_after)
-        if rule.terms and rule.fit >= LEAST_FIT:
-            # The cluster becomes the rows that its words are true of, so that anyone can check its figures.
-            candidates[", ".join(rule.terms)] = rule.holds
-        elif (middle := vectors[members & is_after].mean(axis=0)).max() > 0.5 * np.abs(middle).max():
-            words = f"rows where {names[int(middle.argmax())]} adds loss"
-            candidates[words] = members | candidates.get(words, members)
+        candidates |= describer.describe(nearest == centre, is_after)
     return Clusters(_worst(rows, candidates, is_after), vectors[rows.after])
 
 
@@ -109,16 +109,18 @@ def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags) -> l
     taken: dict[str, Flags] = {}
     free = np.ones_like(is_after)
     while len(taken) < SHOWN:
-        left = {words: members & free for words, members in candidates.items()}
-        clear = {
-            words: added[members].sum() / np.sqrt(rows.shares[members].sum())
-            for words, members in left.items()
-            if (members & is_after).any() and added[members].sum() > LEAST_SIGMAS * np.linalg.norm(added[members])
-        }
+        clear = {}
+        for words, members in candidates.items():
+            inside, outside = members & free, ~members & free
+            share, other_share = (rows.shares[part & is_after].sum() for part in (inside, outside))
+            gain = added[inside].sum()
+            stands_out = gain * other_share > STANDING_OUT * added[outside].sum() * share
+            if share and stands_out and gain > LEAST_SIGMAS * np.linalg.norm(added[inside]):
+                clear[words] = gain / np.sqrt(share)
         if not clear:
             break
         words = max(clear, key=clear.__getitem__)
-        taken[words], free = left[words], free & ~left[words]
+        taken[words], free = free & candidates[words], free & ~candidates[words]
     ranked = sorted(taken.items(), key=lambda cluster: -added[cluster[1]].sum())
     harm = added[~free].sum() + max(added[free].sum(), 0) or 1.0
     return [
@@ -133,12 +135,10 @@ def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags) -> l
     ]
 
 
-def _scaled(rows: Comparison, names: list[str]) -> Floats:
+def _scaled(rows: Comparison, names: list[str], blamed: Sequence[str]) -> Floats:
     """Features count by how clearly they moved, not by how loud they always are, and far-out rows are drawn in."""
     values = np.column_stack([rows.of_feature(name) for name in names])
     spread = np.abs(values).mean(axis=0)
-    vectors = np.arcsinh(values / np.where(spread > 0, spread, 1))
-    noise = np.sqrt(rows.shares**2 @ (values - values.mean(axis=0)) ** 2)
-    clarity = np.clip(rows.contrast @ values / np.where(noise > 0, noise, 1), 1, 8)
-    scaled: Floats = vectors * clarity
+    weights = [CLEAREST if name in blamed else np.clip(rows.rises["sigmas"][name] - 2, 0.5, CLEAREST) for name in names]
+    scaled: Floats = np.arcsinh(values / np.where(spread > 0, spread, 1)) * weights
     return scaled

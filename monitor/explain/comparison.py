@@ -1,6 +1,8 @@
 """Labelled rows from before and after a change, with their SHAP loss values."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,6 +12,8 @@ from monitor.arrays import Floats
 from monitor.attribution.explainer import LossExplainer
 from monitor.errors import InputError
 from monitor.explain.case import checked, joined
+
+CLEAR_SIGMAS = 3
 
 
 @dataclass(frozen=True)
@@ -50,14 +54,19 @@ class Comparison:
         """Weights that turn any values of the rows into their mean after less their mean before."""
         return np.concatenate([-self.shares[self.before], self.shares[self.after]])
 
-    def most_moved(self, count: int) -> list[str]:
-        """The features whose mean SHAP loss rose most clearly."""
+    @cached_property
+    def rises(self) -> pd.DataFrame:
+        """By feature: the `rise` of its mean SHAP loss, the samples' `noise` in that, and their ratio, `sigmas`."""
         rise = self.contrast @ self.shap_loss
         noise = np.sqrt(self.shares**2 @ (self.shap_loss - self.shap_loss.mean(axis=0)) ** 2)
-        # The rise counts by its size, and again by how far it stands out of the samples' noise.
-        clear = np.maximum(rise, 0) * np.minimum(np.abs(rise) / np.where(noise > 0, noise, 1), 5) ** 2
-        names = list(self.columns)
-        return [names[feature] for feature in np.lexsort((-noise, -clear))[:count]]
+        sigmas = rise / np.where(noise > 0, noise, 1)
+        return pd.DataFrame({"rise": rise, "noise": noise, "sigmas": sigmas}, index=list(self.columns))
+
+    def telling(self, count: int, first: Sequence[str] = (), ignored: Sequence[str] = ()) -> list[str]:
+        """The features of `first`, then those whose SHAP loss rose clearly, then the loudest."""
+        rises = self.rises.assign(clear=self.rises["rise"].where(self.rises["sigmas"] > CLEAR_SIGMAS, 0))
+        ranked = rises.sort_values(["clear", "noise"], ascending=False).index
+        return list(dict.fromkeys([*first, *sorted(ranked, key=lambda name: name in ignored)]))[:count]
 
     def of_feature(self, name: str) -> Floats:
         return self.shap_loss[:, list(self.columns).index(name)]

@@ -1,5 +1,6 @@
 """What every method returns: a base, and each feature's credit for the way from there to the output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -55,9 +56,11 @@ def largest(values: dict[str, float], count: int) -> list[str]:
     return [name for name in ranked if abs(values[name]) > 1e-9 * abs(values[ranked[0]])]
 
 
-def steps(values: dict[str, float], count: int, captions: dict[str, str] | None = None) -> list[tuple[str, float]]:
-    """The largest values under their captions, then all others as one."""
-    shown = largest(values, count)
+def steps(
+    values: dict[str, float], count: int, captions: dict[str, str] | None = None, always: Sequence[str] = ()
+) -> list[tuple[str, float]]:
+    """The largest values, and those of `always`, under their captions; then all others as one."""
+    shown = list(dict.fromkeys([*largest(values, count), *always]))
     rest = [value for name, value in values.items() if name not in shown]
     named = [((captions or {}).get(name, name), values[name]) for name in shown]
     if len(shown) < count or not any(rest):

@@ -10,8 +10,8 @@ from monitor.explain.case import Case
 from monitor.explain.comparison import Comparison
 from monitor.explain.interactions import pair_values
 
-PARTNERS = 4  # background rows for each row; over many rows, their noise averages out
-BLOCK_ROWS = 1000
+PARTNERS = 2  # background rows for each row; over many rows, their noise averages out
+BLOCK_ROWS = 2000
 CLEAR_SIGMAS = 4
 LEAST_SHARE_OF_LOSS = 0.002
 

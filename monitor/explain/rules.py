@@ -1,7 +1,7 @@
 """A set of rows in words: the few conditions that best tell it from the rest."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -14,31 +14,26 @@ MAX_LEVELS = 50
 LEAST_GAIN = 0.05
 
 
-@dataclass(frozen=True)
-class Rule:
-    terms: tuple[str, ...]
-    holds: Flags
-    fit: float  # F1: 1 if it holds for the set's rows and no others
-
-
 class Describer:
     def __init__(self, frame: pd.DataFrame, features: Mapping[str, Sequence[str]]) -> None:
         conditions = [pair for name, columns in features.items() for pair in _conditions(frame, name, columns)]
         self._words = [words for words, _ in conditions]
         self._holds = np.array([holds for _, holds in conditions], dtype=bool)
 
-    def describe(self, members: Flags, among: Flags) -> Rule:
-        """The rule is chosen on the rows of `among`, and applied to all."""
+    def describe(self, members: Flags, among: Flags) -> dict[str, Flags]:
+        """The rule that fits best on the rows of `among`, and its shorter forms, each with all rows that meet it."""
         members = members & among
-        rule = Rule((), np.ones_like(members), 2 * members.sum() / (members.sum() + among.sum()))
-        for _ in range(MAX_TERMS):
-            hits = self._holds[:, rule.holds & members].sum(axis=1)
-            fits = 2 * hits / (self._holds[:, rule.holds & among].sum(axis=1) + members.sum())
+        terms: list[int] = []
+        holds, fit = among, 2 * members.sum() / (members.sum() + among.sum())
+        while len(terms) < MAX_TERMS:
+            hits = self._holds[:, holds & members].sum(axis=1)
+            fits = 2 * hits / (self._holds[:, holds].sum(axis=1) + members.sum())  # F1
             best = int(np.argmax(fits))
-            if fits[best] < rule.fit + LEAST_GAIN:
+            if fits[best] < fit + LEAST_GAIN:
                 break
-            rule = Rule((*rule.terms, self._words[best]), rule.holds & self._holds[best], float(fits[best]))
-        return rule
+            terms, holds, fit = sorted([*terms, best]), holds & self._holds[best], fits[best]
+        forms = [list(form) for size in range(1, len(terms) + 1) for form in combinations(terms, size)]
+        return {", ".join(self._words[term] for term in form): self._holds[form].all(axis=0) for form in forms}
 
 
 def _conditions(frame: pd.DataFrame, name: str, columns: Sequence[str]) -> list[tuple[str, Flags]]:

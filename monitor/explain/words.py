@@ -46,3 +46,8 @@ def cells(row: Mapping[str, Any], columns: Sequence[str]) -> str:
 def loss_words(loss_name: str) -> str:
     longer = {"poisson": "Poisson deviance", "gamma": "gamma deviance", "tweedie": "Tweedie deviance"}
     return (longer | {"quantile": "quantile loss"}).get(loss_name, loss_name.replace("_", " "))
+
+
+def value_words(label: str) -> str:
+    """A bare 0 or 1 beside a chart would be read as a figure."""
+    return f"= {label}" if label.removeprefix("-").replace(".", "", 1).isdecimal() else label

@@ -55,20 +55,20 @@ class Chapter:
 
     def section(self, incident: Reported) -> dict[str, Any]:
         history = self.history
-        others = [other for other in self.incidents if other.baseline_id == incident.baseline_id]
-        days = history.days_of(incident, others)
+        days = history.days_of(incident, self.incidents)
         first = [e for name in incident.blamed[:2] for e in day_evidence.by_value(history, name, days, incident.values)]
         first += day_evidence.loss_bridge(history, days, incident.blamed, "Incident")
         deeper: list[Exhibit] = []
+        if incident.is_page and incident.blamed:
+            fills_a_row = len(first) % 2
+            (first if fills_a_row else deeper).extend(attempted("Seats", lambda: self._seats_by_loss(incident, days)))
         try:
-            rows = RowEvidence.gather(self.monitored, history, incident, days)
+            rows = RowEvidence.gather(self.monitored, history, incident, days, self.incidents)
         except (InputError, MonitorError) as error:
             first.append(Exhibit.missing("Explanations of rows", error))
         else:
             first += [*attempted("Which rows", rows.clusters), *attempted("Upstream", rows.flow)]
-            deeper += [*rows.summaries(), *rows.dependences(), *rows.worst_rows(), *rows.pairs()]
-        if incident.is_page:
-            deeper += attempted("Seats by added loss", lambda: self._seats_by_loss(incident, days))
+            deeper = [*rows.summaries(), *rows.dependences(), *rows.worst_rows(), *rows.pairs(), *deeper]
         if not self.is_current and days:
             deeper += attempted("Seats by importance", lambda: self._seats(days))
         deeper += day_evidence.drift_scores(history, days, incident.blamed, self._drift_command)
@@ -76,7 +76,7 @@ class Chapter:
             "incident": incident,
             "answers": verdict.answers(incident, history, days),
             "days": days,
-            "overlaps": [o for o in others if o.is_page and o.id != incident.id and any(map(o.covers, days))],
+            "overlaps": incident.overlaps(self.incidents, days),
             "first": first,
             "deeper": deeper,
         }

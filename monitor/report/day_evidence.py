@@ -9,9 +9,9 @@ import pandas as pd
 from monitor.explain.credit import steps
 from monitor.explain.plots.bars import before_and_after
 from monitor.explain.plots.waterfall import waterfall
-from monitor.explain.words import percent
+from monitor.explain.words import percent, value_words
 from monitor.report.exhibit import Exhibit
-from monitor.report.figures.heatmap import heatmap
+from monitor.report.figures.heatmap import REACH, heatmap
 from monitor.report.figures.timeline import FeatureTrack, Spell, timeline
 from monitor.report.history import History
 from monitor.report.incident import Reported
@@ -20,7 +20,7 @@ from monitor.store.drift import scores_of
 
 TRACKS = 6
 TRACKS_AN_INCIDENT = 3
-HEAT_ROWS = 14
+HEAT_ROWS = 12
 VALUES = 6
 DRIFT_ROWS = 8
 _SUBJECTS = {"input": "input", "prediction": "prediction", "shap_loss": "SHAP loss"}
@@ -53,7 +53,7 @@ def monitoring_figure(history: History, incidents: Sequence[Reported], calendar:
         if rows.shape[1]:
             tracks.append(FeatureTrack(name, means, rows.fillna(0), _spells(own), [v for i in own for v in i.values]))
     total, whole = _on(calendar, history.days), _spells([incident for incident in in_time if not incident.blamed])
-    caption = "Dots are days and lines are weekly means."
+    caption = "Dots are days, far-out ones drawn at the edge; lines are weekly means, shaded from the reference's."
     if tracks:
         caption += " Each blamed feature is split by its value. Below zero, it lowers the loss; a rise is harm."
     if history.judged_through and history.judged_through < calendar[-1].date():
@@ -70,8 +70,10 @@ def _spells(incidents: Sequence[Reported]) -> list[Spell]:
 def heat_map(history: History, incidents: Sequence[Reported], calendar: pd.DatetimeIndex) -> Exhibit:
     blamed = [name for incident in incidents for name in incident.blamed[:TRACKS_AN_INCIDENT]]
     names = list(dict.fromkeys([*blamed, *history.loudest(list(calendar.date), HEAT_ROWS)]))[:HEAT_ROWS]
-    deviations = _on(calendar, history.deviations(names))
-    caption = "Each day's SHAP loss against the reference, in standard deviations. Grey days have no labelled rows."
+    daily = _on(calendar, history.deviations(names)).clip(-REACH, REACH)
+    near = daily.rolling(5, center=True, min_periods=1)
+    deviations = (near.sum() / np.sqrt(near.count())).where(daily.notna())
+    caption = "SHAP loss of the five days around each day, in standard deviations from the reference. Grey: no labels."
     if len(names) < len(history.features):
         caption += f" Of {len(history.features):,} features, these {len(names)} were blamed or strayed most."
     return Exhibit.wide("Feature by day", caption, lambda width: heatmap(deviations, width))
@@ -103,11 +105,18 @@ def by_value(history: History, name: str, days: Sequence[date], named_values: Se
     moved = (after.fillna(0) * share_after - before.fillna(0) * share_before).abs()
     moved = moved.mask(moved.index.isin(named_values), np.inf)[share_before + share_after > 0]
     shown = moved.index[moved.index.isin(moved.nlargest(VALUES).index)]
-    notes = [f"{percent(share_before[value])} → {percent(share_after[value])} of rows" for value in shown]
+    shares = [dict.fromkeys(map(percent, (share_before[value], share_after[value]))) for value in shown]
+    notes = [f"{' → '.join(share)} of rows" for share in shares]
     caption = "Mean SHAP loss of the rows with each value."
     if len(shown) < len(moved):
         caption += f" Of {len(moved)} values, these {len(shown)} moved most."
-    figure = before_and_after(list(shown), before[shown].to_numpy(), after[shown].to_numpy(), "SHAP loss", notes=notes)
+    figure = before_and_after(
+        [value_words(value) for value in shown],
+        before[shown].to_numpy(),
+        after[shown].to_numpy(),
+        "SHAP loss",
+        notes=notes,
+    )
     return [Exhibit.of(f"{listed([name])} by value", caption, figure)]
 
 
@@ -117,7 +126,9 @@ def drift_scores(history: History, days: Sequence[date], blamed: Sequence[str], 
         return []
     day = history.drift_day(days[0], days[-1])
     if day is None:
-        return [Exhibit(title, f"These days were not tested. To add the scores, run `{command} --day {days[-1]}`.")]
+        return [
+            Exhibit(title, "These days were not tested. To add the scores, run", command=f"{command} --day {days[-1]}")
+        ]
     with history.project.database.read() as connection:
         scores = scores_of(connection, history.record.model, day, day)
     tested = [each for each in scores if each["version"] == history.record.version and each["score"] is not None]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from monitor.errors import InputError, MonitorError
 from monitor.explain.plots.style import PANEL, save
 
-WIDE = 10.0  # inches
+WIDE = 9.6  # inches
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Exhibit:
     pictures: Sequence[Picture] = ()
     for_phones: Picture | None = None  # takes the place of a picture as wide as the page
     table: Sequence[Sequence[str]] = ()  # the first row is the heading
+    command: str = ""
 
     @classmethod
     def of(cls, title: str, caption: str, *figures: Figure, table: Sequence[Sequence[str]] = ()) -> Self:

@@ -73,10 +73,11 @@ def explain_incident(project: Project, name: str, incident_id: int, question: Qu
         load_monitored(project, name, baseline_id=incident.baseline_id),
         History(project, incident.baseline_id),
     )
-    during = samples.rows_on(monitored, history, history.days_of(incident, incidents), labelled=True)
+    days = history.days_of(incident, incidents)
+    during = samples.rows_on(monitored, history, days, labelled=True)
     rows = samples.compared(monitored, samples.reference_rows(monitored, labelled=True), during)
     if question.method == "clusters":
-        return clusters_of(rows, incident.blamed, question.seed)
+        return clusters_of(rows, incident.blamed, incident.blamed_besides(incidents, days), question.seed)
     worst = during.take(np.argsort(-rows.harm(incident.blamed), kind="stable")[:CANDIDATES])
     labels = worst.log["label"] if question.of_loss else None
     case = explain.Case(

@@ -40,7 +40,7 @@ class History:
     def days_of(self, incident: Reported, others: Sequence[Reported]) -> list[date]:
         """The days that show an incident best: its newest, and if enough are left, those that no other page shares."""
         own = self._judged([day for day in self.days.index if incident.covers(day)])
-        pages = [other for other in others if other.is_page and other.id != incident.id]
+        pages = incident.overlaps(others, own)
         alone = [day for day in own if not any(page.covers(day) for page in pages)]
         chosen = alone if 3 * len(alone) >= min(len(own), INCIDENT_DAYS) else own
         return chosen[-(RECENT_DAYS if incident.kind == "drift" else INCIDENT_DAYS) :]

@@ -1,5 +1,6 @@
 """An incident as the report reads it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Self
@@ -55,6 +56,16 @@ class Reported:
 
     def covers(self, day: date) -> bool:
         return day == self.started_on or self.started_on < day < (self.ended_on or date.max)
+
+    def overlaps(self, others: Sequence[Self], days: Sequence[date]) -> list[Self]:
+        """The other pages of its baseline that were going on during some of the days."""
+        pages = [
+            each for each in others if each.is_page and each.baseline_id == self.baseline_id and each.id != self.id
+        ]
+        return [page for page in pages if any(map(page.covers, days))]
+
+    def blamed_besides(self, others: Sequence[Self], days: Sequence[date]) -> list[str]:
+        return [name for page in self.overlaps(others, days) for name in page.blamed]
 
 
 def incidents_of(project: Project, name: str) -> list[Reported]:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from monitor.explain import Case, shapley_flow
-from monitor.explain.causal.graph import names_in
+from monitor.explain.causal.graph import around, names_in
 from monitor.explain.clusters import clusters_of
 from monitor.explain.comparison import Comparison
 from monitor.explain.credit import steps
@@ -28,8 +28,8 @@ from monitor.report.incident import Reported
 from monitor.report.verdict import listed
 from monitor.traffic.rows import Rows
 
-SWARM_FEATURES = 7
-DOTS = 3000
+SWARM_FEATURES = 6
+DOTS = 4000
 WORST_ROWS = 2
 FLOW_ROWS = 2000
 PAIRS = 4
@@ -39,19 +39,27 @@ PAIRS = 4
 class RowEvidence:
     monitored: Monitored
     incident: Reported
+    ignored: list[str]  # blamed by other pages of the same days
     _sides: tuple[Rows, Rows]
     rows: Comparison
 
     @classmethod
-    def gather(cls, monitored: Monitored, history: History, incident: Reported, days: Sequence[date]) -> Self:
-        sides = (
-            samples.reference_rows(monitored, labelled=True),
-            samples.rows_on(monitored, history, days, labelled=True),
+    def gather(
+        cls,
+        monitored: Monitored,
+        history: History,
+        incident: Reported,
+        days: Sequence[date],
+        others: Sequence[Reported],
+    ) -> Self:
+        during = samples.rows_on(monitored, history, days, labelled=True)
+        sides = samples.reference_rows(monitored, labelled=True), during
+        return cls(
+            monitored, incident, incident.blamed_besides(others, days), sides, samples.compared(monitored, *sides)
         )
-        return cls(monitored, incident, sides, samples.compared(monitored, *sides))
 
     def _features(self, count: int) -> list[str]:
-        return list(dict.fromkeys([*self.incident.blamed, *self.incident.echoes, *self.rows.most_moved(count)]))[:count]
+        return self.rows.telling(count, [*self.incident.blamed, *self.incident.echoes], self.ignored)
 
     @cached_property
     def _pairs(self) -> PairChanges | None:
@@ -59,12 +67,12 @@ class RowEvidence:
         return pair_changes(explainer, self.rows, self._features(3)) if has_trees(explainer) else None
 
     def clusters(self) -> list[Exhibit]:
-        found = clusters_of(self.rows, self.incident.blamed)
+        found = clusters_of(self.rows, self.incident.blamed, self.ignored)
         named = found.clusters[:-1]
         lines = [
             [c.description, percent(c.share_of_rows), percent(max(c.share_of_added_loss, 0))] for c in found.clusters
         ]
-        caption = f"{printable(str(named[0]), 200)}." if named else "No kind of row clearly adds more loss than it did."
+        caption = f"{printable(str(named[0]), 200)}." if named else "No kind of row stands out from the others."
         caption += (
             f" A sample of {len(self._sides[1]):,} rows, clustered by their SHAP loss values; a row counts in one "
             "cluster only. The map shows their first two principal components."
@@ -121,20 +129,20 @@ class RowEvidence:
         for place in np.argsort(-rows.harm(self.incident.blamed), kind="stable")[:WORST_ROWS]:
             row, values = rows.frame.iloc[rows.split + place], rows.shap_loss[rows.split + place]
             captions = {name: f"{name} = {cells(row, columns)}" for name, columns in rows.columns.items()}
-            named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 5, captions)
+            named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 4, captions, self.incident.blamed[:2])
             title = f"Row {printable(log['id'][place], 40)}: label {printable(log['label'][place], 20)}"
             if not np.isnan(logged := log["prediction"][place]):
                 title += f", predicted {cell(float(logged))}"
             base = rows.loss[rows.split + place] - values.sum()
-            figures.append(waterfall(base, named, unit, title, ends=("Without features", "Its loss")))
+            figures.append(waterfall(base, named, unit, title, ends=("Base", "Its loss")))
         through = f" through {listed(self.incident.blamed)}" if self.incident.blamed else ""
         return [Exhibit.of("The worst rows", f"The rows of the sample that lose most{through}.", *figures)]
 
     def flow(self) -> list[Exhibit]:
-        causes, explainer = self.monitored.settings.causes, self.monitored.explainer
-        linked = names_in(causes)
-        if not set(linked) & {*self.incident.blamed, *self.incident.echoes}:
+        causes = around(self.monitored.settings.causes, [*self.incident.blamed, *self.incident.echoes])
+        if not causes:
             return []
+        linked, explainer = names_in(causes), self.monitored.explainer
         # The features outside the graph count as one, which keeps a wide model quick.
         inside = {name: columns for name, columns in explainer.columns.items() if name in linked}
         outside = tuple(c for name, columns in explainer.columns.items() if name not in inside for c in columns)

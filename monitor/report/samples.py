@@ -17,7 +17,7 @@ from monitor.pipeline.sources import open_traffic
 from monitor.report.history import History
 from monitor.traffic.rows import Rows
 
-SAMPLE_ROWS = 8000
+SAMPLE_ROWS = 6000
 SAMPLE_CELLS = 3_000_000
 READ_CELLS = 30_000_000
 FITTING_ROWS = 4000
@@ -42,7 +42,8 @@ def sample_size(monitored: Monitored) -> int:
     if not explainer.exact:
         return monitored.settings.explained_rows_per_day
     return min(
-        SAMPLE_ROWS // (4 if getattr(explainer, "background_matters", False) else 1), SAMPLE_CELLS // len(monitored.baseline.inputs)
+        SAMPLE_ROWS // (4 if explainer.background_matters else 1),
+        SAMPLE_CELLS // len(monitored.baseline.inputs),
     )
 
 

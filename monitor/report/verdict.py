@@ -4,53 +4,55 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from scipy.stats import binom
+
 from monitor.explain.words import percent, printable
 from monitor.report.history import History
 from monitor.report.incident import Reported
 
 _SOURCE = "The owner of the data behind {features}."
-_MODEL = "The model's owner."
+# By kind: what broke, and whom to call.
 _DIAGNOSES = {
     "swap": (
-        "Two codes or columns look exchanged before they reach the model.",
-        f"{_SOURCE} Ask what changed on {{day}} in a mapping, a join or an export.",
+        "Two codes or columns look exchanged before they reach the model: {concerned}.",
+        _SOURCE + " Ask what changed on {day} in a mapping, a join or an export.",
     ),
     "stuck": (
-        "A column holds one value far more often than it used to.",
-        f"{_SOURCE} Ask whether a feed stopped on {{day}}, or a default replaced real values.",
+        "One value has crowded out the others: {concerned}.",
+        _SOURCE + " Ask whether a feed stopped on {day}, or a default replaced real values.",
     ),
     "missing": (
-        "Values are missing that used to be there.",
-        f"{_SOURCE} Ask whether a link broke or a field was renamed on {{day}}.",
+        "The model no longer gets {features} where it used to.",
+        _SOURCE + " Ask whether a link broke or a field was renamed on {day}.",
     ),
     "units": (
-        "A number is on another scale than in the reference.",
-        f"{_SOURCE} Ask whether its unit changed on {{day}}.",
+        "The model gets {features} on another scale than in the reference.",
+        _SOURCE + " Ask whether its unit changed on {day}.",
     ),
     "new_category": (
-        "Values are arriving that the reference does not have.",
-        f"{_SOURCE} Ask whether a value was added or respelled on {{day}}; a new one needs retraining.",
+        "Values are arriving that the reference does not have: {concerned}.",
+        _SOURCE + " Ask whether a value was added or respelled on {day}; a new one needs retraining.",
     ),
     "shift": (
-        "The feature's link to the label changed at once.",
-        f"{_SOURCE} Ask about a release or a change of practice on {{day}}; if the data is right, retrain.",
+        "From one day to the next, {concerned} stopped meaning what the model learned.",
+        _SOURCE + " Ask about a release or a change of practice on {day}; if the data is right, retrain.",
     ),
     "drift": (
-        "The feature's link to the label is changing slowly. The data may be right and the model out of date.",
-        f"{_MODEL} It probably needs retraining on recent days.",
+        "Little by little, {concerned} has stopped meaning what the model learned. The data may well be right.",
+        "The model's owner. It probably needs retraining on recent days.",
     ),
     "model_wide": (
         "The model is off on all kinds of rows, and no feature explains it.",
         "The owner of the labels: a new unit or definition on {day} looks just like this. Then the model's owner.",
     ),
     "input_shift": (
-        "The mix of inputs has moved.",
+        "The mix of values in {features} has moved.",
         "Nobody yet. If the move is a surprise, ask the owner of the data behind {features}.",
     ),
     "volume": ("The number of rows has changed.", "The owner of the service that logs the rows, if it is a surprise."),
     "prediction_mismatch": (
         "The logged predictions are not those of the model in the config.",
-        "Whoever deploys the model. Ask what went live on {day}, and list it under `versions`.",
+        "Whoever deploys the model. Ask what went live on {day}, and list it under the model's versions.",
     ),
 }
 _STATES = {
@@ -101,39 +103,41 @@ def headline(incidents: Sequence[Reported], state: str) -> str:
 
 
 def answers(incident: Reported, history: History, days: Sequence[date]) -> Answers:
-    broke, call = _DIAGNOSES[incident.kind]
-    if incident.values:
-        broke += f" The values concerned: {listed(incident.values)}."
+    features = listed(incident.blamed)
+    concerned = f"{listed(incident.blamed[:1])} = {listed(incident.values)}" if incident.values else features
+    facts = {"features": features, "concerned": concerned, "day": day_words(incident.started_on)}
+    broke, call = (words.format(**facts) for words in _DIAGNOSES[incident.kind])
     if incident.echoes:
         broke += f" {listed(incident.echoes)} moved too, but only as an echo."
-    call = call.format(features=listed(incident.blamed), day=day_words(incident.started_on))
     if not incident.is_open:
         call = f"Nobody now: it is closed. For the cause: {call[0].lower()}{call[1:]}"
     return Answers(_evidence(incident, history, days), broke, call, _repair(incident))
 
 
 def _evidence(incident: Reported, history: History, days: Sequence[date]) -> str:
-    sentences = [
-        "It was clear enough to page." if incident.is_page else "It has not been shown to do harm that matters."
-    ]
+    """The detector's finding, beside a count that anyone can check in the figure."""
+    finding = "It passed the test for a page." if incident.is_page else "It has not been shown to do harm that matters."
     before, after = history.loss(history.reference_days), history.loss(days)
     if after is None or not before:
-        return f"{sentences[0]} There are no labels to measure its loss by."
-    if incident.blamed:
-        first = incident.blamed[0]
-        daily = history.deviations([first])[first].loc[list(days)].dropna()
-        sentences.append(
-            f"The SHAP loss of {listed([first])} was above its reference mean on {(daily > 0).sum()} of "
-            f"{len(daily)} days, where chance gives about half."
-        )
-    sentences.append(f"The total loss moved by {percent(after / before - 1, signed=True)}.")
-    return " ".join(sentences)
+        return f"{finding} There are no labels to measure its loss by."
+    if first := incident.blamed[:1]:
+        subject, daily = f"The SHAP loss of {listed(first)}", history.deviations(first)[first[0]]
+    else:
+        subject, daily = "The loss", history.days["loss"] - before
+    daily = daily.loc[list(days)].dropna()
+    above = int((daily > 0).sum())
+    if incident.is_page and binom.sf(above - 1, len(daily), 0.5) < 0.01:
+        finding = "Very likely."
+    return (
+        f"{finding} {subject} was above its reference mean on {above} of {len(daily)} days. "
+        f"The total loss moved by {percent(after / before - 1, signed=True)}."
+    )
 
 
 def _repair(incident: Reported) -> str:
     repair = incident.repair
     if repair is None:
-        return "None was tried: no swap, renaming or rescaling of the logged values would undo this."
+        return "No swap, renaming or rescaling of the logged values was found that undoes this."
     columns, values = listed(repair["columns"]), repair["values"]
     change = {
         "swap_columns": f"{columns} swapped back",

@@ -47,3 +47,13 @@ class Graph:
                 f"The causes link {len(paths)} columns by {sum(paths.values()):,} paths, and the limits are "
                 f"{MAX_NODES} and {MAX_PATHS:,}; keep the edges that matter."
             )
+
+
+def around(causes: Causes, names: Collection[str]) -> Causes:
+    """The parts of the graph that are connected to any of the names."""
+    reached = set(names)
+    for _ in causes:
+        for child, parents in causes.items():
+            if reached & {child, *parents}:
+                reached |= {child, *parents}
+    return {child: parents for child, parents in causes.items() if child in reached and parents}

@@ -140,7 +140,7 @@ class World:
         """Every explained row equally often and, where that is affordable, every background row too."""
         rows = len(self._case.rows)
         background = min(self._background_rows, affordable)
-        wanted = min(affordable, max(PAIRS, 4 * rows))
+        wanted = min(affordable, max(PAIRS, rows))
         unit = rows if rows > 1 else background
         places = np.arange(unit * max(wanted // unit, -(-batches // unit)))
         partners = self.rng.permutation(places % background)

@@ -16,11 +16,11 @@ def cluster_map(points: Floats, variance: Floats, members: Sequence[Ints], names
     looks = [*zip(COLOURS[: len(names) - 1], MARKERS, strict=False), (GREY, "o")]
     for place, (rows, (colour, marker)) in enumerate(zip(members, looks, strict=True)):
         x, y = points[rows].T
-        axes.scatter(x, y, s=9, c=colour, marker=marker, alpha=0.6, lw=0, zorder=-place, rasterized=True)
+        axes.plot(x, y, marker, color=colour, markersize=3, mew=0, alpha=0.6, zorder=-place, rasterized=True)
     axes.set(xticks=[], yticks=[])
     axes.spines["left"].set(visible=True, color=GREY)
     axes.set_xlabel(f"First component ({percent(variance[0])} of the variance)")
     axes.set_ylabel(f"Second ({percent(variance[1])})")
-    labels = [text(name, 56) for name in names]
-    canvas.legend(axes.collections, labels, loc="outside lower left", frameon=False, fontsize=SMALL, markerscale=2)
+    labels = [text(name, 50) for name in names]
+    canvas.legend(axes.lines, labels, loc="outside lower left", frameon=False, fontsize=SMALL, markerscale=2)
     return canvas

@@ -14,7 +14,7 @@ from monitor.explain.words import number
 Edge = tuple[str, str | None]
 MAX_NODES = 10
 FAINTEST = 0.03  # an edge with less of the largest credit is grey and has no label
-LEFT, RIGHT, MODEL = 0.34, 0.73, 0.92
+LEFT, RIGHT, MODEL = 0.32, 0.75, 0.93
 
 
 def flow_graph(own: Mapping[str, float], edges: Mapping[Edge, float], outcome: str, title: str = "") -> Figure:
@@ -26,11 +26,11 @@ def flow_graph(own: Mapping[str, float], edges: Mapping[Edge, float], outcome: s
     axes = canvas.add_subplot(xlim=(0, 1), ylim=(len(names) - 0.5, -0.5))
     axes.set_axis_off()
     for row, name in enumerate(names):
-        strong = abs(own[name]) > 0.3 * strongest
+        strong = abs(own[name]) > 0.5 * max(map(abs, own.values()))
         look = {"fc": "white", "ec": _colour(own[name], strongest) if strong else GREY, "lw": 1 + strong}
         axes.add_patch(Rectangle((LEFT, row - 0.36), RIGHT - LEFT, 0.72, zorder=2, **look))  # type: ignore[arg-type]
         part = number(own[name], signed=True) if abs(own[name]) > 1e-4 * strongest else "0"
-        _write(axes, (LEFT + RIGHT) / 2, row, f"{text(name, 21)}\nown part {part}", "bold" if strong else "normal")
+        _write(axes, (LEFT + RIGHT) / 2, row, f"{text(name, 19)}\nown part {part}", "bold" if strong else "normal")
     axes.add_patch(Rectangle((MODEL, -0.4), 1 - MODEL, len(names) - 0.2, fc=FAINT, lw=0))
     axes.text(
         (1 + MODEL) / 2, (len(names) - 1) / 2, text(outcome, 30), rotation=90, ha="center", va="center", size=SMALL
@@ -42,10 +42,10 @@ def flow_graph(own: Mapping[str, float], edges: Mapping[Edge, float], outcome: s
             route, middle = Path([(RIGHT, top), (MODEL, top)]), ((RIGHT + MODEL) / 2 - 0.01, top - 0.22)
         else:
             bottom = names.index(end)
-            bend = LEFT - 0.15 - 0.2 * (bottom - top) / longest
+            bend = LEFT - 0.14 - 0.2 * (bottom - top) / longest
             corners = [(LEFT, top + 0.15), (bend, top + 0.15), (bend, bottom - 0.15), (LEFT, bottom - 0.15)]
             route = Path(corners, [Path.MOVETO, *[Path.CURVE4] * 3])
-            middle = (LEFT + 0.75 * (bend - LEFT), (top + bottom) / 2)
+            middle = (LEFT + 0.68 * (bend - LEFT), top + 0.1 + 0.28 * (bottom - top))
         size = abs(credit) / strongest
         stroke = {"color": _colour(credit, strongest), "lw": 0.7 + 3.5 * size, "mutation_scale": 9, "zorder": 1 + size}
         axes.add_patch(FancyArrowPatch(path=route, arrowstyle="-|>", joinstyle="miter", **stroke))  # type: ignore[arg-type]

@@ -22,7 +22,7 @@ def parliaments(houses: Mapping[str, Mapping[str, int]]) -> Figure:
     if others:
         rest = np.sum([counts[party] for party in others], axis=0).tolist()
         blocks.append((f"{len(others)} other{'s' * (len(others) > 1)}", rest, GREY, "o"))
-    width = PANEL / len(houses)
+    width = PANEL / max(len(houses), 1.5)
     canvas = figure(0.5 * width + 0.45 + 0.2 * math.ceil(len(blocks) / 2))
     panels = canvas.subplots(1, len(houses), squeeze=False)[0]
     for house, (axes, title) in enumerate(zip(panels, houses, strict=True)):
@@ -35,9 +35,16 @@ def parliaments(houses: Mapping[str, Mapping[str, int]]) -> Figure:
         axes.set(xlim=(-1.14, 1.14), ylim=(-0.14, 1.14), aspect="equal")
         axes.set_title(text(title), fontsize=9.5, fontweight="bold", color=INK)
         axes.set_axis_off()
-    labels = [f"{' → '.join(map(str, seats))}  {text(party, 20)}" for party, seats, _, _ in blocks]
+    labels = [f"{text(party, 19)}: {' → '.join(map(str, seats))}" for party, seats, _, _ in blocks]
     legend = canvas.legend(
-        panels[0].collections, labels, loc="outside lower center", ncols=2, frameon=False, fontsize=SMALL
+        panels[0].collections,
+        labels,
+        loc="outside lower center",
+        ncols=2,
+        frameon=False,
+        fontsize=SMALL - 0.5,
+        handletextpad=0,
+        columnspacing=0.6,
     )
     for handle in legend.legend_handles:
         handle.set(sizes=[40])  # type: ignore[union-attr]

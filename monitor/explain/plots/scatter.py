@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, SymmetricalLogLocator
 from scipy.stats import rankdata
 
 from monitor.arrays import Floats
@@ -35,7 +34,7 @@ def shades(frame: pd.DataFrame, columns: Sequence[str], name_levels: bool = True
         colours = np.tile(to_rgba("black"), (len(values), 1))
         if known.any():
             ranks = rankdata(values[known])
-            colours[known] = LOW_TO_HIGH((ranks - ranks.min()) / (np.ptp(ranks) or 1.0))
+            colours[known] = LOW_TO_HIGH(np.round(4 * (ranks - ranks.min()) / (np.ptp(ranks) or 1.0)) / 4)
         key: dict[str, object] = {"low": LOW_TO_HIGH(0.0), "high": LOW_TO_HIGH(1.0)}
         return Shades(colours, key | ({} if known.all() else {"missing": "black"}))
     colours, key = np.tile(to_rgba(GREY), (len(frame), 1)), {}
@@ -51,10 +50,11 @@ def beeswarm(values: Mapping[str, Floats], colours: Mapping[str, Floats], limits
     """SHAP loss values by feature. The axis is logarithmic away from zero, since a few rows lie very far out."""
     canvas = figure(1.0 + 0.33 * len(values), title)
     axes = tidy(canvas.subplots(), "x")
-    near = 10 ** (np.floor(np.log10(np.abs(limits).max() or 1.0)) - 1)
-    axes.set_xscale("symlog", linthresh=near)
-    axes.xaxis.set_major_locator(SymmetricalLogLocator(linthresh=near, base=10))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    near = 10 ** np.floor(np.log10(np.abs(limits).max() or 1.0) - 1.5)
+    axes.set_xscale("symlog", linthresh=near, linscale=0.8)
+    ticks = [tick for tick in near * np.array([-100, -10, -1, 0, 1, 10, 100]) if limits[0] <= tick <= limits[1]]
+    axes.set_xticks(ticks, [_compact(tick) for tick in ticks])
+    axes.minorticks_off()
     rng = np.random.default_rng(0)
     scale = axes.xaxis.get_transform()
     low, high = scale.transform(limits)
@@ -63,7 +63,7 @@ def beeswarm(values: Mapping[str, Floats], colours: Mapping[str, Floats], limits
         places = np.searchsorted(edges, scale.transform(own))
         crowd = np.sqrt(np.bincount(places)[places])
         spread = rng.uniform(-0.4, 0.4, len(own)) * crowd / crowd.max()
-        _dots(axes, own, row + spread, colours[name], 5)
+        _dots(axes, own, row + spread, colours[name], 2.3)
     axes.axvline(0, color=MUTED, linewidth=0.8)
     name_rows(axes, list(values), 20)
     axes.set_xlabel("SHAP loss (right of zero adds loss)")
@@ -71,6 +71,13 @@ def beeswarm(values: Mapping[str, Floats], colours: Mapping[str, Floats], limits
     key = {"low": LOW_TO_HIGH(0.0), "high": LOW_TO_HIGH(1.0), "missing": "black", "category": GREY}
     _legend(canvas, key, None)
     return canvas
+
+
+def _compact(value: float) -> str:
+    for size, letter in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size:
+            return number(value / size) + letter
+    return number(value)
 
 
 def dependence(
@@ -89,13 +96,13 @@ def dependence(
     colours = partner[1].colours if partner else np.tile(to_rgba(COLOURS[1]), (len(frame), 1))
     for axes, rows, title in zip(panels, (slice(split), slice(split, None)), ("Reference", "Incident"), strict=True):
         tidy(axes, "y" if ticks else "xy").axhline(0, color=MUTED, linewidth=0.8)
-        _dots(axes, (places + spread)[rows], values[rows], colours[rows], 7)
+        _dots(axes, (places + spread)[rows], values[rows], colours[rows], 2.8)
         axes.set_title(title, fontsize=SMALL, color=INK)
         if ticks:
             slant = {"rotation": 40, "ha": "right"} if sum(map(len, ticks)) > 20 else {}
             axes.set_xticks(range(len(ticks)), [text(tick, 14) for tick in ticks], **slant)
             means = pd.Series(values[rows]).groupby(places[rows]).mean()
-            axes.hlines(means, means.index - 0.4, means.index + 0.4, color=INK, linewidth=1.5)
+            axes.hlines(means, means.index - 0.4, means.index + 0.4, color=INK, linewidth=1.5, zorder=3)
     panels[0].set_ylabel("SHAP loss")
     if partner:
         _legend(canvas, partner[1].key, f"Colour: {partner[0]}")
@@ -117,16 +124,19 @@ def _places(frame: pd.DataFrame, columns: Sequence[str], values: Floats, split: 
 
 
 def _dots(axes: Axes, x: Floats, y: Floats, colours: Floats, size: float) -> None:
-    # Rare colours go on top, or the common ones would bury them.
-    _, kinds, counts = np.unique(colours.round(1), axis=0, return_inverse=True, return_counts=True)
-    order = np.argsort(-(counts[kinds.ravel()] > 0.3 * len(x)).astype(int), kind="stable")
-    axes.scatter(x[order], y[order], c=colours[order], s=size, alpha=0.7, linewidths=0, rasterized=True)
+    # Rare colours go on top, or the common ones would bury them. A line's markers draw far faster than a scatter's.
+    _, first, kinds, counts = np.unique(
+        colours @ [1, 2, 4, 8], return_index=True, return_inverse=True, return_counts=True
+    )
+    for kind in np.argsort(-counts, kind="stable"):
+        own, colour = kinds == kind, colours[first[kind]]
+        axes.plot(x[own], y[own], "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.7, rasterized=True)
 
 
 def _legend(canvas: Figure, key: Mapping[str, object], title: str | None) -> None:
     canvas.legend(
         [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in key.values()],  # type: ignore[arg-type]
-        [text(label, 12) for label in key],
+        [text(label, 14) for label in key],
         title=title and text(title, 40),
         title_fontsize=SMALL,
         loc="outside lower center",

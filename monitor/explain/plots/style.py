@@ -21,8 +21,8 @@ INK, MUTED, GREY, FAINT = "#1c2430", "#566070", "#9aa3af", "#e4e7ec"
 SIGNED = LinearSegmentedColormap.from_list("signed", ["#05467a", DOWN, "#f7f7f7", UP, "#7f2f00"])
 LOW_TO_HIGH = LinearSegmentedColormap.from_list("low_to_high", [DOWN, "#b4b9c2", UP])
 
-PANEL = 4.7  # inches; at this width the text can still be read on a phone
-SMALL = 8.5
+PANEL = 4.4  # inches; at this width the text can still be read on a phone
+SMALL = 9.0
 
 
 def text(words: str, width: int | None = 26) -> str:
@@ -30,7 +30,7 @@ def text(words: str, width: int | None = 26) -> str:
     return printable(words, width).replace("$", r"\$")
 
 
-def wrapped(words: str, width: int = 54) -> str:
+def wrapped(words: str, width: int = 48) -> str:
     return "\n".join(text(line, None) for line in textwrap.wrap(printable(words, 3 * width), width))
 
 
@@ -61,7 +61,7 @@ def _tick(value: float, _: int) -> str:
     return number(value) if float(f"{value:.3g}") == round(value, 10) else f"{value:,.10g}".replace("-", "−")
 
 
-def heading(axes: Axes, words: str, width: int = 50) -> None:
+def heading(axes: Axes, words: str, width: int = 44) -> None:
     axes.set_title(text(words, width), loc="left", fontsize=9.5, fontweight="bold", color=INK)
 
 
@@ -77,5 +77,9 @@ def save(canvas: Figure, target: Path | IO[bytes], kind: str | None = None, dpi:
     with mpl.rc_context(settings), warnings.catch_warnings():
         if kind == "svg":
             warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+        # Left to savefig, the layout would cost a second drawing.
+        if (layout := canvas.get_layout_engine()) is not None:
+            layout.execute(canvas)
+            canvas.set_layout_engine(None)
         metadata = dict.fromkeys(["Date", "Creator", "Format", "Type"]) if kind == "svg" else None
         canvas.savefig(target, format=kind, dpi=dpi, metadata=metadata)

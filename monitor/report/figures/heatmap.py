@@ -1,6 +1,8 @@
 """Feature by day: how far each feature's SHAP loss is from its reference."""
 
+import numpy as np
 import pandas as pd
+from matplotlib.colors import ListedColormap
 from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
@@ -8,6 +10,8 @@ from monitor.explain.plots.style import GREY, MUTED, PANEL, SIGNED, SMALL, figur
 from monitor.report.figures.timeline import date_axis
 
 REACH = 6
+# Pale up to two standard deviations, so that everyday noise does not catch the eye.
+_COLOURS = ListedColormap(SIGNED(0.5 + 0.5 * np.interp(np.linspace(-6, 6, 121), [-6, -2, 2, 6], [-1, -0.08, 0.08, 1])))
 
 
 def heatmap(deviations: pd.DataFrame, width: float) -> Figure:
@@ -17,7 +21,7 @@ def heatmap(deviations: pd.DataFrame, width: float) -> Figure:
     first, last = date2num(deviations.index[[0, -1]])
     image = axes.imshow(
         deviations.to_numpy(float).T,
-        cmap=SIGNED.with_extremes(bad=GREY),
+        cmap=_COLOURS.with_extremes(bad=GREY),
         vmin=-REACH,
         vmax=REACH,
         aspect="auto",

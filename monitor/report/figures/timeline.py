@@ -10,8 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 
+from monitor.arrays import Floats
 from monitor.config.settings import Span
 from monitor.explain.plots.style import COLOURS, GREY, INK, MARKERS, MUTED, PANEL, SMALL, figure, heading, text, tidy
+from monitor.explain.words import value_words
 
 MAX_VALUES = 4
 WEEK = 7
@@ -51,7 +53,7 @@ def timeline(
     _draw_total(panels[0], total, reference)
     _mark(panels[0], spells, days, width)
     for axes, track in zip(panels[1:], tracks, strict=True):
-        _draw_track(axes, track, width)
+        _draw_track(axes, track, reference, width)
         _mark(axes, track.spells, days, width)
     for axes in panels:
         axes.axvspan(*(date2num([reference.start, reference.end]) + np.array([-0.5, 0.5])), color="#f1f3f6", zorder=0)
@@ -68,28 +70,28 @@ def date_axis(axes: Axes, width: float) -> None:
 
 def _draw_total(axes: Axes, total: pd.DataFrame, reference: Span) -> None:
     heading(tidy(axes, "y"), "Total loss")
-    _draw_series(axes, [("", total["loss"], total["weight"], INK, "o")])
-    axes.set_ylim(bottom=min(0, total["loss"].min()) if total["loss"].notna().any() else 0)
+    _draw_series(axes, [("", total["loss"], total["weight"], INK, "o")], reference, room=1.0)
+    axes.set_ylim(bottom=0)
     start = max(pd.Timestamp(reference.start), total.index[0])
     if start <= pd.Timestamp(reference.end):
         place = (date2num(start), 0.05)
         axes.text(*place, " reference", transform=axes.get_xaxis_transform(), size=SMALL, color=MUTED)
 
 
-def _draw_track(axes: Axes, track: FeatureTrack, width: float) -> None:
+def _draw_track(axes: Axes, track: FeatureTrack, reference: Span, width: float) -> None:
     tidy(axes, "y").axhline(0, color=MUTED, linewidth=0.7)
     shown = _telling_values(track)
     series = [(v, track.shap_loss[v], track.rows[v], COLOURS[place], MARKERS[place]) for place, v in enumerate(shown)]
     if len(rest := track.rows.columns.difference(shown)):
         rows = track.rows[rest].where(track.shap_loss[rest].notna()).sum(axis=1)
         series.append(("others", (track.shap_loss[rest] * track.rows[rest]).sum(axis=1) / rows, rows, GREY, "o"))
-    _draw_series(axes, series)
+    _draw_series(axes, series, reference, room=0.12)
     narrow = width <= PANEL
-    title = text(f"SHAP loss of {track.name}", 46)
+    title = text(f"SHAP loss of {track.name}", 40)
     axes.set_title(title, loc="left", fontsize=9.5, fontweight="bold", color=INK, pad=19 if narrow else 6)
     axes.legend(
         axes.collections[: len(series)],
-        [text(entry[0], 9 + 12 // len(series) if narrow else 18) for entry in series],
+        [text(value_words(entry[0]), 9 + 12 // len(series) if narrow else 18) for entry in series],
         loc="lower left" if narrow else "lower right",
         bbox_to_anchor=(0 if narrow else 1, 1),
         ncols=len(series),
@@ -118,44 +120,52 @@ def _telling_values(track: FeatureTrack) -> list[str]:
     return ranked[: MAX_VALUES if len(ranked) <= MAX_VALUES else MAX_VALUES - 1]
 
 
-def _draw_series(axes: Axes, series: Sequence[tuple[str, pd.Series, pd.Series, str, str]]) -> None:
-    """Days as dots and weeks as a line. One absurd day must not flatten the rest, so it is drawn at the edge."""
-    everything = pd.concat([means for _, means, *_ in series]).dropna()
-    if everything.empty:
+def _draw_series(
+    axes: Axes, series: Sequence[tuple[str, pd.Series, pd.Series, str, str]], reference: Span, room: float
+) -> None:
+    """Days as dots and weeks as a line, shaded down to the reference's mean. Far-out days are drawn at the edge."""
+    known = [means.dropna() for _, means, *_ in series if means.notna().any()]
+    if not known:
         axes.text(0.5, 0.5, "no labels yet", transform=axes.transAxes, ha="center", color=MUTED)
         return
-    low = min(means.quantile(0.02, "higher") for _, means, *_ in series if means.notna().any())
-    high = max(means.quantile(0.98, "lower") for _, means, *_ in series if means.notna().any())
-    room = 0.3 * (high - low) or np.ptp(everything) or abs(high) or 1.0
-    low, high = max(low - room, everything.min()), min(high + room, everything.max())
-    for _, means, weights, colour, marker in series:
-        shown = means.clip(low, high)
-        axes.scatter(date2num(means.index), shown, s=7, color=colour, marker=marker, alpha=0.45, lw=0, rasterized=True)
-        axes.plot(date2num(means.index), smoothed(shown, weights).where(means.notna()), color=colour, linewidth=1.5)
-    axes.margins(y=0.17)
+    # Medians, so that a short spell sets the scale and one absurd day does not.
+    steady = pd.concat([means.rolling(min(5, len(means)), center=True).median() for means in known])
+    margin = room * (steady.max() - steady.min()) or abs(steady.max()) or 1.0
+    low, high = steady.min() - margin, steady.max() + margin
+    days = date2num(series[0][1].index)
+    for _, means, _, colour, marker in series:
+        axes.scatter(days, means.clip(low, high), s=7, c=colour, marker=marker, alpha=0.4, lw=0, rasterized=True)
+    for _, means, weights, colour, _ in series:
+        weekly = smoothed(means, weights).where(means.notna()).clip(low, high)
+        axes.plot(days, weekly, color=colour, linewidth=1.5)
+        usual = weekly[pd.Timestamp(reference.start) : pd.Timestamp(reference.end)].mean()
+        axes.fill_between(days, usual, weekly, color=colour, alpha=0.25, lw=0)
+    axes.set_ylim(low - 0.04 * (high - low), high + 0.2 * (high - low))
 
 
-def _mark(axes: Axes, spells: Sequence[Spell], days: np.ndarray, width: float) -> None:
+def _mark(axes: Axes, spells: Sequence[Spell], days: Floats, width: float) -> None:
     for spell in spells:
         onset, end = date2num([spell.onset, spell.recovery or spell.onset]) - 0.5
         end = end if spell.recovery else days[-1] + 1
-        axes.axvspan(onset, end, color="#fdf1e3", zorder=0.1)
-        marks = [(onset, f"onset {spell.onset.day} {spell.onset:%b} ", "right")]
+        axes.axvspan(onset, end, color="#fdf4e9", zorder=0.1)
+        marks = [(onset, f"onset {spell.onset.day} {spell.onset:%b}", -1)]
         if spell.recovery:
-            marks.append((end, f" {spell.ending} {spell.recovery.day} {spell.recovery:%b}", "left"))
-        for day, words, side in marks:
+            marks.append((end, f"{spell.ending} {spell.recovery.day} {spell.recovery:%b}", 1))
+        for day, words, outwards in marks:
             if not days[0] - 1 <= day <= days[-1] + 1:
                 continue
             axes.axvline(day, color=INK, linewidth=0.9, linestyle=(0, (3, 2)))
-            free = (day - days[0] if side == "right" else days[-1] - day) / len(days) * width
-            cramped = free < 0.095 * len(words)
-            axes.text(
-                day,
-                0.02 if cramped else 0.98,
-                f" {words.strip()} ",
-                transform=axes.get_xaxis_transform(),
-                ha={"left": "right", "right": "left"}[side] if cramped else side,
-                va="bottom" if cramped else "top",
+            free_inches = (days[-1] - day if outwards > 0 else day - days[0]) / len(days) * (width - 0.7)
+            # Without room on the outer side, the words go to the inner one, and below the other mark's.
+            side, height = (outwards, 1) if free_inches > 0.075 * len(words) else (-outwards, 0)
+            axes.annotate(
+                words,
+                (day, height),
+                (4 * side, -1 if height else 2),
+                xycoords=axes.get_xaxis_transform(),
+                textcoords="offset points",
+                ha="left" if side > 0 else "right",
+                va="top" if height else "bottom",
                 size=SMALL,
                 color=INK,
             ).set_in_layout(False)
