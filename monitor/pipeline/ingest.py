@@ -3,14 +3,17 @@
 import logging
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import duckdb
 
 from monitor.errors import InputError, MonitorError
+from monitor.models.inputs import Input
+from monitor.pipeline.baseline import Baseline
 from monitor.pipeline.project import Project
 from monitor.pipeline.sources import label_rule
+from monitor.store import baselines
 from monitor.store.ingesting import Outcome, Upserter, changing
 from monitor.traffic.checking import Checked, Expected, FileChecker
 from monitor.traffic.files import FileOptions, open_file
@@ -28,7 +31,7 @@ def ingest_file(project: Project, name: str, path: Path, options: FileOptions | 
         raise InputError(
             f"Model {name!r} reads its traffic from {settings.source.table}; add the rows there, or remove `source`."
         )
-    inputs = [project.model(name, version.name).inputs for version in settings.all_versions]
+    inputs = [_inputs_of(project, name, version.name) for version in settings.all_versions]
     expected = Expected(settings, inputs, label_rule(project, name))
     try:
         with tempfile.TemporaryDirectory(prefix="monitor-ingest-") as scratch:
@@ -48,6 +51,18 @@ def ingest_file(project: Project, name: str, path: Path, options: FileOptions | 
         logger.warning("%s has no column %r, so it brought no labels.", path, settings.columns.label)
     upserter.outcome.repeated = stage.rows - upserter.outcome.rows
     return upserter.outcome
+
+
+def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:
+    """Where the model does not say what a column is, a baseline may have settled it."""
+    inputs = project.model(name, version).inputs
+    if all(each.kind != "unknown" for each in inputs):
+        return inputs
+    with project.database.read() as connection:
+        records = [r for r in baselines.of_model(connection, name) if r.version == version and r.frozen_at]
+        settled = Baseline.from_stored(*baselines.frozen_parts(connection, records[-1].id)).inputs if records else ()
+    by_name = {each.name: each for each in settled}
+    return [by_name.get(each.name, each) if each.kind == "unknown" else each for each in inputs]
 
 
 def _reported(batches: Iterable[Checked], verb: str) -> Iterator[Checked]:

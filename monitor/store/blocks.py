@@ -1,8 +1,10 @@
 """Reads and writes one model's blocks of ingested rows, inside the caller's transaction."""
 
 import json
+import struct
 from dataclasses import dataclass
 from datetime import date
+from io import BytesIO
 from typing import Any, Self
 
 import numpy as np
@@ -43,7 +45,7 @@ class Blocks:
             entry = {"model_id": self.model_id, "day": day, "rows": len(rows), "revision": 0, "removed": False}
             block = self.connection.execute(insert(traffic_blocks).returning(traffic_blocks.c.id), entry).scalar_one()
             for table, content in _contents(log.take(rows), cells.take(rows)):
-                self.connection.execute(insert(table), {"block_id": block, "content": content})
+                self._insert_content(table, block, content)
             block_of_row[rows] = block
         columns = {"model_id": np.full(len(log), self.model_id), "id": log["id"].combine_chunks()}
         insert_many(self.connection, traffic_ids, columns | {"block_id": block_of_row})
@@ -72,8 +74,8 @@ class Blocks:
         table, given = column.table, self._listed(ids)
         # As a subquery this probes the index for each id. A join might scan the table, if its statistics are old.
         value = select(column).where(table.c.model_id == self.model_id, table.c.id == given.c.value).scalar_subquery()
-        pairs = self.connection.execute(select(given.c.value, value).where(value.is_not(None)))
-        return dict(pairs.all())
+        pairs = self.connection.execute(select(given.c.value, value))
+        return {row_id: found for row_id, found in pairs.all() if found is not None}
 
     def forget(self, table: Table, ids: pa.Array) -> None:
         listed = table.c.id.in_(select(self._listed(ids).c.value))
@@ -84,6 +86,16 @@ class Blocks:
         is_postgres = self.connection.dialect.name == "postgresql"
         elements = func.json_array_elements_text if is_postgres else func.json_each
         return elements(json.dumps(ids.to_pylist(), ensure_ascii=False)).table_valued("value")
+
+    def _insert_content(self, table: Table, block: int, content: bytes) -> None:
+        if self.connection.dialect.name != "postgresql":
+            self.connection.execute(insert(table), {"block_id": block, "content": content})
+            return
+        # One row in COPY's binary format. As a parameter the bytes would travel as hex, at three times the cost.
+        row = b"PGCOPY\n\xff\r\n\0" + struct.pack(">iihiii", 0, 0, 2, 4, block, len(content)) + content + b"\xff\xff"
+        cursor: Any = self.connection.connection.cursor()
+        with cursor:
+            cursor.copy_expert(f"COPY {table.name} (block_id, content) FROM STDIN (FORMAT binary)", BytesIO(row), 2**20)
 
     def _content(self, table: Table, block: int) -> bytes:
         content: bytes = self.connection.execute(select(table.c.content).where(table.c.block_id == block)).scalar_one()

@@ -80,7 +80,7 @@ def _sqlite(url: URL) -> Engine:
     def configure(driver: Any, _record: Any) -> None:
         # Left to itself the driver opens no transaction for SELECT or CREATE.
         driver.isolation_level = None
-        for pragma in ("synchronous = NORMAL", "foreign_keys = ON", "cache_size = -65536"):
+        for pragma in ("foreign_keys = ON", "cache_size = -65536"):
             driver.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")

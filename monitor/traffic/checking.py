@@ -83,14 +83,16 @@ class FileChecker:
         rule = self._expected.labels
         label = Input(self._roles.label, "number" if rule.accepts else "category", tuple(rule.classes))
         stamp = Input(self._roles.timestamp, "number" if date_format in times.COUNTED else "category")
-        kinds = {label.name: label, stamp.name: stamp, **self._wanted}
-        known = {name: kinds[name].categories if name in kinds else () for name in columns}
-        columns = {name: spelling.trimmed(column, known[name]) for name, column in columns.items()}
-        spelling.learn([columns[name] for name in columns if name in kinds and kinds[name].kind != "category"])
-        for name, column in columns.items():
+        named = {self._roles.id: Input(self._roles.id, "category"), label.name: label, stamp.name: stamp} | self._wanted
+        kinds = {name: named.get(name) or Input(name, "unknown") for name in columns}
+        columns = {name: spelling.trimmed(column, kinds[name].categories) for name, column in columns.items()}
+        spelling.learn([columns[name] for name in columns if name in named and named[name].kind != "category"])
+        for name, wanted in kinds.items():
             with self._column(name):
-                is_number = name in kinds and kinds[name].kind == "number"
-                columns[name] = spelling.number(column) if is_number else spelling.text(column, known[name])
+                if wanted.kind == "category":
+                    columns[name] = spelling.text(columns[name], wanted.categories)
+                else:
+                    columns[name] = (spelling.number if wanted.kind == "number" else spelling.either)(columns[name])
         return columns
 
     def _checked(self, columns: dict[str, pa.Array], date_format: str) -> Checked:

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +47,8 @@ class TableFile(Protocol):
 def open_file(path: Path, id_column: str, options: FileOptions, scratch: Path) -> TableFile:
     """The kind of file is read from its first bytes. `scratch` is an empty folder."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise InputError(f"{path} is a folder or a pipe; name one CSV or Parquet file.")
         with path.open("rb") as file:
             start = file.read(4)
     except OSError as error:

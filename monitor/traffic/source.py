@@ -7,12 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 from psycopg2.sql import SQL, Composable
 from sqlalchemy import Connection
 
@@ -20,6 +19,7 @@ from monitor.config.settings import ModelSettings, Source
 from monitor.errors import MonitorError
 from monitor.models.inputs import Input
 from monitor.traffic import values
+from monitor.traffic.copying import copy_out
 from monitor.traffic.framing import Framer, batch_rows, in_full_batches, no_rows, versions
 from monitor.traffic.labels import LabelRule
 from monitor.traffic.queries import Queries
@@ -29,7 +29,6 @@ from monitor.traffic.times import Calendar
 
 CELLS_A_QUERY = 20_000_000
 MAX_DAYS_A_QUERY = 366
-TEXT_BLOCK_BYTES = 2**22
 
 
 @dataclass
@@ -138,12 +137,13 @@ class SourceTraffic:
     def _copy(self, query: Composable, types: Sequence[pa.DataType]) -> Iterator[pa.RecordBatch]:
         """Goes through a temporary file, so that the user's database holds no snapshot while rows are explained."""
         try:
-            with tempfile.TemporaryFile(buffering=2**20) as text:
+            with tempfile.TemporaryFile() as file:
                 with self.cursor(not self.labels_lack_index) as cursor:
-                    cursor.copy_expert(SQL("COPY ({}) TO STDOUT (FORMAT csv)").format(query), text)
-                if text.tell():
-                    text.seek(0)
-                    yield from _parsed(text, types)
+                    copy_out(cursor, query, types, file)
+                file.seek(0)
+                for batch in pa.ipc.open_stream(file):
+                    size = batch_rows(len(types))
+                    yield from (batch.slice(start, size) for start in range(0, len(batch), size))
         except OSError as error:
             raise MonitorError(
                 f"The rows of {self.source.table} cannot be held in {tempfile.gettempdir()} ({error.strerror}); "
@@ -156,19 +156,6 @@ class SourceTraffic:
         zoned = pa.array(np.full(len(times), kind == "timestamptz"))
         days: np.ndarray = calendar.days(times, zoned).to_numpy(zero_copy_only=False)
         return days
-
-
-def _parsed(text: IO[bytes], types: Sequence[pa.DataType]) -> Iterator[pa.RecordBatch]:
-    schema = pa.schema([(str(position), kind) for position, kind in enumerate(types)])
-    with pyarrow.csv.open_csv(
-        text,
-        pyarrow.csv.ReadOptions(column_names=schema.names, block_size=TEXT_BLOCK_BYTES),
-        pyarrow.csv.ParseOptions(newlines_in_values=True),
-        pyarrow.csv.ConvertOptions(
-            column_types=schema, null_values=[""], strings_can_be_null=True, quoted_strings_can_be_null=False
-        ),
-    ) as batches:
-        yield from batches
 
 
 @dataclass

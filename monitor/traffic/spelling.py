@@ -10,6 +10,7 @@ from monitor.traffic import values
 from monitor.traffic.files import FileOptions
 
 _OTHER = {".": ",", ",": "."}
+_SPACES = r"' \x{a0}\x{202f}"  # thousands separators that are never a decimal mark
 _THOUSANDS = r"^[-+−]?[1-9]\d{{0,2}}([{0}]\d{{3}})+$"
 
 
@@ -43,7 +44,7 @@ class Spelling:
             cells = pa.concat_arrays(number_columns).unique()
             votes = {}
             for mark in _OTHER:
-                decimal = _matches(cells, rf"^[-+−]?[\d{_OTHER[mark]}' \x{{a0}}\x{{202f}}]*[{mark}]\d+([eE][-+]?\d+)?$")
+                decimal = _matches(cells, rf"^[-+−]?[\d{_OTHER[mark]}{_SPACES}]*[{mark}]\d+([eE][-+]?\d+)?$")
                 votes[mark] = pc.sum(pc.and_not(decimal, _matches(cells, _THOUSANDS.format(mark)))).as_py() or 0
             if any(votes.values()):
                 self._mark = max(votes, key=votes.__getitem__)
@@ -52,18 +53,25 @@ class Spelling:
         """A column of numbers, with a decimal point and no thousands separators."""
         if self._mark is None:
             self._refuse_doubt(column, self._doubtful)
+        mark = self._mark or "."
+        if mark == "." and _is_plain(column):
             return column
-        if self._mark == "." and _is_plain(column):
-            return column
-        other = _OTHER[self._mark]
-        if not (self._is_given or _holds(column, self._mark)):
+        other = _OTHER[mark]
+        if not (self._is_given or _holds(column, mark)):
             self._refuse_doubt(column, other)
-        separators = rf"[{other}' \x{{a0}}\x{{202f}}]"
-        grouped = _matches(column, rf"^[-+−]?[1-9]\d{{0,2}}({separators}\d{{3}})+([{self._mark}]\d*)?$")
+        separators = rf"[{other}{_SPACES}]"
+        grouped = _matches(column, rf"^[-+−]?[1-9]\d{{0,2}}({separators}\d{{3}})+([{mark}]\d*)?$")
         text = pc.if_else(grouped, pc.replace_substring_regex(column, separators, ""), column)
         stray = _matches(text, rf"^[-+−]?\d*[{other}]\d+$")
-        values.refuse(stray, column, f"has another decimal mark than the file's {self._mark!r}; correct it")
+        values.refuse(stray, column, f"has another decimal mark than the file's {mark!r}; correct it")
         return self.text(text)
+
+    def either(self, column: pa.Array) -> pa.Array:
+        """A column of unknown kind is read as numbers if every cell could be one."""
+        other = _OTHER[self._mark or "."]
+        number = rf"^[-+−]?(\d+|[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+)([{self._mark or '.'}]\d+)?$"
+        is_numbers = pc.all(pc.or_(_matches(column, number), pc.is_in(pc.utf8_lower(column), values.NO_NUMBER)))
+        return self.number(column) if is_numbers.as_py() else self.text(column)
 
     def text(self, column: pa.Array, known: Sequence[str] = ()) -> pa.Array:
         """A column that may hold anything. Only cells that are numbers with the file's decimal comma change."""

@@ -44,7 +44,10 @@ class Field:
 
     @property
     def as_number(self) -> Composable:
-        return SQL("{}::int").format(self.sql) if self.type == "bool" else self.sql
+        """A real goes through its text, so that 0.1 is the 0.1 that a client of the table would see."""
+        return SQL({"bool": "{}::int::float8", "float4": "{}::text::float8"}.get(self.type, "{}::float8")).format(
+            self.sql
+        )
 
     @property
     def as_text(self) -> Composable:

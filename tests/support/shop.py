@@ -87,9 +87,9 @@ def write_config(folder, kind="regression", reference_days=28, roles=None, **set
 class Shop:
     """An open project with the one model "shop"."""
 
-    def __init__(self, folder, url=None, **settings):
+    def __init__(self, folder, url=None, keep_files=False, **settings):
         self.folder, self.url, self._settings = folder, url, settings
-        self.project = Project.open(write_config(folder, **settings), url)
+        self.project = Project.open(folder / "monitor.yaml" if keep_files else write_config(folder, **settings), url)
 
     def close(self):
         self.project.database.close()

@@ -15,7 +15,9 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.models.inputs import Input
+from monitor.pipeline.ingest import ingest_file
 from monitor.traffic import files, framing
+from tests.support.demo import run_monitor
 from tests.support.shop import FEATURES, Shop, day, traffic
 
 CLEAN = traffic(days=5, rows=4)[["case_id", "scored_at", *FEATURES, "minutes"]]
@@ -216,9 +218,18 @@ def test_words_for_missing_are_missing_in_numbers_but_not_in_categories(open_sho
 
 def test_columns_that_the_model_does_not_read_are_kept_as_they_came(open_shop):
     shop = open_shop()
-    shop.ingest(saved(CLEAN.assign(Zip="01067", mass=1.5, sex="f", member=True), sep=";", decimal=","))
-    rows = shop.rows([Input(name, "unknown") for name in ("zip", "mass", "sex", "member")])
-    assert rows.iloc[0, -4:].tolist() == ["01067", 1.5, "f", 1.0]
+    shop.ingest(saved(CLEAN.assign(Zip="01067", mass=1.5, pay="2.500,5", sex="f", member=True), sep=";", decimal=","))
+    rows = shop.rows([Input(name, "unknown") for name in ("zip", "mass", "pay", "sex", "member")])
+    assert rows.iloc[0, -5:].tolist() == ["01067", 1.5, 2500.5, "f", 1.0]
+
+
+def test_a_baseline_settles_the_columns_of_a_model_that_does_not_know_them(open_shop):
+    shop = open_shop(model="price_model:predict", features=["age", "unit_price"], reference_days=14)
+    (shop.folder / "price_model.py").write_text("def predict(rows):\n    return rows.age / 3 + 50\n")
+    shop.ingest(saved(traffic(days=14, rows=10)))
+    shop.run()
+    with pytest.raises(InputError, match="line 4, column 'age': 'old' is not a number"):
+        shop.ingest(saved(with_cell("age", "old")))
 
 
 def test_uuids_are_ids(open_shop):
@@ -241,6 +252,24 @@ def test_labels_must_fit_the_model(kind, column, typed, stored, wrong, open_shop
         shop.ingest(saved(with_cell(column, wrong, frame=frame)))
     shop.ingest(saved(frame))
     assert shop.rows().label.fillna("").tolist() == stored
+
+
+@pytest.mark.parametrize(("name", "sentence"), [("", "is a folder or a pipe"), ("absent.csv", "No such file")])
+def test_what_is_no_file_is_refused(name, sentence, open_shop):
+    shop = open_shop()
+    with pytest.raises(InputError, match=sentence):
+        ingest_file(shop.project, "shop", shop.folder / name)
+
+
+def test_the_command_takes_the_options_and_accounts_for_every_row(open_shop):
+    shop = open_shop()
+    text = saved(
+        pd.concat([EARLY, EARLY.head(1).assign(age=None)]), sep=";", decimal=",", date_format="%d/%m/%y", na_rep="?"
+    )
+    (shop.folder / "export [1].csv").write_text(text, encoding="cp1252")
+    options = ["--encoding", "cp1252", "--decimal", ",", "--date-format", "%d/%m/%y", "--null", "?"]
+    done = run_monitor("ingest", "shop", "export [1].csv", *options, cwd=shop.folder)
+    assert done.stdout == "shop: read 9 rows: 8 added, 1 overruled by a later row with the same id.\n"
 
 
 def test_a_header_alone_is_a_day_without_rows(open_shop):
