@@ -3,10 +3,12 @@
 import itertools
 import os
 import pwd
+import resource
 import shutil
 import subprocess
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psycopg2
@@ -56,16 +58,18 @@ class Postgres:
         return self
 
     def __exit__(self, *_):
-        if (self.data / "postmaster.pid").exists():
-            self.stop()
+        self.stop()
         shutil.rmtree(self.folder)
 
-    def start(self):
-        self._run("pg_ctl", "start", "--wait", "--log=log")
+    def start(self, max_file_bytes=None):
+        """With `max_file_bytes`, a write past that offset fails as it would on a full disk."""
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
+        self._run("pg_ctl", "start", "--wait", "--log=log", preexec_fn=limit if max_file_bytes else None)
 
     def stop(self, mode="immediate"):
         """`immediate` is a crash: the next start recovers from the write-ahead log."""
-        self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+        if (self.data / "postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
 
     def url(self, database="postgres"):
         return f"postgresql://monitor:{PASSWORD}@127.0.0.1:{self.port}/{database}"
@@ -90,10 +94,10 @@ class Postgres:
     def drop_database(self, url):
         self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
-    def _run(self, program, *arguments):
+    def _run(self, program, *arguments, **options):
         user = {"user": self._owner.pw_uid, "group": self._owner.pw_gid, "extra_groups": []} if self._owner else {}
         command = [postgres_program(program), f"--pgdata={self.data}", *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **user)
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **user, **options)
         if done.returncode:
             log = self.folder / "log"
             raise RuntimeError(f"{program} failed: {done.stderr}{log.read_text()[-2000:] if log.exists() else ''}")
