@@ -1,0 +1,125 @@
+"""Times the daily job on a throwaway Postgres: `python -m benchmarks.daily big-day|paper|tonight`.
+
+Each measured step runs in a process of its own, so that the peak memory is that step's.
+"""
+
+import argparse
+import multiprocessing
+import re
+import statistics
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from benchmarks.daily_worlds import REFERENCE_DAYS, World, append_to_table, day
+from monitor.pipeline.attribute import attribute
+from monitor.pipeline.daily import run_model
+from monitor.pipeline.ingest import ingest_file
+from monitor.pipeline.monitored import load_monitored
+from monitor.pipeline.planning import plan
+from monitor.pipeline.project import Project
+from tests.support.postgres import Postgres
+
+FOUR_YEARS = 1461
+ROWS_AT_ONCE = 500_000
+
+
+def measured(step, config, url, *arguments):
+    """Seconds and peak gigabytes. A step that times only a part of itself returns those seconds."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_measure, step, config, url, *arguments).result()
+
+
+def _measure(step, config, url, *arguments):
+    with Project.open(config, url) as project:
+        started = time.perf_counter()
+        seconds = step(project, *arguments) or time.perf_counter() - started
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())  # ru_maxrss would be the parent's
+    return seconds, int(peak[1]) * 1024 / 1e9
+
+
+def ingest(project, path):
+    ingest_file(project, "m", path)
+
+
+def run(project, until=None):
+    assert run_model(project, "m", until) > 0
+
+
+def to_committed_sums(project):
+    """Finds the new day, loads the model, builds the kernel's tables, reads, explains, sums and commits."""
+    [work] = plan(project, "m").work
+    attribute(project, [work])
+
+
+def kernel_alone(project, number):
+    """The same rows on the same threads, with the tables built and each batch in memory."""
+    monitored, seconds = load_monitored(project, "m"), 0.0
+    monitored.explainer.attribute(monitored.baseline.background)
+    for rows in monitored.read(day(number), day(number)):
+        labels, started = rows.log["label"].astype(float), time.perf_counter()
+        monitored.explainer.attribute(rows.features, labels)
+        seconds += time.perf_counter() - started
+    return seconds
+
+
+def load(world, config, url, source, first_day, days, rows):
+    """Put traffic where the project reads it. Returns the seconds and memory of the largest ingest."""
+    costs = [(0, 0)]
+    for done in range(0, rows, ROWS_AT_ONCE):
+        frame = world.traffic(first_day, days, min(ROWS_AT_ONCE, rows - done))
+        if source:
+            append_to_table(url, frame)
+        else:
+            frame.to_parquet(config.parent / "traffic.parquet")
+            costs.append(measured(ingest, config, url, config.parent / "traffic.parquet"))
+    return max(costs)
+
+
+def big_day(server, folder, options):
+    world = World(30)
+    config, url = world.write_project(folder, options.source), server.create_database()
+    load(world, config, url, options.source, 0, REFERENCE_DAYS, 20_000)
+    measured(run, config, url)
+    load(world, config, url, options.source, REFERENCE_DAYS, 1, options.rows)
+    job, memory = measured(to_committed_sums, config, url)
+    kernel, _ = measured(kernel_alone, config, url, REFERENCE_DAYS)
+    print(f"{options.rows:,} rows: job {job:.1f} s in {memory:.2f} GB, kernel {kernel:.1f} s, ratio {job / kernel:.2f}")
+
+
+def paper(server, folder, options):
+    world = World(2185)
+    config, url = world.write_project(folder), server.create_database()
+    print("ingest {:.0f} s in {:.2f} GB".format(*load(world, config, url, False, 0, FOUR_YEARS, 147_000)), flush=True)
+    print("replay {:.0f} s in {:.2f} GB".format(*measured(run, config, url)))
+
+
+def tonight(server, folder, options):
+    world, projects = World(30), {}
+    for history in (120, FOUR_YEARS):
+        config, url = world.write_project(folder / str(history), options.source), server.create_database()
+        load(world, config, url, options.source, 0, history, 100 * history)
+        measured(run, config, url)
+        projects[history] = config, url, []
+    for night in range(5):  # by turns, so that both meet the same state of the machine
+        for history, (config, url, seconds) in projects.items():
+            load(world, config, url, options.source, history + night, 1, 100)
+            seconds.append(measured(run, config, url)[0])
+    young, old = (statistics.median(seconds) for _, _, seconds in projects.values())
+    print(f"tonight's run: {young:.2f} s after four months, {old:.2f} s after four years, ratio {old / young:.2f}")
+
+
+def main():
+    cases = {"big-day": big_day, "paper": paper, "tonight": tonight}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", choices=cases)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the big day")
+    parser.add_argument("--source", action="store_true", help="read a table in place, not ingested traffic")
+    options = parser.parse_args()
+    with Postgres() as server, tempfile.TemporaryDirectory() as folder:
+        cases[options.case](server, Path(folder), options)
+
+
+if __name__ == "__main__":
+    main()
