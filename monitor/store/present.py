@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Integer, Row, and_, bindparam, cast, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Double, Integer, Row, and_, bindparam, cast, func, or_, select
 
 from monitor.store.drift_schema import drift_days, drift_scores
 from monitor.store.schema import baselines, days, feature_days, features, incidents, models
@@ -35,7 +35,9 @@ class Present:
 
 def _mean(value: ColumnElement[Any]) -> ColumnElement[Any]:
     """Over the versions that served on a day, by the weight of their labelled rows."""
-    return func.sum(value * days.c.weight) / func.nullif(func.sum(days.c.weight).filter(value.is_not(None)), 0)
+    weight = func.sum(days.c.weight).filter(value.is_not(None))
+    # Without the type, the division is cast to NUMERIC, which is slow.
+    return func.sum(value * days.c.weight) / func.nullif(weight, 0, type_=Double)
 
 
 # The statements are built once, which costs more than running them. They are given the ids of a model's baselines,
