@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import fdtrc, softmax
+from scipy.sparse import csr_array
+from scipy.special import fdtrc, ndtr, softmax
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.readings import Readings
 
 OUTLIER = 3.0  # standard deviations; no day counts for more
-_TAU_GRID = np.concatenate([[0.0], np.geomspace(1e-7, 10, 57)])  # τ², in each series' unit
-_CAUTION = 1.0  # τ² and autocorrelation are set this many standard errors above their estimates
+_TAU_GRID = np.concatenate([[0.0], np.geomspace(1e-7, 10, 65)])  # τ², in each series' unit
+_ALARM = 5.0  # about the z of an alarm
+_IMAGINARY = 3
 _WEEKDAY_SIGNIFICANCE = 0.002
 _MAX_DECAY = 0.85
 
@@ -42,23 +44,24 @@ class Normal:
         return _inflation(self.correlation, self.decay, days[:, None])
 
 
-def fit_normal(readings: Readings, days: Ints, units: Floats, families: Ints) -> Normal:
+def fit_normal(readings: Readings, days: Ints, units: Floats, families: Ints, features: Ints) -> Normal:
     """Fit to the reference's readings on `days` (ordinals).
 
-    Series of one family lend each other strength, with τ² counted in `units`.
+    Series of one family lend each other strength, and more so within a feature. They count τ² in `units`.
     """
     weekdays, seen = days % 7, np.isfinite(readings.value)
+    kinship = [families, families + (families.max() + 1) * features]
     by_weekday = np.zeros((7, len(units)))
     day_variance = np.zeros(len(units))
     values = readings.value
     for _ in range(2):  # the second round has outlying days pulled in
         level = _weighted_mean(*_weigh(values, readings, day_variance))
-        day_variance = _day_variance(values - level - by_weekday[weekdays], readings, units, families)
+        day_variance = _day_variance(values - level - by_weekday[weekdays], readings, units, kinship)
         deviation, precision = _weigh(values - level, readings, day_variance)
         level += _weighted_mean(deviation, precision)
         by_weekday = _weekday_effects(np.where(seen, values - level, 0), precision, weekdays)
         expected = level + by_weekday[weekdays]
-        bound = OUTLIER / np.sqrt(np.where(seen, precision, 1)) + np.abs(readings.jump)
+        bound = OUTLIER / np.sqrt(np.maximum(precision, 1e-300)) + np.abs(readings.jump)
         values = np.clip(readings.value, expected - bound, expected + bound)
     deviation, precision = _weigh(values - expected, readings, day_variance)
     correlation = _correlation(deviation * np.sqrt(precision), days, families)
@@ -84,8 +87,8 @@ def _weighted_mean(values: Floats, weights: Floats) -> Floats:
     return mean
 
 
-def _day_variance(deviation: Floats, readings: Readings, units: Floats, families: Ints) -> Floats:
-    """A cautious τ² by empirical Bayes: the prior over the grid is learned from the series' family."""
+def _day_variance(deviation: Floats, readings: Readings, units: Floats, kinship: list[Ints]) -> Floats:
+    """A cautious τ² by empirical Bayes. `kinship` groups the series, first widely and then narrowly."""
     seen = np.isfinite(deviation) & (readings.variance > 0)
     sampling, deviation = np.where(seen, readings.variance, 1.0), np.where(seen, deviation, 0.0)
     calm = seen / readings.turbulence
@@ -98,27 +101,38 @@ def _day_variance(deviation: Floats, readings: Readings, units: Floats, families
         misfit = (weighted * deviation).sum(axis=0) - weighted.sum(axis=0) ** 2 / total
         likelihood[index] = -0.5 * ((seen * np.log(variance)).sum(axis=0) + np.log(total) + misfit)
     likelihood = softmax(likelihood, axis=0) + 1e-300
-    estimate = np.zeros(len(units))
-    for family in np.unique(families):
-        members = (families == family) & (seen.sum(axis=0) > 1)
-        own, prior = likelihood[:, members], np.full(len(_TAU_GRID), 1 / len(_TAU_GRID))
-        for _ in range(60):  # EM; a few imaginary members keep every τ² possible
-            prior = (prior * (own @ (1 / (prior @ own))) + 3 / len(prior)) / (members.sum() + 3)
-        posterior = prior[:, None] * likelihood[:, families == family]
-        # Quantiles, because the far end of the grid would rule the moments of a series with few days.
-        reached = np.cumsum(posterior, axis=0) / posterior.sum(axis=0)
-        estimate[families == family] = _grid_quantile(reached, 0.84)
-    return estimate * units
+    counted = seen.sum(axis=0) > 1
+    prior = np.full((len(_TAU_GRID), len(units)), 1 / len(_TAU_GRID))
+    for groups in kinship:
+        prior = _learn_prior(likelihood, counted, groups, prior)
+    posterior = prior * likelihood / (prior * likelihood).sum(axis=0)
+    typical = seen.sum(axis=0) / np.maximum((seen / sampling).sum(axis=0), 1e-300) + ~counted * units
+    return _as_often_beyond(posterior, typical + _TAU_GRID[:, None] * units) - typical
 
 
-def _grid_quantile(reached: Floats, level: float) -> Floats:
-    """Interpolated, with each grid point standing for the stretch around it."""
-    upper_ends = np.append(np.sqrt(_TAU_GRID[:-1] * _TAU_GRID[1:]), _TAU_GRID[-1])
-    index, series = (reached < level).sum(axis=0), np.arange(reached.shape[1])
-    below = np.where(index > 0, reached[index - 1, series], 0.0)
-    lower = np.where(index > 0, upper_ends[index - 1], 0.0)
-    quantile: Floats = lower + (upper_ends[index] - lower) * (level - below) / (reached[index, series] - below)
-    return quantile
+def _learn_prior(likelihood: Floats, counted: Flags, groups: Ints, wider: Floats) -> Floats:
+    """Each group's distribution of τ², by EM. A few imaginary members keep it near the `wider` one."""
+    _, first, group = np.unique(groups, return_index=True, return_inverse=True)
+    members = csr_array((counted.astype(float), (np.arange(len(group)), group)))
+    prior = wider[:, first]
+    for _ in range(40):
+        joint = prior[:, group] * likelihood
+        prior = ((joint / joint.sum(axis=0)) @ members + _IMAGINARY * wider[:, first]) / (
+            members.sum(axis=0) + _IMAGINARY
+        )
+    learned: Floats = prior[:, group]
+    return learned
+
+
+def _as_often_beyond(posterior: Floats, variances: Floats) -> Floats:
+    """The one variance whose alarm limit is passed as rarely as it should be, given the doubt about the true one."""
+    low, high = np.log(variances[0]), np.log(variances[-1])
+    for _ in range(16):
+        middle = (low + high) / 2
+        chance = (posterior * ndtr(-_ALARM * np.sqrt(np.exp(middle) / variances))).sum(axis=0)
+        low, high = np.where(chance > ndtr(-_ALARM), (middle, high), (low, middle))
+    variance: Floats = np.exp(high)
+    return variance
 
 
 def _weekday_effects(deviation: Floats, precision: Floats, weekdays: Ints) -> Floats:
@@ -152,7 +166,7 @@ def _correlation(scores: Floats, days: Ints, families: Ints) -> Floats:
             between = max(np.average((raw[own] - common) ** 2 - noise[own], weights=pairs[own] ** 2), 0.0)
             trust = between / (between + noise[own])
             estimate, doubt = common + trust * (raw[own] - common), trust * noise[own]
-        shrunk[own] = estimate + _CAUTION * np.minimum(np.sqrt(doubt), np.maximum(estimate, 0))
+        shrunk[own] = estimate + np.minimum(np.sqrt(doubt), np.maximum(estimate, 0))  # a standard error of caution
     return np.clip(shrunk, 0, _MAX_DECAY)
 
 

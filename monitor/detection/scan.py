@@ -35,9 +35,6 @@ class Shapes:
         rising = np.maximum(1 - np.arange(DAYS)[::-1] / lengths[:, None], 0)
         return cls(lengths, is_ramp, np.where(is_ramp[:, None], rising, rising > 0))
 
-    def only_on(self, days: Flags) -> "Shapes":
-        return Shapes(self.lengths, self.is_ramp, self.profiles * days)
-
 
 ALL_SHAPES = Shapes.of(_STEPS, _RAMPS)
 
@@ -94,14 +91,16 @@ def scan(
     With echoes, a change must stand out both from them and from the reference, so that neither a known fault
     nor its end looks like a new one.
     """
-    plain = _scan(window, shapes, window.precision, np.zeros(1), bound, None)
+    # The reference's own error is an offset that lasts the whole window, so the days before an onset narrow it.
+    lasting = window.normal.inflation(np.array([float(DAYS)]))[0]
+    offset = Echo(np.ones(DAYS), np.sqrt(np.minimum(window.normal.mean_variance, 1e100) / lasting))
+    plain = _scan(window, shapes, _Projection([offset], window.precision), np.zeros(1), bound)
     if not echoes:
         return plain
-    profiles = np.stack([echo.profile for echo in echoes])
-    sizes = np.stack([echo.size for echo in echoes], axis=1)
-    fitted = profiles.T @ _Projection(profiles, sizes, window.precision).fit(window.deviation).T
+    projection = _Projection([offset, *echoes], window.precision)
+    fitted = projection.profiles[1:].T @ projection.fit(window.deviation).T[1:]
     precision = window.precision / (1 + window.precision * (_ECHO_WOBBLE * fitted) ** 2)
-    beyond = _scan(window, shapes, precision, fitted, bound, _Projection(profiles, sizes, precision))
+    beyond = _scan(window, shapes, _Projection([offset, *echoes], precision), fitted, bound)
     z = np.where(beyond.z * plain.z > 0, np.sign(plain.z) * np.minimum(np.abs(beyond.z), np.abs(plain.z)), 0.0)
     return Evidence(z, beyond.effect, beyond.error)
 
@@ -109,44 +108,38 @@ def scan(
 class _Projection:
     """Ridge regression of each series on the echoes' profiles."""
 
-    def __init__(self, profiles: Floats, sizes: Floats, precision: Floats) -> None:
-        self.profiles, self.precision = profiles, precision
-        overlap = np.moveaxis((profiles[:, None] * profiles[None]) @ precision, -1, 0)
-        ridge = np.eye(len(profiles)) / np.maximum(sizes, 1e-12)[:, :, None] ** 2
-        self.covariance = np.linalg.inv(overlap + ridge)  # (series, echoes, echoes)
+    def __init__(self, echoes: Sequence[Echo], precision: Floats) -> None:
+        self.profiles, self.precision = np.stack([echo.profile for echo in echoes]), precision
+        sizes = np.stack([echo.size for echo in echoes], axis=1)
+        overlap = np.moveaxis((self.profiles[:, None] * self.profiles[None]) @ precision, -1, 0)
+        # Echoes may share a profile, and the least ridge keeps that solvable.
+        ridge = 1 / np.maximum(sizes, 1e-50) ** 2 + 1e-9 * precision.sum(axis=0)[:, None]
+        system = overlap + np.eye(len(echoes)) * ridge[:, :, None]
+        self.covariance = 1 / system if len(echoes) == 1 else np.linalg.inv(system)  # (series, echoes, echoes)
 
     def fit(self, deviation: Floats) -> Floats:
+        """(series, echoes)."""
         sizes: Floats = np.einsum("sab,bs->sa", self.covariance, self.profiles @ (self.precision * deviation))
         return sizes
 
-    def explained(self, shapes: Floats, deviation: Floats) -> tuple[Floats, Floats]:
-        """The parts of each shape's score and information that the echoes account for."""
-        shared = (shapes[None] * self.profiles[:, None]) @ self.precision  # (echoes, shapes, series)
-        leaning = np.einsum("sab,bks->aks", self.covariance, shared)
-        return np.einsum("aks,sa->ks", shared, self.fit(deviation)), (leaning * shared).sum(axis=0)
 
-
-def _scan(
-    window: Window, shapes: Shapes, precision: Floats, centre: Floats, bound: Floats | float, echoes: _Projection | None
-) -> Evidence:
-    profiles, normal = shapes.profiles, window.normal
+def _scan(window: Window, shapes: Shapes, known: _Projection, centre: Floats, bound: Floats | float) -> Evidence:
+    profiles, precision = shapes.profiles, known.precision
     reach = bound / np.sqrt(np.maximum(precision, 1e-300))
     lowest, highest = np.minimum(window.jump, 0) - reach, np.maximum(window.jump, 0) + reach
-    bounded = centre + np.clip(window.deviation - centre, lowest, highest)
-    score, raw_score = profiles @ (precision * bounded), profiles @ (precision * window.deviation)
-    information, mass = profiles**2 @ precision, profiles @ precision
-    if echoes is not None:
-        score_part, information_part = echoes.explained(profiles, bounded)
-        score, information = score - score_part, information - information_part
-        raw_score = raw_score - echoes.explained(profiles, window.deviation)[0]
-        mass = mass - echoes.explained(profiles, np.ones_like(precision))[0]
-    information = np.maximum(information, 1e-100)
-    reference_error = np.minimum(normal.mean_variance, 1e100) * mass**2
-    variance = information * normal.inflation(shapes.lengths) + reference_error + 1e-100
-    third_moment = profiles**3 @ (precision**2 * window.sampling_share * window.jump)
-    z = _allow_for_skew(score / np.sqrt(variance), third_moment / variance**1.5)
-    informed = information > 1e-100
-    return Evidence(z, np.where(informed, raw_score / information, 0.0), np.sqrt(variance) / information)
+    bounded = centre + np.minimum(np.maximum(window.deviation - centre, lowest), highest)
+    shared = (profiles[None] * known.profiles[:, None]) @ precision  # (echoes, shapes, series)
+    score, raw_score = (
+        profiles @ (precision * deviation) - np.einsum("aks,sa->ks", shared, known.fit(deviation))
+        for deviation in (bounded, window.deviation)
+    )
+    information = profiles**2 @ precision - (np.einsum("sab,bks->aks", known.covariance, shared) * shared).sum(axis=0)
+    informed, information = information > 1e-100, np.maximum(information, 1e-100)
+    variance = information * window.normal.inflation(shapes.lengths)
+    third_moment = profiles**3 @ (precision * precision * window.sampling_share * window.jump)
+    spread = np.sqrt(variance)
+    z = _allow_for_skew(informed * score / spread, informed * third_moment / (variance * spread))
+    return Evidence(z, informed * raw_score / information, spread / information)
 
 
 def _allow_for_skew(z: Floats, skew: Floats) -> Floats:

@@ -1,11 +1,11 @@
 """The recent days of many series, as deviations from normal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.normal import Normal
 from monitor.detection.readings import Readings
 
@@ -37,6 +37,9 @@ class Window:
 
     def of(self, series: Ints) -> Self:
         return type(self)(self.normal.of(series), self.today, *(array[:, series] for array in self._arrays))
+
+    def only_on(self, days: Flags) -> Self:
+        return self if days.all() else replace(self, precision=self.precision * days[:, None])
 
     def advance(self, day: int, readings: Readings | None) -> None:
         gap = min(day - self.today, DAYS)

@@ -14,7 +14,7 @@ from monitor.series.means import ratio
 from monitor.series.sums import BySlice
 
 _CONTENDER = 0.75  # of its limit: a series this near to an alarm may take the blame for another's
-_LEVEL_SUSPECTED, _LEVEL_SHOWN = 2.0, 3.0
+_LEVEL_SUSPECTED, _LEVEL_SHOWN = 1.0, 3.0
 _MAX_ECHOES = 5
 _MAX_VALUES = 5
 
@@ -34,20 +34,17 @@ def blame(
     culprit = int(np.where(contenders, explained, -1).argmax()) if contenders.any() else loudest
 
     levels = harm.where(Role.LEVEL)
-    level = (
-        int(levels[harm.output[culprit]])
-        if harm.role[culprit] == Role.SLICE
-        else int(levels[np.abs(evidence.z[shape, levels]).argmax()])
-    )
-    if (
-        culprit != level
-        and free[level]
-        and _level_explains_more(scene, evidence.effect[shape], culprit, level, explained)
-    ):
-        level_z = max(abs(evidence.z[shape, level]), abs(finding.z[level]) - 1)
-        if level_z >= _LEVEL_SHOWN:
+    level = int(levels[np.abs(evidence.z[shape, levels]).argmax()])
+    if harm.role[culprit] == Role.SLICE:
+        level = int(levels[harm.output[culprit]])
+    if culprit != level and free[level]:
+        level_z, effect = max(abs(evidence.z[shape, level]), abs(finding.z[level]) - 1), evidence.effect[shape]
+        accounted_for = _follows_from_level(scene, effect, culprit, level)
+        if level_z >= _LEVEL_SHOWN and (
+            accounted_for or _spared_shift(scene, effect, culprit, level) ** 2 > explained[culprit]
+        ):
             culprit = level
-        elif level_z >= _LEVEL_SUSPECTED:
+        elif level_z >= _LEVEL_SUSPECTED and accounted_for:
             return None
     return _incident(scene, finding, culprit, nearness, earliest)
 
@@ -85,17 +82,27 @@ def _explained(scene: Scene, effect: Floats, error: Floats) -> Floats:
     return explained
 
 
-def _level_explains_more(scene: Scene, effect: Floats, culprit: int, level: int, explained: Floats) -> bool:
-    """Whether even the rows that the culprit spares moved by more than it explains."""
+def _spared_shift(scene: Scene, effect: Floats, culprit: int, level: int) -> float:
+    """How far even the rows that the culprit spares have moved, if that is no small part of its own shift."""
     if scene.harm.role[culprit] != Role.SLICE:
-        return bool(effect[level] ** 2 > explained[culprit])
-    share = _shares(scene)[culprit]
-    inside, outside = effect[level] + (1 - share) * effect[culprit], effect[level] - share * effect[culprit]
-    return bool(
-        inside * outside > 0
-        and min(inside**2, outside**2) > explained[culprit]
-        and min(abs(inside), abs(outside)) > abs(effect[culprit]) / 3
-    )
+        return float(effect[level])
+    share, contrast = _shares(scene)[culprit], effect[culprit]
+    inside, outside = effect[level] + (1 - share) * contrast, effect[level] - share * contrast
+    spared = float(min(abs(inside), abs(outside)))
+    return spared if inside * outside > 0 and spared > abs(contrast) / 3 else 0.0
+
+
+def _follows_from_level(scene: Scene, effect: Floats, culprit: int, level: int) -> bool:
+    """Whether the same shift of every label would give this contrast: it counts for more where errors are small."""
+    harm, calibration, leeway = scene.harm, scene.calibration, 0.5
+    if harm.role[culprit] == Role.SLICE and not calibration.classifies:
+        witness = scene.witness
+        inside = witness.within(witness.reference, range(harm.start[culprit], harm.stop[culprit]))
+        felt = 1 / np.interp(witness.reference_scores.margin[:, 0], calibration.knots, calibration.label_spreads)
+        if inside.any() and not inside.all():
+            pattern = (felt[inside].mean() - felt[~inside].mean()) / felt.mean()
+            leeway += 2 * max(float(pattern * np.sign(effect[culprit] * effect[level])), 0.0)
+    return bool(abs(effect[culprit]) <= leeway * abs(effect[level]))
 
 
 def _incident(
@@ -134,6 +141,9 @@ def _added_loss(scene: Scene, incident: Incident, series: int) -> float:
     added = float(scene.added_by_shift(np.array(squared_shift), variance))
     if not scene.calibration.classifies:
         added *= float(ratio(loss, squares)) / scene.reference_loss
+        if not incident.slices:  # a shift of every label shows most in the rows with small errors
+            spreads = np.array(scene.calibration.label_spreads)
+            added /= float(np.mean(1 / spreads) ** 2 * np.mean(spreads**2))
     elif days := scene.days_since(incident.spell_started, judged=True, at_most=14):
         # More of a rare class costs log loss even where the model is only a little off.
         now = ratio(*scene.sums_of(days).by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]][:, own].sum(axis=1))

@@ -38,6 +38,15 @@ class BreakFinder:
         sums = self.scene.recent[self.scene.today]
         constant = np.maximum.reduceat(sums.by_slice[BySlice.ROWS], slicing.starts) == sums.rows
         constant &= self._varies_within_days
+        # A rare flag is off all day on most days; look closer only where that has gone on for too long.
+        usual = np.maximum.reduceat(
+            np.where(sums.by_slice[BySlice.ROWS] > 0, self.scene.inputs.shares, 0), slicing.starts
+        )
+        rows = sum(day.rows for day in self.scene.recent.values())
+        constant &= -rows * np.log(np.maximum(usual, 1e-9)) >= _STUCK_EVIDENCE
+        constant &= np.logical_or.reduceat(
+            alarming[:count] | glaring | (np.abs(finding.z[:count]) >= 3), slicing.starts
+        )
         for feature in np.flatnonzero(moved | constant | risen[slicing.missing] | risen[slicing.unseen]).tolist():
             if feature in known:
                 continue
@@ -95,10 +104,10 @@ class BreakFinder:
         if not len(values):
             return None
         top, share = values[counts.argmax()], counts.max() / len(recent)
-        if described.kind == "bins" or (share > 0.99 and top not in described.points):
-            if share - np.mean(reference == top) >= _STUCK_SHARE and counts.max() >= 8:
-                found.kind, found.values, found.size = "stuck", [f"{top:.12g}"], float(share)
-                return found if self._varies_within_days[feature] else None
+        has_no_slice = described.kind == "bins" or (share > 0.99 and top not in described.points)
+        if has_no_slice and share - np.mean(reference == top) >= _STUCK_SHARE and counts.max() >= 8:
+            found.kind, found.values, found.size = "stuck", [f"{top:.12g}"], float(share)
+            return found if self._varies_within_days[feature] else None
         if len(described.points) > 2 and (converted := conversion(reference, recent)):
             found.repair = Repair("rescale", described.columns[:1], factor=converted[0], offset=converted[1])
             return found

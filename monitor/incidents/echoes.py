@@ -22,22 +22,25 @@ class Echoes:
         self.scene = scene
         self._overlap = lru_cache(32)(self._overlap_with)
 
-    def of(self, incident: Incident) -> Echo:
+    def of(self, incident: Incident) -> list[Echo]:
         scene, harm = self.scene, self.scene.harm
         even = incident.kind in ("shift", "drift", "model_wide")
         days = scene.harm_window.days
         profile = ((days >= incident.started) & (days < (incident.recovered or scene.today + 1))).astype(float)
         size = 2 * np.sqrt(harm.row_variance) if incident.kind in BREAKS else abs(incident.size)
-        if even:
-            profile, size = self._as_observed(incident, profile)
+        profiles = [profile]
+        if incident.kind in ("drift", "model_wide"):
+            rising, size = self._as_observed(incident, profile)
+            profiles.append(rising)
         inside, outside, share = self._overlap(tuple(incident.slices))
         reach = np.abs(inside - outside) + _UNEVEN * inside if even else inside + outside
         reach[harm.role == Role.LEVEL] = share
         reach[np.isin(harm.role, (Role.MISLEADING, Role.SLOPE))] = np.sqrt(share)
-        sizes = _SAFETY * size * reach
+        # Part of a fault is mistaken for weather, and so taken out of series that it never touched.
+        sizes = _SAFETY * size * reach + np.minimum(scene.weather.spread, _UNEVEN * size)
         losses = np.isin(harm.role, (Role.SHAP_LOSS, Role.LOSS))
         sizes[losses] = (_SAFETY * size * np.sqrt(share * harm.units / harm.row_variance))[losses]
-        return Echo(profile, sizes)
+        return [Echo(each, sizes) for each in profiles]
 
     def _as_observed(self, incident: Incident, span: Floats) -> tuple[Floats, float]:
         """The fault's own rise over time, scaled to end at 1, and its size at that end."""

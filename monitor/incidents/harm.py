@@ -4,14 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monitor.arrays import Ints
 from monitor.detection.harm_series import Role
 from monitor.detection.scan import Echo, Shapes, scan
 from monitor.incidents.incident import Incident
 from monitor.incidents.scene import Scene
+from monitor.series.means import whole_day
+from monitor.series.sums import ByFeature, BySlice, Sums
 
 CONFIRMATION_DAYS = 28  # later, a rise in loss is no longer likely to be this break's doing
 _CONFIRMED = 3.5  # lower than an alarm's limit: the feature and the day are given
 _SECONDED = 3.0
+_NEGLIGIBLE = 0.002  # of all features' squared SHAP values
 
 
 def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> bool:
@@ -21,7 +25,8 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
     """
     harm = scene.harm
     own = harm.where(Role.SHAP_LOSS, incident.features)
-    if not len(own):  # the model does not use the feature
+    days = scene.days_since(incident.spell_started, judged=True)
+    if not len(own) or not days:  # the model does not use the feature, or there are no labels yet
         return False
     series = np.concatenate(
         [own, harm.where(Role.MISLEADING, incident.features), harm.where(Role.LEVEL), harm.where(Role.LOSS)]
@@ -33,15 +38,46 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
     )
     roles, z, effect = harm.role[series], found.z[0], found.effect[0]
     z = np.where(roles == Role.LEVEL, np.abs(z), z)
-    added = float(effect[roles == Role.SHAP_LOSS].sum())
-    if added <= 0 and z[roles == Role.MISLEADING].max() < _CONFIRMED:
-        return False
-    confirmed = z[np.isin(roles, (Role.SHAP_LOSS, Role.MISLEADING))].max() >= _CONFIRMED
-    if incident.kind != "missing":
+    added, error = float(effect[: len(own)].sum()), float(np.linalg.norm(found.error[0, : len(own)]))
+    confirmed = bool(z[np.isin(roles, (Role.SHAP_LOSS, Role.MISLEADING))].max() >= _CONFIRMED)
+    if not _is_lost(scene, incident):
         # A closed ward or a new product also moves a feature's SHAP loss, with the model as right as before.
-        confirmed &= z[roles != Role.SHAP_LOSS].max() >= _SECONDED
-    if confirmed or incident.is_page:
-        # The total is the plainer measure, once it is sure; the feature's own share is the steadier.
-        total_is_sure = z[-1] >= _SECONDED
-        incident.added_loss = max(float(effect[-1]) if total_is_sure else added, 0.0) / scene.reference_loss
-    return bool(confirmed)
+        confirmed &= bool(z[roles != Role.SHAP_LOSS].max() >= _SECONDED)
+    elif not confirmed and len(days) > 1:
+        # The reference has measured what the lost values were worth; the days since need only not deny it.
+        worth = _worth(scene, own) * incident.size
+        if worth > 0 and added + 2 * error >= worth:
+            added, confirmed = worth, True
+    still_broken = scene.course(incident).strength[-1] > 0.5
+    if (confirmed or incident.is_page) and (still_broken or incident.added_loss is None):
+        if z[-1] >= _SECONDED:  # the total is the plainer measure, once it is sure
+            added = float(effect[-1]) + _beyond_cap(scene, scene.sums_of(days)) - _beyond_cap(scene, scene.whole)
+        elif confirmed:
+            misled = scene.added_by_shift(np.maximum(effect[roles == Role.MISLEADING], 0) ** 2, harm.row_variance)
+            added = max(added, float(misled.max()) * scene.reference_loss)
+        incident.added_loss = max(added, 0.0) / scene.reference_loss
+    return confirmed
+
+
+def could_harm(scene: Scene, incident: Incident) -> bool:
+    """Whether the model leans on the broken features at all."""
+    power = scene.whole.by_feature[ByFeature.SHAP_SQUARED]
+    return bool(power[incident.features].sum() > _NEGLIGIBLE * power.sum())
+
+
+def _is_lost(scene: Scene, incident: Incident) -> bool:
+    """Whether no change of customers could explain the break."""
+    is_continuous = scene.slicing.features[incident.features[0]].kind == "bins"
+    return incident.kind == "missing" or (incident.kind == "stuck" and is_continuous)
+
+
+def _worth(scene: Scene, own: Ints) -> float:
+    """The loss that features save on the reference, or 0 if that is in doubt."""
+    normal = scene.harm_window.normal.of(own)
+    saved = -float(normal.by_weekday.mean(axis=0).sum())
+    return saved if saved >= _CONFIRMED * np.sqrt(normal.mean_variance.sum()) else 0.0
+
+
+def _beyond_cap(scene: Scene, sums: Sums) -> float:
+    capped, weight = whole_day(sums.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]], scene.slicing)
+    return scene.mean_loss(sums) - float(capped / weight)

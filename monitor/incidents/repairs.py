@@ -73,10 +73,19 @@ def describe_rows(scene: Scene, incident: Incident) -> None:
 def _credit_repair(scene: Scene, incident: Incident, trial: Trial, gains: Floats, all_weight: float) -> None:
     weights = trial.rows.weights
     gain = float(np.average(gains, weights=weights))
-    after = np.average(np.minimum(trial.mended.loss, scene.calibration.loss_cap), weights=weights)
-    sums = scene.whole.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]]
+    capped = np.minimum(trial.mended.loss, scene.calibration.loss_cap)
+    after = np.average(capped, weights=weights)
+    # The days just before are the fairer yardstick: they share the season and any older fault.
+    before = [day for day in scene.days_since(0, judged=True) if day < incident.spell_started - 1]
+    healthy = scene.sums_of(before) if len(before) >= TRIAL_DAYS else scene.whole
+    sums = healthy.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]]
     own = sums[:, incident.slices].sum(axis=1)
     usual = ratio(*(own if own[1] > 0 else whole_day(sums, scene.slicing)))
-    incident.repaired_share = gain / (gain + max(float(after - usual), 0.0)) if gain > 0 else 0.0
-    if gain > 0:
+    # Whatever is left may be the days' own luck: a storm, or a few bad rows.
+    days = len(np.unique(trial.rows.days))
+    luck = np.sqrt(capped.var() / len(capped) + scene.harm_window.normal.day_variance[-1] / days)
+    incident.repaired_share = None if gain > 0 else 0.0
+    if gain > luck:
+        incident.repaired_share = gain / (gain + max(float(after - usual), 0.0))
+    if gain > 3 * gains.std() / np.sqrt(len(gains)) and gain > luck:
         incident.added_loss = gain * float(weights.sum()) / all_weight / scene.reference_loss

@@ -9,10 +9,11 @@ import numpy as np
 from monitor.arrays import Floats, Ints
 from monitor.detection.budget import page_limits
 from monitor.detection.dating import Course
-from monitor.detection.harm_series import HarmSeries
+from monitor.detection.harm_series import HarmSeries, Role
 from monitor.detection.input_series import InputSeries
 from monitor.detection.normal import fit_normal
 from monitor.detection.readings import Readings
+from monitor.detection.weather import Weather
 from monitor.detection.window import DAYS, Window
 from monitor.incidents.incident import SEEN_WITHOUT_LABELS, Incident
 from monitor.incidents.witness import Witness
@@ -50,7 +51,17 @@ class Scene:
         self.whole = sum(self.reference[1:], self.reference[0])
         self.harm = HarmSeries(slicing, self.reference, np.array(calibration.skews))
         self.inputs = InputSeries(slicing, self.reference)
-        self.harm_window, self.input_window = self._window(self.harm), self._window(self.inputs)
+        days, harm = self.reference_days, Readings.stack([self.harm.read(day) for day in self.reference])
+        normal = fit_normal(harm, days, self.harm.units, self.harm.role, self.harm.feature)
+        eligible = np.isin(self.harm.role, (Role.SLICE, Role.MISLEADING))
+        self.weather = Weather(harm, days, normal, self.harm.feature, eligible)
+        if self.weather.spread.any():
+            normal = fit_normal(self.weather.reference, days, self.harm.units, self.harm.role, self.harm.feature)
+        self.harm_window = Window.empty(normal, int(days[-1]))
+        inputs = Readings.stack([self.inputs.read(day) for day in self.reference])
+        self.input_window = Window.empty(
+            fit_normal(inputs, days, self.inputs.units, self.inputs.role, self.inputs.feature), int(days[-1])
+        )
         self.limits = page_limits(self.harm, policy.false_pages_per_year)
         self.recent: dict[int, Sums] = {}
         self.reference_loss = max(self.mean_loss(self.whole), 1e-300)
@@ -71,7 +82,7 @@ class Scene:
 
     def advance(self, day: int, sums: Sums, judged: bool) -> None:
         self.input_window.advance(day, self.inputs.read(sums))
-        self.harm_window.advance(day, self.harm.read(sums) if judged else None)
+        self.harm_window.advance(day, self.weather.removed_from(self.harm.read(sums), day) if judged else None)
         self.recent = {past: kept for past, kept in self.recent.items() if past > day - RECENT_DAYS} | {day: sums}
 
     def days_since(self, first: int, judged: bool, at_most: int = RECENT_DAYS) -> list[int]:
@@ -106,8 +117,3 @@ class Scene:
         """Each slice's mean SHAP value on the reference."""
         sums = self.whole.by_slice
         return np.nan_to_num(ratio(sums[BySlice.SHAP], sums[BySlice.EXPLAINED_WEIGHT]))
-
-    def _window(self, series: HarmSeries | InputSeries) -> Window:
-        readings = Readings.stack([series.read(day) for day in self.reference])
-        normal = fit_normal(readings, self.reference_days, series.units, series.role)
-        return Window.empty(normal, int(self.reference_days[-1]))

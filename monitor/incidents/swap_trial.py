@@ -20,16 +20,22 @@ from monitor.incidents.witness import Sample
 from monitor.series.means import ratio
 
 _LENGTHS = (2, 3, 4, 5, 6, 8, 10, 14, 20, 28)
+_REFUTED = 3.0  # standard errors
 _CLEAR_LIKENESS = 5.0  # standard errors by which the two values' rows must differ on the reference
 
 
 class _Series(IntEnum):
-    """Each is 0 on healthy days and 1 under the swap."""
+    RESIDUALS = 0  # their slope on what swapping back would change: 0 on healthy days, 1 under the swap
+    FIRST_RESIDUALS = 1
+    SECOND_RESIDUALS = 2
+    LOOKS = 3  # how much more the second value's rows look like the first's than those do themselves
+    FIRST_LOOKS = 4
+    SECOND_LOOKS = 5
+    SHARE = 6  # of the first value among the rows of both
 
-    RESIDUALS = 0  # the residuals' slope on what swapping back would change
-    FIRST_SIDE = 1
-    SECOND_SIDE = 2
-    LIKENESS = 3
+
+_TELLING = [_Series.RESIDUALS, _Series.LOOKS, _Series.SHARE]
+_SIDES = [_Series.FIRST_RESIDUALS, _Series.SECOND_RESIDUALS]
 
 
 @dataclass(frozen=True)
@@ -59,11 +65,13 @@ class SwapTrial:
         readings = self._read(reference, likeness.held_out)
         days, stacked = np.array(list(readings)), Readings.stack(list(readings.values()))
         typical = np.nan_to_num(np.ma.median(np.ma.masked_invalid(stacked.variance), axis=0).filled(1.0))
-        self._normal = fit_normal(stacked, days, 100 * typical, np.arange(len(_Series)))
-        # The gap between the two values' rows changes its sign under the swap.
-        gap = -float(self._normal.by_weekday[:, _Series.LIKENESS].mean())
-        clear = gap > _CLEAR_LIKENESS * np.sqrt(self._normal.mean_variance[_Series.LIKENESS])
-        self._full_size = np.array([1, 1, 1, 2 * gap if clear else 0])
+        self._normal = fit_normal(stacked, days, 100 * typical, np.arange(len(_Series)), np.arange(len(_Series)))
+        usual = self._normal.by_weekday.mean(axis=0)
+        gap = -float(usual[_Series.LOOKS])
+        if gap <= _CLEAR_LIKENESS * np.sqrt(self._normal.mean_variance[_Series.LOOKS]):
+            gap = 0.0
+        # How far the swap moves each series.
+        self._full_size = np.array([1, 1, 1, 2 * gap, -gap, gap, 1 - 2 * usual[_Series.SHARE]])
 
     def judge(self, first: int) -> Verdict:
         """The strongest verdict over onsets from `first` on."""
@@ -72,13 +80,17 @@ class SwapTrial:
         if not lengths:
             return Verdict(0, 0, False)
         found = scan(window, Shapes.of(lengths))
-        # Measured from halfway, which no change of customers is likely to pass.
-        reversal = (found.effect - self._full_size / 2)[:, _Series.LIKENESS] / found.error[:, _Series.LIKENESS]
-        reversal = np.minimum(reversal, 2 * found.z[:, _Series.LIKENESS]) * (self._full_size[_Series.LIKENESS] > 0)
-        sides = [_Series.FIRST_SIDE, _Series.SECOND_SIDE]
-        two_sided = ((found.z[:, sides] >= 2) & (found.effect[:, sides] >= 0.4)).all(axis=1)
+        # How many standard errors each series is past halfway to the swap; no change of customers goes that far.
+        past_halfway = np.sign(self._full_size) * (found.effect - self._full_size / 2) / found.error
+        looks = [_Series.FIRST_LOOKS, _Series.SECOND_LOOKS]
+        reversal = np.minimum(past_halfway[:, _Series.LOOKS], 2 * found.z[:, _Series.LOOKS])
+        reversal *= (past_halfway[:, looks] > 0).all(axis=1)
+        two_sided = ((found.z[:, _SIDES] >= 2) & (found.effect[:, _SIDES] >= 0.4)).all(axis=1)
         slope, error = found.effect[:, _Series.RESIDUALS], found.error[:, _Series.RESIDUALS]
-        two_sided &= (slope >= 0.5) & (slope - 3 * error <= 1.5)  # far more than a swap explains is something else
+        two_sided &= slope >= 0.5
+        # A swap predicts every series, so any one can refute it; so can far more harm than it explains.
+        possible = (past_halfway > -_REFUTED).all(axis=1) & (slope - _REFUTED * error <= 2)
+        reversal, two_sided = reversal * possible, two_sided & possible
         verdicts = [
             Verdict(float(harm), float(turned), bool(both))
             for harm, turned, both in zip(found.z[:, _Series.RESIDUALS], reversal, two_sided, strict=True)
@@ -86,7 +98,7 @@ class SwapTrial:
         return max(verdicts, key=lambda verdict: verdict.evidence)
 
     def course(self, first: int) -> Course:
-        return Course.of(self._window(first), self._full_size * [1, 0, 0, 1])
+        return Course.of(self._window(first), self._full_size * np.isin(np.arange(len(_Series)), _TELLING))
 
     def implied_harm(self, first: int) -> tuple[float, float]:
         """If the swap is real: the share of the loss that it adds, and the typical shift of its rows' residuals."""
@@ -122,13 +134,17 @@ class SwapTrial:
         for day in days:
             window.advance(day, self._by_day.get(day))
             if day not in judged:
-                window.precision[-1, : _Series.LIKENESS] = 0
+                window.precision[-1, : _Series.LOOKS] = 0
         return window
 
     def _residuals(self, rows: Sample) -> tuple[Floats, Floats, Floats]:
         """Residuals, their variances, and the part of them that swapping back would remove."""
         scene, labels = self._scene, rows.log["label"]
-        scores = scene.witness.score(rows.features, labels)
+        scores = (
+            scene.witness.reference_scores
+            if rows is scene.witness.reference
+            else scene.witness.score(rows.features, labels)
+        )
         logged = scene.calibration.residuals(scores)
         inside = scene.witness.within(rows, self.pair)
         shift = np.zeros_like(logged.values)
@@ -147,19 +163,18 @@ class SwapTrial:
         leaning = self._likeness.leaning(rows.codes, *self.pair)
         readings = {}
         for day in np.unique(rows.days).tolist():
-            on = rows.days == day
-            masks = (np.ones(on.sum(), dtype=bool), sides[0][on], sides[1][on])
-            pairs = [_slope(residual[on], variance[on], shift[on], weight[on], mask) for mask in masks]
-            pairs.append(self._gap(leaning, *(side & on & measurable for side in sides)))
+            on = np.flatnonzero(rows.days == day)
+            own = residual[on], variance[on], shift[on], weight[on]
+            first, second = sides[0][on], sides[1][on]
+            pairs = [_slope(*own, mask) for mask in (first | second, first, second)]
+            one, other = (self._mean_leaning(leaning[on][side & measurable[on]]) for side in (first, second))
+            pairs += [(other[0] - one[0], one[1] + other[1]), one, other, _share(int(first.sum()), int(second.sum()))]
             value, spread = np.array(pairs).T
             readings[day] = Readings(value, spread, np.zeros(len(_Series)), np.ones(1))
         return readings
 
-    def _gap(self, leaning: Floats, first: Flags, second: Flags) -> tuple[float, float]:
-        if not first.any() or not second.any():
-            return np.nan, np.nan
-        gap = float(leaning[second].mean() - leaning[first].mean())
-        return gap, self._leaning_variance * (1 / first.sum() + 1 / second.sum())
+    def _mean_leaning(self, leaning: Floats) -> tuple[float, float]:
+        return (float(leaning.mean()), self._leaning_variance / len(leaning)) if len(leaning) else (np.nan, np.nan)
 
     @cached_property
     def _leaning_variance(self) -> float:
@@ -169,11 +184,15 @@ class SwapTrial:
         return float(np.mean([leaning[side].var() if side.any() else 0.0 for side in sides]))
 
 
+def _share(first: int, second: int) -> tuple[float, float]:
+    return (first / (first + second), 0.25 / (first + second)) if first + second else (np.nan, np.nan)
+
+
 def _slope(residual: Floats, variance: Floats, shift: Floats, weight: Floats, mask: Flags) -> tuple[float, float]:
     """Regress one day's residuals on the shift of the rows in `mask`, leaving out what all rows share."""
     if not weight.any():
         return np.nan, np.nan
     own = shift * mask[:, None]
-    lever = weight[:, None] * (own - np.average(own, axis=0, weights=weight))
+    lever = weight[:, None] * (own - weight @ own / weight.sum())
     reach = np.sum(lever * shift)
     return float(ratio(np.sum(lever * residual), reach)), float(ratio(np.sum(lever**2 * variance), reach**2))

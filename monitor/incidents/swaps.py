@@ -19,6 +19,8 @@ from monitor.series.sums import BySlice
 LOOK_BACK = 28
 LABELS_AGREE = 2.0  # once the inputs show a swap, this z from the labels confirms that it harms
 _NAMING = 4.0  # evidence enough to call a page that is raised anyway a swap
+_PROMISING_RESIDUALS = 5.0  # the two values' z together
+_PROMISING_LIKENESS = 3.0  # a log-likelihood ratio
 _MIN_REFERENCE_ROWS = 20
 
 
@@ -33,20 +35,21 @@ class SwapFinder:
         self._flags_on = on[self._common[on]]
 
     def best(
-        self, suspects: Iterable[tuple[int, int]], earliest: int, taken: set[int], paging_anyway: bool
+        self, suspects: Iterable[tuple[int, int]], earliest: int, taken: set[int], paged: set[int]
     ) -> Incident | None:
-        """The best supported swap, if any is, for suspects given as (feature, first day on which it moved)."""
+        """The best supported swap, if any is, for suspects given as (feature, first day on which it moved).
+
+        Slices that are `taken` belong to a known swap. Those that are `paged` for anyway need less evidence.
+        """
         scene = self.scene
         first = max(earliest, scene.today - LOOK_BACK + 1)
         pairs = {pair: None for feature, since in suspects for pair in self._pairs(feature, max(since, first))}
-        judged = [
-            (trial.judge(first), trial) for trial in (self.trial(pair) for pair in pairs if taken.isdisjoint(pair))
-        ]
-        passing = [
-            (verdict, trial)
-            for verdict, trial in judged
-            if verdict.evidence >= (_NAMING if paging_anyway and verdict.harm >= LABELS_AGREE else self._limit(trial))
-        ]
+        passing = []
+        for trial in (self.trial(pair) for pair in pairs if taken.isdisjoint(pair)):
+            verdict = trial.judge(first)
+            only_naming = verdict.harm >= LABELS_AGREE and not paged.isdisjoint(trial.pair)
+            if verdict.evidence >= (_NAMING if only_naming else self._limit(trial)):
+                passing.append((verdict, trial))
         if not passing:
             return None
         verdict, trial = max(passing, key=lambda each: each[0].evidence)
@@ -107,8 +110,8 @@ class SwapFinder:
         mine, theirs = direction * scores[suspects, None], -direction * scores[None, :]
         if len(self.scene.whole.residual) > 1:  # with many classes the direction is not one number
             mine, theirs = np.broadcast_arrays(np.abs(scores[suspects, None]), np.abs(scores[None, :]))
-        by_residuals = np.where(np.minimum(mine, theirs) >= 1, mine + theirs - 4, 0)
-        for fits in (self._likeness.swap_gains(rows, values, suspects), by_residuals):
+        by_residuals = np.where(np.minimum(mine, theirs) >= 1, mine + theirs - _PROMISING_RESIDUALS, 0)
+        for fits in (self._likeness.swap_gains(rows, values, suspects) - _PROMISING_LIKENESS, by_residuals):
             fits[np.arange(len(suspects)), suspects] = 0
             one, other = np.unravel_index(fits.argmax(), fits.shape)
             if fits[one, other] > 0:

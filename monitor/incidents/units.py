@@ -1,7 +1,6 @@
 """Recognises a number that has changed its unit."""
 
 import numpy as np
-from scipy.stats import ks_2samp
 
 from monitor.arrays import Floats
 
@@ -27,10 +26,13 @@ def conversion(reference: Floats, recent: Floats) -> tuple[float, float] | None:
         return None
     # Ties would make the least error in a factor look like a large distance.
     jitter = np.random.default_rng(0).normal(1, 0.01, (2, _POINTS))
-    reference, recent = reference * jitter[0, : len(reference)], recent * jitter[1, : len(recent)]
+    reference, recent = np.sort(reference * jitter[0, : len(reference)]), np.sort(recent * jitter[1, : len(recent)])
 
     def distance(factor: float, offset: float) -> float:
-        return float(ks_2samp(factor * reference + offset, recent, method="asymp").statistic)
+        """Kolmogorov and Smirnov's."""
+        converted = (factor * reference + offset)[:: 1 if factor > 0 else -1]
+        ranks = np.searchsorted(converted, recent) / len(reference)
+        return float(np.abs(ranks - (np.arange(len(recent)) + 0.5) / len(recent)).max())
 
     noise = np.sqrt(1 / len(reference) + 1 / len(recent))
     best = min(_CONVERSIONS, key=lambda each: distance(*each))

@@ -1,6 +1,6 @@
 """Takes one baseline's days in order and keeps its incidents. Nothing here knows of a later day."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
@@ -11,12 +11,13 @@ from monitor.arrays import Flags, Floats
 from monitor.detection.dating import onset, recovery
 from monitor.detection.harm_series import Role
 from monitor.detection.input_series import InputRole
-from monitor.detection.scan import ALL_SHAPES, Echo, Finding, Shapes, scan, threshold
+from monitor.detection.normal import OUTLIER
+from monitor.detection.scan import ALL_SHAPES, Echo, Finding, scan, threshold
 from monitor.incidents import notices
 from monitor.incidents.blame import blame, measure
 from monitor.incidents.breaks import BreakFinder
 from monitor.incidents.echoes import Echoes
-from monitor.incidents.harm import CONFIRMATION_DAYS, weigh_break
+from monitor.incidents.harm import CONFIRMATION_DAYS, could_harm, weigh_break
 from monitor.incidents.incident import BREAKS, SHIFTS, Incident
 from monitor.incidents.ledger import NEAR_ONSET, Ledger
 from monitor.incidents.repairs import describe_rows
@@ -30,11 +31,13 @@ from monitor.series.sums import Sums
 _STATE = TypeAdapter(list[Incident])
 _FALSE_NOTICES_PER_YEAR = 1.0
 _SWAP_SEARCHES_PER_YEAR = 25.0  # on healthy days; a search reads rows
+_STORM_DAYS = 3  # so many days, however wild, do not reach the limit
 _SUSPECTS = 3
 _FRESH_DAYS = 21
 _SUDDEN_BOUND = 8.0  # odd values and volume are no matter of weather, so one day may raise their notice
 _CALM_DAYS, _CALM_DAYS_AFTER_RELAPSE = 4, 14
 _REFINING_DAYS = 60  # for this long an incident's onset, kind and size follow new evidence
+_BESIDE_OPEN_PAGES = 0.05  # of their added loss; a smaller shift may be their doing
 _RETRIALS = (3, 7, 14)  # days after a page on which its repair is tried again, with more rows
 
 
@@ -57,7 +60,8 @@ class Watch:
         inputs = len(scene.inputs.role)
         self._notice_limit = float(threshold(np.array(_FALSE_NOTICES_PER_YEAR / inputs)))
         self._search_limit = float(threshold(np.array(_SWAP_SEARCHES_PER_YEAR / (inputs + len(scene.harm.role)))))
-        self._input_bounds = np.full(inputs, 3.0)
+        self._harm_bounds = np.minimum(OUTLIER, scene.limits / np.sqrt(_STORM_DAYS + 0.25))
+        self._input_bounds = np.full(inputs, OUTLIER)
         self._input_bounds[[*slicing.missing, *slicing.unseen, -1]] = _SUDDEN_BOUND
 
     def state(self) -> Any:
@@ -75,7 +79,7 @@ class Watch:
         self._resolve(judged)
         suspects = self._watch_inputs()
         if not judged:
-            self._look_for_swap(suspects, paging_anyway=False)
+            self._look_for_swap(suspects)
             return None
         self._reweigh()
         return self._watch_harm(suspects)
@@ -98,8 +102,8 @@ class Watch:
 
     def _watch_inputs(self) -> list[tuple[float, int, int]]:
         scene, ledger = self.scene, self.ledger
-        shapes = ALL_SHAPES.only_on(ledger.undisturbed(scene.input_window.days))
-        finding = scan(scene.input_window, shapes, bound=self._input_bounds).clearest(self._notice_limit)
+        window = scene.input_window.only_on(ledger.undisturbed(scene.input_window.days))
+        finding = scan(window, bound=self._input_bounds).clearest(self._notice_limit)
         alarming = np.abs(finding.z) >= self._notice_limit
         ends = ledger.ends_by_feature(len(scene.slicing.names))
         for found in self._breaks.find(finding, alarming, ledger.broken_features(), ends):
@@ -131,8 +135,11 @@ class Watch:
             (abs(float(finding.z[s])), int(features[s]), today - int(lengths[s]) + 1) for s in np.flatnonzero(moved)
         ]
 
-    def _look_for_swap(self, suspects: list[tuple[float, int, int]], paging_anyway: bool) -> Incident | None:
+    def _look_for_swap(self, suspects: list[tuple[float, int, int]], paged: Sequence[Incident] = ()) -> Incident | None:
+        """`paged` are shifts that page in any case, and that may turn out to be one side of a swap."""
         scene, ledger = self.scene, self.ledger
+        suspects = suspects + [(np.inf, each.features[0], each.started) for each in paged]
+        theirs = {int(s) for each in paged for s in each.slices or scene.slicing.of_feature(each.features[0])}
         broken = ledger.broken_features()
         first_days: dict[int, int] = {}
         for _, feature, first in sorted(suspects, reverse=True):
@@ -141,7 +148,7 @@ class Watch:
         # Days on which another fault came or went cannot show a swap cleanly.
         upsets = [each.recovered or 0 for each in ledger.current(scene.today) if each.kind in (*BREAKS, "swap")]
         taken = {each for known in ledger.open("swap") for each in known.slices}
-        found = self._swaps.best(first_days.items(), max(upsets, default=0), taken, paging_anyway)
+        found = self._swaps.best(first_days.items(), max(upsets, default=0), taken, theirs)
         if found is None or self._is_echo_of_open_incident(found):
             return None
         incident = ledger.enter(found)
@@ -151,8 +158,8 @@ class Watch:
 
     def _is_echo_of_open_incident(self, swap: Incident) -> bool:
         """A broken or swapped feature also changes what the rows of its neighbours look like."""
-        near = [each for each in self.ledger.open(*BREAKS, "swap") if abs(each.started - swap.started) <= NEAR_ONSET]
-        return bool(near) and not self._swaps.stands_alone(swap)
+        disturbed = any(each.is_page for each in self.ledger.open(*BREAKS, "swap"))
+        return disturbed and not self._swaps.stands_alone(swap)
 
     def _reweigh(self) -> None:
         scene = self.scene
@@ -193,14 +200,20 @@ class Watch:
             incident.features.sort(key=lambda f: -own[harm.where(Role.SHAP_LOSS, [f])].sum())
         self._page_if_it_matters(incident)
 
+    def _matters(self, incident: Incident) -> bool:
+        least = self.scene.policy.min_added_loss
+        if incident.kind not in BREAKS:  # echoes are never known exactly
+            known = sum(each.added_loss or 0 for each in self.ledger.open() if each.is_page and each is not incident)
+            least = max(least, _BESIDE_OPEN_PAGES * known)
+        return incident.added_loss is not None and incident.added_loss >= least
+
     def _page_if_it_matters(self, incident: Incident) -> None:
-        matters = incident.added_loss is not None and incident.added_loss >= self.scene.policy.min_added_loss
-        if matters and not incident.is_page:
+        if not incident.is_page and self._matters(incident):
             incident.paged = self.scene.today
 
     def _echoes_but(self, excepted: Incident | None = None) -> list[Echo]:
         pages = [each for each in self.ledger.current(self.scene.today) if each.is_page and each is not excepted]
-        return [self._echoes.of(page) for page in pages]
+        return [echo for page in pages for echo in self._echoes.of(page)]
 
     def _earliest(self, features: list[int]) -> int:
         """No new incident begins before an old one of the same features ended, or inside a resolved break."""
@@ -213,22 +226,20 @@ class Watch:
 
     def _watch_harm(self, suspects: list[tuple[float, int, int]]) -> Floats:
         scene, harm = self.scene, self.scene.harm
-        evidence = scan(scene.harm_window, echoes=self._echoes_but())
+        evidence = scan(scene.harm_window, echoes=self._echoes_but(), bound=self._harm_bounds)
         free = self._free_series()
         nearness = np.abs(evidence.z).max(axis=0) / scene.limits
         suspects = suspects + self._suspects(evidence.clearest(self._search_limit), harm.feature, free)
-        suspects += [
-            (np.inf, each.features[0], each.started)
+        young = [
+            each
             for each in self.ledger.open("shift", "drift")
             if each.is_page and scene.today - each.started < LOOK_BACK
         ]
         found = None
         if (nearness[free] >= 1).any():
             found = blame(scene, evidence, evidence.clearest(scene.limits), free, self._earliest)
-        pages = found is not None and (found.added_loss or 0) >= scene.policy.min_added_loss
-        if found and pages:
-            suspects += [(np.inf, feature, found.started) for feature in found.features]
-        swap = self._look_for_swap(suspects, paging_anyway=pages or any(np.isinf(each[0]) for each in suspects))
+        pages = found is not None and self._matters(found)
+        swap = self._look_for_swap(suspects, [found, *young] if found and found.features and pages else young)
         if found and not (swap and swap.is_page):
             self._enter_shift(found, pages)
 
@@ -257,7 +268,7 @@ class Watch:
         for notice in ledger.open(*BREAKS, "swap"):
             began_together = abs(notice.spell_started - found.started) <= NEAR_ONSET
             named = bool({*notice.features} & {*found.features, *found.echoes})
-            if pages and not notice.is_page and (named or (began_together and self._moves_its_loss(notice))):
+            if pages and not notice.is_page and (named or (began_together and could_harm(scene, notice))):
                 notice.added_loss, notice.paged = found.added_loss, scene.today
                 describe_rows(scene, notice)
                 return
@@ -266,10 +277,3 @@ class Watch:
         incident = ledger.enter(found)
         self._page_if_it_matters(incident)
         describe_rows(scene, incident)
-
-    def _moves_its_loss(self, notice: Incident) -> bool:
-        scene = self.scene
-        own = scene.harm_window.of(scene.harm.where(Role.SHAP_LOSS, notice.features))
-        found = scan(own, Shapes.of([scene.today - notice.spell_started + 1]))
-        size = np.abs(found.effect).sum() / scene.reference_loss
-        return bool((np.abs(found.z) >= 3).any() and size >= scene.policy.min_added_loss)

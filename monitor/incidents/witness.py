@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Protocol, Self
 
 import numpy as np
@@ -65,6 +65,10 @@ class Witness:
         self._slicing, self.score = slicing, score
         self.reference = self._sample(reference)
         self._day = lru_cache(_DAYS_KEPT)(lambda day: self._sample(rows_of(date.fromordinal(day))))
+
+    @cached_property
+    def reference_scores(self) -> Scores:
+        return self.score(self.reference.features, self.reference.log["label"])
 
     def rows(self, days: Iterable[int]) -> Sample:
         parts = [self._day(int(day)) for day in days] or [self.reference.take(np.zeros(len(self.reference), bool))]

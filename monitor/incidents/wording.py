@@ -16,6 +16,8 @@ def summary(incident: Incident, slicing: Slicing) -> str:
         sentence += f": +{_percent(incident.added_loss)} loss"
     if incident.repair and incident.repaired_share:
         sentence += f"; {_remedy(incident.repair)} removes {incident.repaired_share:.0%} of the added loss"
+    elif incident.repair and incident.is_page and incident.repaired_share is None:
+        sentence += f"; {_remedy(incident.repair)} lowers the loss"
     return sentence
 
 
@@ -39,9 +41,8 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
         case "new_category" if incident.repair:
             return f"{who} seems to call {_listed(incident.repair.values[1:])} by the new name {values} {since}"
         case "new_category":
-            return (
-                f"{who} {has} new values{f' ({values})' if values else ''} in {_percent(incident.size)} of rows {since}"
-            )
+            which = f" ({values})" if values else ""
+            return f"{who} {has} new values{which} in {_percent(incident.size)} of rows {since}"
         case "shift" | "drift" if incident.slices:
             course = "have been drifting" if incident.kind == "drift" else "have been"
             side = "above" if incident.size > 0 else "below"

@@ -26,6 +26,8 @@ from monitor.traffic.rows import Rows
 SAMPLE_ROWS = 30_000
 SAMPLE_CELLS = 10_000_000
 MIN_LABELLED_ROWS = 30
+# The default background, where each of its rows adds to the cost of every row explained.
+COSTLY_BACKGROUND, BLACK_BOX_BACKGROUND = 100, 16
 
 
 class ReferenceLacksLabelsError(InputError):
@@ -53,7 +55,7 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
             f"The reference of {where} has {len(labelled)} labelled rows and needs {MIN_LABELLED_ROWS}; "
             "load its labels, or choose a longer one."
         )
-    explainer = explainer_for(project, name, version, sample.features.head(settings.background_rows))
+    explainer = explainer_for(project, name, version, sample.features.head(BLACK_BOX_BACKGROUND))
     scores = explainer.score(labelled.features, labelled.log["label"])
     classifies, spread = settings.task != "regression", float(scores.prediction.std())
 
@@ -77,7 +79,10 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
     calibration = fit_calibration(
         scores, None if classifies else explainer.targets(labelled.log["label"], len(labelled))[:, 0]
     )
-    return Baseline(inputs, Slicing(slices), calibration, settings.background_rows, spread, sample)
+    background_rows = settings.background_rows
+    if explainer.background_matters and "background_rows" not in settings.model_fields_set:
+        background_rows = COSTLY_BACKGROUND if explainer.exact else BLACK_BOX_BACKGROUND
+    return Baseline(inputs, Slicing(slices), calibration, background_rows, spread, sample)
 
 
 def freeze(project: Project, record: BaselineRecord) -> None:

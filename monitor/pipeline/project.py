@@ -52,7 +52,11 @@ class Project:
         settings, chosen = self.settings.model_named(name), self.version(name, version)
         if (name, chosen.name) not in self._models:
             self._models[name, chosen.name] = load_model(
-                chosen.model, trusted_pickle=settings.trusted_pickle, features=settings.features, folder=self.folder
+                chosen.model,
+                trusted_pickle=settings.trusted_pickle,
+                features=settings.features,
+                categories=settings.categories,
+                folder=self.folder,
             )
         return self._models[name, chosen.name]
 

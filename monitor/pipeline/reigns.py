@@ -15,7 +15,7 @@ from monitor.store.baselines import BaselineRecord
 
 _SHAPES_THE_SUMS = {
     "task", "timezone", "timestamps_are_utc", "groups",
-    "background_rows", "features", "classes", "loss", "loss_parameter",
+    "background_rows", "features", "categories", "classes", "loss", "loss_parameter",
 }  # fmt: skip
 
 

@@ -25,5 +25,7 @@ def chances(rarities: Floats, mean_rarity: float, budget: int, rows: int) -> Flo
     """Each row's chance to be explained. Half the budget is spread evenly and half goes to rare slices."""
     if rows <= budget:
         return np.ones(len(rarities))
-    # The cap keeps a day on which every row is odd within three budgets.
-    return np.minimum(1.0, budget / rows * np.minimum(0.5 + 0.5 * rarities / mean_rarity, 3.0))
+    wanted = budget / rows * (0.5 + 0.5 * rarities / mean_rarity)
+    # When a rare value floods a day, scale back to three budgets. Only then does the batch matter.
+    allowed = 3 * budget * max(len(rarities) / rows, 0.1)
+    return np.minimum(1.0, wanted * min(1.0, allowed / np.minimum(wanted, 1).sum()))

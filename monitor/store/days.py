@@ -115,17 +115,13 @@ def change(connection: Connection, baseline_id: int, changes: Mapping[date, Mapp
 
 
 def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping[date, Sequence[float]]) -> None:
-    c = schema.feature_days.c
-    statement = update(schema.feature_days).where(
-        c.baseline_id == baseline_id, c.day == bindparam("on"), c.feature == bindparam("number")
-    )
-    cells = [
-        {"on": day, "number": feature, "statistic": value}
-        for day, values in statistics.items()
-        for feature, value in enumerate(values)
-    ]
-    if cells:
-        connection.execute(statement, cells)
+    """Rewrites the days' rows in bulk, which is far quicker than an update for each feature."""
+    table = schema.feature_days
+    for day, values in statistics.items():
+        removed = delete(table).filter_by(baseline_id=baseline_id, day=day).returning(*table.columns)
+        rows = sorted(connection.execute(removed), key=lambda row: row.feature)
+        columns = dict(zip(table.columns.keys(), map(list, zip(*rows, strict=True)), strict=True))
+        insert_many(connection, table, columns | {"statistic": list(values)})
 
 
 def newest_states(connection: Connection, baseline_id: int) -> Generator[tuple[date, bool, bool], None, None]:
