@@ -70,8 +70,3 @@ class Comparison:
 
     def of_feature(self, name: str) -> Floats:
         return self.shap_loss[:, list(self.columns).index(name)]
-
-    def harm(self, blamed: list[str]) -> Floats:
-        """What each row from after loses through the blamed features or, if there are none, in all."""
-        harm: Floats = np.sum([self.of_feature(name) for name in blamed], axis=0) if blamed else self.loss
-        return harm[self.after]

@@ -56,7 +56,7 @@ class Chapter:
     def section(self, incident: Reported) -> dict[str, Any]:
         history = self.history
         days = history.days_of(incident, self.incidents)
-        first = [e for name in incident.blamed[:2] for e in day_evidence.by_value(history, name, days, incident.values)]
+        first = [e for name in incident.blamed[:2] for e in day_evidence.by_value(history, incident, name, days)]
         first += day_evidence.loss_bridge(history, days, incident.blamed, "Incident")
         deeper: list[Exhibit] = []
         if incident.is_page and incident.blamed:

@@ -10,6 +10,7 @@ from monitor.explain.credit import steps
 from monitor.explain.plots.bars import before_and_after
 from monitor.explain.plots.waterfall import waterfall
 from monitor.explain.words import percent, value_words
+from monitor.report.by_value import on_calendar
 from monitor.report.exhibit import Exhibit
 from monitor.report.figures.heatmap import REACH, heatmap
 from monitor.report.figures.timeline import FeatureTrack, Spell, timeline
@@ -39,20 +40,17 @@ def shown_days(history: History, incidents: Sequence[Reported], to_the_end: bool
     )
 
 
-def _on(calendar: pd.DatetimeIndex, by_day: pd.DataFrame) -> pd.DataFrame:
-    return by_day.set_axis(pd.DatetimeIndex(by_day.index)).reindex(calendar)
-
-
 def monitoring_figure(history: History, incidents: Sequence[Reported], calendar: pd.DatetimeIndex) -> Exhibit:
     names = list(dict.fromkeys(name for each in incidents for name in each.blamed[:TRACKS_AN_INCIDENT]))[:TRACKS]
     in_time = sorted(incidents, key=lambda incident: incident.started_on)
     tracks = []
     for name in dict.fromkeys(name for incident in in_time for name in incident.blamed if name in names):
         own = [incident for incident in in_time if name in incident.blamed]
-        means, rows = (_on(calendar, frame) for frame in history.by_value(name))
-        if rows.shape[1]:
-            tracks.append(FeatureTrack(name, means, rows.fillna(0), _spells(own), [v for i in own for v in i.values]))
-    total, whole = _on(calendar, history.days), _spells([incident for incident in in_time if not incident.blamed])
+        if (split := history.by_value(name)).values:
+            concerned = [value for incident in own for value in history.concerned(incident, name)]
+            tracks.append(FeatureTrack(name, split.on(calendar), _spells(own), concerned))
+    total = on_calendar(history.days, calendar)
+    whole = _spells([incident for incident in in_time if not incident.blamed])
     caption = "Dots are days, far-out ones drawn at the edge; lines are weekly means, shaded from the reference's."
     if tracks:
         caption += " Each blamed feature is split by its value. Below zero, it lowers the loss; a rise is harm."
@@ -70,7 +68,7 @@ def _spells(incidents: Sequence[Reported]) -> list[Spell]:
 def heat_map(history: History, incidents: Sequence[Reported], calendar: pd.DatetimeIndex) -> Exhibit:
     blamed = [name for incident in incidents for name in incident.blamed[:TRACKS_AN_INCIDENT]]
     names = list(dict.fromkeys([*blamed, *history.loudest(list(calendar.date), HEAT_ROWS)]))[:HEAT_ROWS]
-    daily = _on(calendar, history.deviations(names)).clip(-REACH, REACH)
+    daily = on_calendar(history.deviations(names), calendar).clip(-REACH, REACH)
     near = daily.rolling(5, center=True, min_periods=1)
     deviations = (near.sum() / np.sqrt(near.count())).where(daily.notna())
     caption = "SHAP loss of the five days around each day, in standard deviations from the reference. Grey: no labels."
@@ -95,21 +93,21 @@ def loss_bridge(history: History, days: Sequence[date], blamed: Sequence[str], e
     ]
 
 
-def by_value(history: History, name: str, days: Sequence[date], named_values: Sequence[str]) -> list[Exhibit]:
-    means, rows = history.by_value(name)
-    if not rows.shape[1] or not days:
+def by_value(history: History, incident: Reported, name: str, days: Sequence[date]) -> list[Exhibit]:
+    split = history.by_value(name)
+    if not split.values or not days:
         return []
-    sides = [history.reference_days, list(days)]
-    before, after = ((means * rows).loc[d].sum() / rows.where(means.notna()).loc[d].sum() for d in sides)
-    share_before, share_after = (rows.loc[d].sum() / rows.loc[d].to_numpy().sum() for d in sides)
+    before, after = split.mean_over(history.reference_days), split.mean_over(days)
+    share_before, share_after = split.shares(history.reference_days), split.shares(days)
     moved = (after.fillna(0) * share_after - before.fillna(0) * share_before).abs()
-    moved = moved.mask(moved.index.isin(named_values), np.inf)[share_before + share_after > 0]
+    moved += moved.max() * moved.index.isin(history.concerned(incident, name))
+    moved = moved[share_before + share_after > 0]
     shown = moved.index[moved.index.isin(moved.nlargest(VALUES).index)]
     shares = [dict.fromkeys(map(percent, (share_before[value], share_after[value]))) for value in shown]
     notes = [f"{' → '.join(share)} of rows" for share in shares]
     caption = "Mean SHAP loss of the rows with each value."
     if len(shown) < len(moved):
-        caption += f" Of {len(moved)} values, these {len(shown)} moved most."
+        caption += f" Of {len(moved)} values, these {len(shown)} are concerned or moved most."
     figure = before_and_after(
         [value_words(value) for value in shown],
         before[shown].to_numpy(),

@@ -4,8 +4,6 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from monitor import explain
 from monitor.errors import InputError
 from monitor.explain.clusters import Clusters, clusters_of
@@ -78,7 +76,7 @@ def explain_incident(project: Project, name: str, incident_id: int, question: Qu
     rows = samples.compared(monitored, samples.reference_rows(monitored, labelled=True), during)
     if question.method == "clusters":
         return clusters_of(rows, incident.blamed, incident.blamed_besides(incidents, days), question.seed)
-    worst = during.take(np.argsort(-rows.harm(incident.blamed), kind="stable")[:CANDIDATES])
+    worst = during.take(samples.worst_first(monitored, incident, during, rows)[:CANDIDATES])
     labels = worst.log["label"] if question.of_loss else None
     case = explain.Case(
         monitored.explainer, worst.features.set_axis(worst.log["id"]), labels, of_class=question.of_class

@@ -9,6 +9,7 @@ import pandas as pd
 
 from monitor.config.settings import Span
 from monitor.pipeline.project import Project
+from monitor.report.by_value import ByValue
 from monitor.report.incident import Reported
 from monitor.store import baselines, history, states
 
@@ -102,8 +103,8 @@ class History:
         squares = sums["squares"] - 2 * usual["mean"] * sums["total"] + usual["mean"] ** 2 * sums["weight"]
         return list((squares / usual["variance"]).sort_values(ascending=False, kind="stable").index[:count])
 
-    def by_value(self, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Days by values: mean SHAP loss, and rows. Empty for a feature that the model never uses."""
+    def by_value(self, name: str) -> ByValue:
+        """It has no values for a feature that the model never uses."""
         with self.project.database.read() as connection:
             records = history.slice_series(connection, self.record.id, self.features.index(name))
         series = pd.DataFrame(records, columns=["day", "label", "rows", "shap_loss"]).astype({"shap_loss": float})
@@ -114,7 +115,13 @@ class History:
             sums[column].astype(float).unstack().reindex(index=self.days.index, columns=series["label"].unique())
             for column in ("rows", "total")
         )
-        return total / rows, rows.fillna(0)
+        return ByValue(total / rows, rows.fillna(0))
+
+    def concerned(self, incident: Reported, name: str) -> list[str]:
+        """The values of a feature in which an incident shows."""
+        with self.project.database.read() as connection:
+            labels = history.slice_labels(connection, self.record.id, self.features.index(name), incident.slices)
+        return labels or incident.values
 
     def drift_day(self, first: date, last: date) -> date | None:
         """The newest day of the range with drift scores, which are those of the week up to it."""

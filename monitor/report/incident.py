@@ -20,6 +20,7 @@ class Reported:
     blamed: list[str]
     echoes: list[str]
     values: list[str]
+    slices: list[int]  # its rows are those in any of these; none: all rows
     started_on: date
     opened_on: date
     recovered_on: date | None
@@ -39,6 +40,7 @@ class Reported:
             blamed=details["at_fault"],
             echoes=[name for name in row["features"] if name not in details["at_fault"]],
             values=row["category_values"],
+            slices=details["slices"],
             recovered_on=details["recovered_on"] and date.fromisoformat(details["recovered_on"]),
             repair=details["repair"],
             example_ids=details["example_ids"],

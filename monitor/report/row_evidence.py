@@ -29,7 +29,6 @@ from monitor.report.verdict import listed
 from monitor.traffic.rows import Rows
 
 SWARM_FEATURES = 6
-DOTS = 4000
 WORST_ROWS = 2
 FLOW_ROWS = 2000
 PAIRS = 4
@@ -82,30 +81,23 @@ class RowEvidence:
 
     def summaries(self) -> list[Exhibit]:
         rows, names = self.rows, self._features(SWARM_FEATURES)
-        colours = {name: shades(rows.frame, rows.columns[name], name_levels=False).colours for name in names}
-        values = np.column_stack([rows.of_feature(name) for name in names])
-        limits = np.array([values.min(), values.max()])
+        named = {name: self.incident.values if name in self.incident.blamed[:1] else () for name in names}
+        shading = {name: shades(rows.frame, rows.columns[name], named[name]) for name in names}
+        values = {name: rows.of_feature(name) for name in names}
         figures = [
-            beeswarm(
-                {name: rows.of_feature(name)[side][:DOTS] for name in names},
-                {name: colours[name][side][:DOTS] for name in names},
-                limits,
-                title,
-            )
-            for side, title in ((rows.before, "Reference"), (rows.after, "Incident"))
+            beeswarm(values, shading, rows.before, "Reference"),
+            beeswarm(values, shading, rows.after, "Incident"),
         ]
         caption = "One dot a row, coloured by the feature's value. Look for a colour that has moved to the right."
         return [Exhibit.of("Summary, before and after", caption, *figures)]
 
     def dependences(self) -> list[Exhibit]:
         rows, figures = self.rows, []
-        drawn = np.r_[: min(rows.split, DOTS), rows.split : min(len(rows.frame), rows.split + DOTS)]
-        frame = rows.frame.iloc[drawn]
         for name in self._features(2):
             partner = self._pairs.partner(name) if self._pairs else None
-            colouring = (partner, shades(frame, rows.columns[partner])) if partner else None
-            values = rows.of_feature(name)[drawn]
-            figures.append(dependence(frame, name, rows.columns[name], values, min(rows.split, DOTS), colouring))
+            colouring = (partner, shades(rows.frame, rows.columns[partner])) if partner else None
+            columns, values = rows.columns[name], rows.of_feature(name)
+            figures.append(dependence(rows.frame, name, columns, values, rows.split, colouring, self.incident.values))
         caption = "Each row's SHAP loss by the feature's value; bars are means."
         if self._pairs:
             caption += " The colour is the feature with the largest SHAP interaction values."
@@ -126,7 +118,7 @@ class RowEvidence:
     def worst_rows(self) -> list[Exhibit]:
         rows, log, figures = self.rows, self._sides[1].log, []
         unit = loss_words(self.monitored.explainer.loss_name)
-        for place in np.argsort(-rows.harm(self.incident.blamed), kind="stable")[:WORST_ROWS]:
+        for place in samples.worst_first(self.monitored, self.incident, self._sides[1], rows)[:WORST_ROWS]:
             row, values = rows.frame.iloc[rows.split + place], rows.shap_loss[rows.split + place]
             captions = {name: f"{name} = {cells(row, columns)}" for name, columns in rows.columns.items()}
             named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 4, captions, self.incident.blamed[:2])

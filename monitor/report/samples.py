@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from monitor.arrays import Ints
 from monitor.errors import InputError
 from monitor.explain.causal.graph import names_in
 from monitor.explain.comparison import Comparison
@@ -15,6 +16,7 @@ from monitor.pipeline.project import Project
 from monitor.pipeline.sampling import draw
 from monitor.pipeline.sources import open_traffic
 from monitor.report.history import History
+from monitor.report.incident import Reported
 from monitor.traffic.rows import Rows
 
 SAMPLE_ROWS = 6000
@@ -83,6 +85,13 @@ def compared(monitored: Monitored, before: Rows, after: Rows) -> Comparison:
         [side.log["label"] for side in sides],
         [side.log["weight"].to_numpy() for side in sides],
     )
+
+
+def worst_first(monitored: Monitored, incident: Reported, during: Rows, rows: Comparison) -> Ints:
+    """The incident's own rows before any others, each by what it loses through the blamed features, or else in all."""
+    harm = np.sum([rows.of_feature(name) for name in incident.blamed], axis=0) if incident.blamed else rows.loss
+    concerned = np.isin(monitored.baseline.slicing.codes(during.features), incident.slices).any(axis=1)
+    return np.lexsort((-harm[rows.after], ~concerned))
 
 
 def with_upstream(monitored: Monitored, rows: Rows) -> pd.DataFrame:

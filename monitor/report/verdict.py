@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+import pandas as pd
 from scipy.stats import binom
 
 from monitor.explain.words import percent, printable
@@ -120,18 +122,31 @@ def _evidence(incident: Reported, history: History, days: Sequence[date]) -> str
     before, after = history.loss(history.reference_days), history.loss(days)
     if after is None or not before:
         return f"{finding} There are no labels to measure its loss by."
-    if first := incident.blamed[:1]:
-        subject, daily = f"The SHAP loss of {listed(first)}", history.deviations(first)[first[0]]
-    else:
-        subject, daily = "The loss", history.days["loss"] - before
+    subject, daily = _daily_rise(incident, history, before)
     daily = daily.loc[list(days)].dropna()
     above = int((daily > 0).sum())
     if incident.is_page and binom.sf(above - 1, len(daily), 0.5) < 0.01:
         finding = "Very likely."
+    elif incident.is_page and 2 * above <= len(daily):
+        finding = "It passed the test for a page, but check it."
     return (
         f"{finding} {subject} was above its reference mean on {above} of {len(daily)} days. "
         f"The total loss moved by {percent(after / before - 1, signed=True)}."
     )
+
+
+def _daily_rise(incident: Reported, history: History, usual_loss: float) -> tuple[str, pd.Series]:
+    """The series in which the incident should show most plainly, less its reference mean."""
+    if not incident.blamed:
+        return "The loss", history.days["loss"] - usual_loss
+    name = incident.blamed[0]
+    subject, concerned = f"The SHAP loss of {listed([name])}", history.concerned(incident, name)
+    means, rows = history.by_value(name).pooled(concerned)
+    known = means.loc[history.reference_days].dropna()
+    # When a column breaks, its values no longer stand for the rows that they did.
+    if incident.kind in ("swap", "shift", "drift") and len(known):
+        return f"{subject}, in the rows concerned,", means - np.average(known, weights=rows.loc[known.index])
+    return subject, history.deviations([name])[name]
 
 
 def _repair(incident: Reported) -> str:

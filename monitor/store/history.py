@@ -69,3 +69,9 @@ def slice_series(connection: Connection, baseline_id: int, feature: int) -> Reco
 def drift_tested_days(connection: Connection, baseline_id: int) -> list[date]:
     query = select(drift_days.c.day).filter_by(baseline_id=baseline_id).order_by(drift_days.c.day)
     return list(connection.execute(query).scalars())
+
+
+def slice_labels(connection: Connection, baseline_id: int, feature: int, numbers: Collection[int]) -> list[str]:
+    """The labels of those of the slices that belong to the feature, in order."""
+    query = select(slices.c.label).filter_by(baseline_id=baseline_id, feature=feature).order_by(slices.c.slice)
+    return list(connection.execute(query.where(slices.c.slice.in_(numbers))).scalars())

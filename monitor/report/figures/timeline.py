@@ -14,8 +14,10 @@ from monitor.arrays import Floats
 from monitor.config.settings import Span
 from monitor.explain.plots.style import COLOURS, GREY, INK, MARKERS, MUTED, PANEL, SMALL, figure, heading, text, tidy
 from monitor.explain.words import value_words
+from monitor.report.by_value import ByValue
 
-MAX_VALUES = 4
+MAX_VALUES = 3
+FLAG_VALUES = ("1", "0", "(missing)", "(unseen)")
 WEEK = 7
 
 
@@ -28,16 +30,13 @@ class Spell:
 
 @dataclass(frozen=True)
 class FeatureTrack:
-    """Both frames have a row for every day and a column for every value."""
-
     name: str
-    shap_loss: pd.DataFrame
-    rows: pd.DataFrame
+    split: ByValue
     spells: Sequence[Spell]
-    named_values: Sequence[str] = ()
+    concerned: Sequence[str]  # the values that the incidents name
 
 
-def smoothed(means: pd.Series | pd.DataFrame, weights: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+def _smoothed(means: pd.Series, weights: pd.Series) -> pd.Series:
     """The mean of the week around each day."""
     week = {"window": WEEK, "center": True, "min_periods": 1}
     return (means * weights).rolling(**week).sum() / weights.where(means.notna()).rolling(**week).sum()
@@ -74,24 +73,26 @@ def _draw_total(axes: Axes, total: pd.DataFrame, reference: Span) -> None:
     axes.set_ylim(bottom=0)
     start = max(pd.Timestamp(reference.start), total.index[0])
     if start <= pd.Timestamp(reference.end):
-        place = (date2num(start), 0.05)
-        axes.text(*place, " reference", transform=axes.get_xaxis_transform(), size=SMALL, color=MUTED)
+        place = (date2num(start + pd.Timedelta(days=1)), 0.97)
+        axes.text(*place, "reference", transform=axes.get_xaxis_transform(), va="top", size=SMALL, color=MUTED)
 
 
 def _draw_track(axes: Axes, track: FeatureTrack, reference: Span, width: float) -> None:
     tidy(axes, "y").axhline(0, color=MUTED, linewidth=0.7)
-    shown = _telling_values(track)
-    series = [(v, track.shap_loss[v], track.rows[v], COLOURS[place], MARKERS[place]) for place, v in enumerate(shown)]
-    if len(rest := track.rows.columns.difference(shown)):
-        rows = track.rows[rest].where(track.shap_loss[rest].notna()).sum(axis=1)
-        series.append(("others", (track.shap_loss[rest] * track.rows[rest]).sum(axis=1) / rows, rows, GREY, "o"))
+    groups = _telling_values(track)
+    series = [
+        (label, *track.split.pooled(values), COLOURS[place], MARKERS[place])
+        for place, (label, values) in enumerate(groups.items())
+    ]
+    if rest := [value for value in track.split.values if not any(value in values for values in groups.values())]:
+        series.append((rest[0] if len(rest) == 1 else "others", *track.split.pooled(rest), GREY, "o"))
     _draw_series(axes, series, reference, room=0.12)
     narrow = width <= PANEL
     title = text(f"SHAP loss of {track.name}", 40)
     axes.set_title(title, loc="left", fontsize=9.5, fontweight="bold", color=INK, pad=19 if narrow else 6)
     axes.legend(
         axes.collections[: len(series)],
-        [text(value_words(entry[0]), 9 + 12 // len(series) if narrow else 18) for entry in series],
+        [text(value_words(entry[0]), 6 + 28 // len(series) if narrow else 18) for entry in series],
         loc="lower left" if narrow else "lower right",
         bbox_to_anchor=(0 if narrow else 1, 1),
         ncols=len(series),
@@ -105,19 +106,21 @@ def _draw_track(axes: Axes, track: FeatureTrack, reference: Span, width: float) 
     ).set_in_layout(False)
 
 
-def _telling_values(track: FeatureTrack) -> list[str]:
-    """The values that the incidents name, then those whose SHAP loss moved most in a spell."""
-    during = np.zeros(len(track.rows), dtype=bool)
-    for spell in track.spells:
-        days = track.rows.index
-        during |= (days >= pd.Timestamp(spell.onset)) & (days < pd.Timestamp(spell.recovery or date.max))
-    sums = (track.shap_loss * track.rows).fillna(0)
-    usual = (sums[~during].sum() / track.rows[~during].sum()).fillna(0)
-    moved = (sums[during].sum() - usual * track.rows[during].sum()).abs().sort_values(ascending=False, kind="stable")
-    ranked = list(dict.fromkeys([*(value for value in track.named_values if value in moved), *moved.index]))
-    if set(ranked) <= {"0", "1", "(missing)", "(unseen)"}:  # a flag that is on has the same colour in every panel
-        return sorted(ranked, key=["1", "0", "(missing)", "(unseen)"].index)
-    return ranked[: MAX_VALUES if len(ranked) <= MAX_VALUES else MAX_VALUES - 1]
+def _telling_values(track: FeatureTrack) -> dict[str, list[str]]:
+    """What gets a colour: the values that the incidents name, or else those whose SHAP loss moved most in a spell."""
+    split = track.split
+    if set(split.values) <= set(FLAG_VALUES):  # a flag that is on has the same colour in every panel
+        return {value: [value] for value in FLAG_VALUES if value in split.values}
+    named = [value for value in split.values if value in track.concerned]
+    if len(named) > MAX_VALUES:
+        return {f"{len(named)} values concerned": named}
+    if not named:
+        days, during = split.rows.index, np.zeros(len(split.rows), dtype=bool)
+        for spell in track.spells:
+            during |= (days >= pd.Timestamp(spell.onset)) & (days < pd.Timestamp(spell.recovery or date.max))
+        change = split.mean_over(days[during]) - split.mean_over(days[~during]).fillna(0)
+        named = list((change * split.shares(days[during])).fillna(0).abs().nlargest(MAX_VALUES).index)
+    return {value: [value] for value in named}
 
 
 def _draw_series(
@@ -136,7 +139,10 @@ def _draw_series(
     for _, means, _, colour, marker in series:
         axes.scatter(days, means.clip(low, high), s=7, c=colour, marker=marker, alpha=0.4, lw=0, rasterized=True)
     for _, means, weights, colour, _ in series:
-        weekly = smoothed(means, weights).where(means.notna()).clip(low, high)
+        # The line bridges a weekend without rows, but not a longer gap.
+        near = {"window": 3, "center": True, "min_periods": 1}
+        weekly = _smoothed(means, weights).where(means.notna().rolling(**near).max().rolling(**near).min() > 0)
+        weekly = weekly.clip(low, high)
         axes.plot(days, weekly, color=colour, linewidth=1.5)
         usual = weekly[pd.Timestamp(reference.start) : pd.Timestamp(reference.end)].mean()
         axes.fill_between(days, usual, weekly, color=colour, alpha=0.25, lw=0)

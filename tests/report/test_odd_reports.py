@@ -1,0 +1,107 @@
+"""Reports on projects that are not like the demo."""
+
+import base64
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.tree import DecisionTreeRegressor
+
+from monitor.pipeline.project import Project
+from monitor.report.writing import write_report
+from tests.support.browser import PHONE, visit
+
+NAME = '_$\\frac{a}$ "x" & {{7*7}} 手術室'
+VALUES = ["<script>alert(1)</script>", "</text>$\\oops$\x1b[31m", "[bold]شيء"]
+
+
+def report_of(config, name="m"):
+    with Project.open(config) as project:
+        write_report(project, name, config.with_name("report.html"))
+    return config.with_name("report.html")
+
+
+def words_in_pictures(path):
+    pictures = re.findall(r"svg\+xml;base64,([^\"]+)", path.read_text(encoding="utf-8"))
+    drawings = [ElementTree.fromstring(base64.b64decode(picture)) for picture in pictures]
+    return ["".join(text.itertext()) for drawing in drawings for text in drawing.iterfind(".//{*}text")]
+
+
+def wards(size, rng):
+    ward = rng.integers(3, size=size)
+    rows = pd.DataFrame({NAME: pd.Categorical.from_codes(ward, VALUES), "x": rng.normal(size=size)})
+    return rows, 2.0 * ward + rows["x"] + rng.normal(size=size)
+
+
+def swapped(rows):
+    return rows.assign(**{NAME: pd.Categorical.from_codes(np.array([1, 0, 2])[rows[NAME].cat.codes], VALUES)})
+
+
+@pytest.mark.filterwarnings("error")
+def test_names_and_values_stay_text(small_project):
+    model = "<img src=x onerror=alert(1)>"
+    path = report_of(small_project(wards, swapped, name=model), model)
+    with visit(path, PHONE) as shown:
+        assert shown.complaints == shown.broken_pictures() == [] and not shown.scrolls_sideways()
+        assert shown.page.locator("script").count() == 0
+        assert NAME in shown.page.inner_text("h1")
+        assert all(words in shown.text() for words in (model, VALUES[0], "</text>$\\oops$\\x1b[31m"))
+    assert {f"SHAP loss of {NAME}"[:25], VALUES[0]} <= {words[:25] for words in words_in_pictures(path)}
+
+
+def test_2000_features_stay_readable(small_project):
+    def wide(size, rng):
+        rows = pd.DataFrame(rng.random((size, 2000)) < 0.3, dtype="int8").add_prefix("procedure_code_")
+        return rows, 5.0 * rows["procedure_code_1234"] + rows["procedure_code_7"] + rng.normal(size=size)
+
+    blanked = lambda rows: rows.assign(procedure_code_1234=0)  # noqa: E731
+    path = report_of(small_project(wide, blanked, per_day=20, model=DecisionTreeRegressor(max_depth=4, random_state=0)))
+    assert path.stat().st_size < 10_000_000
+    with visit(path, PHONE) as shown:
+        assert "procedure_code_1234" in shown.page.inner_text("h1")
+        assert "Of 2,000 features, these 12" in shown.text() and "Not shown" not in shown.text()
+        assert not shown.scrolls_sideways()
+        assert max(shown.page.evaluate("[...document.images].map(i => i.clientHeight)")) < 800
+
+
+def test_credit_flows_to_an_upstream_column_that_the_model_never_reads(small_project):
+    def derived(rows):
+        return rows.assign(bmi=rows.weight / rows.height**2, bulk=rows.weight * rows.height)
+
+    def patients(size, rng):
+        rows = derived(pd.DataFrame({"weight": rng.normal(80, 12, size), "height": rng.normal(1.75, 0.08, size)}))
+        return rows, rows.bmi + rows.bulk / 5 + rng.normal(size=size)
+
+    causes = {"bmi": ["weight", "height"], "bulk": ["weight", "height"]}
+    in_pounds = lambda rows: derived(rows.assign(weight=rows.weight * 2.2))  # noqa: E731
+    path = report_of(small_project(patients, in_pounds, inputs=["bmi", "bulk"], causes=causes))
+    assert "Most of the added loss in this graph begins at weight" in path.read_text(encoding="utf-8")
+
+
+def test_a_multiclass_model_with_a_group(small_project):
+    def sorting(size, rng):
+        room = rng.integers(3, size=size)
+        rows = pd.DataFrame(np.eye(3)[room], columns=["room_a", "room_b", "room_c"]).assign(x=rng.normal(size=size))
+        return rows, np.where(rng.random(size) < 0.7, room, rng.integers(3, size=size))
+
+    config = small_project(
+        sorting,
+        lambda rows: rows.assign(room_a=rows.room_b, room_b=rows.room_a),
+        model=HistGradientBoostingClassifier(max_iter=10, max_depth=2, learning_rate=0.3),
+        task="multiclass",
+        groups={"room": "room_*"},
+    )
+    page = report_of(config).read_text(encoding="utf-8")
+    assert "harmed through room<" in page and re.search(r"room = room_[ab]: 3\d% of rows", page)
+
+
+def test_only_a_judged_model_reads_as_healthy(small_project):
+    def headline(**options):
+        return re.search("<h1>(.*)</h1>", report_of(small_project(wards, **options)).read_text(encoding="utf-8"))[1]
+
+    assert headline() == "No harm found"
+    assert headline(labelled=40).startswith("Waiting for labels")
+    assert headline(reference={"start": "2023-01-02", "end": "2023-12-31"}).startswith("Warming up")
