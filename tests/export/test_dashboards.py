@@ -44,7 +44,7 @@ class Viewer:
         [target] = PANELS[title]["targets"]
         if target["datasource"]["type"] != "prometheus":
             return self.sql(target["rawSql"])
-        found = self.stack.prometheus.query(expand(target["expr"], *self.choices))
+        found = self.stack.prometheus.query(expand(target["expr"], *self.choices), self.stack.scraped_at)
         return pd.DataFrame([{**each["metric"], "Value": float(each["value"][1])} for each in found], dtype=object)
 
     def annotations(self, name):
@@ -78,8 +78,10 @@ def stack(demo_project_on_postgres, postgres, tmp_path_factory):
             closing(psycopg2.connect(reader_url(url))) as connection,
         ):
             connection.autocommit = True
-            wait_until(lambda: metrics.query("shaploss_database_up == 1"), "the first scrape", pause=0.2)
-            yield SimpleNamespace(connection=connection, prometheus=metrics, story=demo_project_on_postgres.story)
+            # Queries look at one good scrape, since on a busy machine a later one may time out.
+            [scrape] = wait_until(lambda: metrics.query("timestamp(shaploss_database_up)"), "a scrape", pause=0.2)
+            story, scraped_at = demo_project_on_postgres.story, scrape["value"][1]
+            yield SimpleNamespace(connection=connection, prometheus=metrics, story=story, scraped_at=scraped_at)
 
 
 @pytest.fixture

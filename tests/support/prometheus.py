@@ -68,8 +68,9 @@ class Prometheus:
     def __init__(self, port):
         self.port = port
 
-    def query(self, expression):
-        return json.loads(fetch(self.port, f"/api/v1/query?{urlencode({'query': expression})}"))["data"]["result"]
+    def query(self, expression, at=None):
+        parameters = urlencode({"query": expression} | ({"time": at} if at else {}))
+        return json.loads(fetch(self.port, f"/api/v1/query?{parameters}"))["data"]["result"]
 
 
 @contextmanager
