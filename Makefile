@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test lint constraints dashboards
+.PHONY: demo test test-installed test-celery lint constraints dashboards
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
 
 test: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-installed: .venv/dev.stamp
+	$(BIN)/pytest tests/installed/installed_run.py $(if $(FROM),-k $(FROM))
+
+test-celery: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest tests/airflow_dags/celery_run.py
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check
