@@ -1,0 +1,88 @@
+"""Both DAGs through `dag.test()`."""
+
+import json
+from datetime import date
+
+import pandas as pd
+
+from monitor.demo.story import Story
+from monitor.pipeline.ingest import ingest_file
+from monitor.pipeline.sources import open_traffic
+from monitor.pipeline.status import status_of
+from tests.support.airflow import DAGS
+from tests.support.comparison import assert_same_as_a_plain_run
+
+STORY = Story(days=110, reference_days=42, swap=range(60, 110), outage=range(0), drift=range(0), trees=40)
+
+SCRIPT = """
+import json, sys
+from datetime import UTC, datetime
+from airflow.dag_processing.dagbag import DagBag
+
+bag = DagBag(sys.argv[1])
+told = {
+    "errors": bag.import_errors,
+    "imported": sorted({"monitor", "numba", "sklearn"} & set(sys.modules)),
+    "paused": {name: dag.is_paused_upon_creation for name, dag in bag.dags.items()},
+}
+for name, options in {
+    "shap_loss_daily": {"logical_date": None, "run_conf": {"until": "2022-09-20"}},
+    "shap_loss_retention": {"logical_date": datetime(2022, 10, 1, tzinfo=UTC)},
+}.items():
+    run = bag.dags[name].test(**options)
+    tasks = {}
+    for task in sorted(run.get_task_instances(), key=lambda task: task.map_index):
+        tasks.setdefault(task.task_id, []).append([task.state, task.try_number])
+    told[name] = {"state": run.state, "tasks": tasks}
+with open("told.json", "w") as file:
+    json.dump(told, file)
+"""
+
+
+def add_models_that_fail(demo):
+    """`no file` fails when it is planned, and `bad day` while it is attributed."""
+    heading, own = demo.config.read_text().split("  hospital:\n")
+    demo.config.write_text(
+        f"{heading}  no file:\n{own.replace('model.skops', 'lost.skops')}"
+        f"  bad day:\n{own}  hospital:\n{own}    keep_rows_days: 30\n"
+    )
+    rows = pd.read_csv(demo.folder / "traffic.csv").iloc[::10]
+    rows.loc[rows["scored_at"].str.startswith("2022-09-01"), "minutes"] = 1e200
+    rows.to_csv(demo.folder / "bad.csv", index=False)
+    with demo.open() as project:
+        ingest_file(project, "bad day", demo.folder / "bad.csv")
+
+
+def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twins, new_airflow):
+    scheduled, plain = twins(STORY)
+    add_models_that_fail(scheduled)
+    airflow = new_airflow(scheduled)
+    airflow.run("python", "-c", SCRIPT, DAGS)
+    told = json.loads((airflow.home / "told.json").read_text())
+
+    assert told["errors"] == {}
+    assert told["imported"] == []
+    assert told["paused"]["shap_loss_retention"] is True
+
+    done, failed_at_once, not_reached = ["success", 1], ["failed", 1], ["upstream_failed", 0]
+    tasks = told["shap_loss_daily"]["tasks"]
+    assert told["shap_loss_daily"]["state"] == "failed"
+    assert tasks["plan"] == [failed_at_once, done, done]
+    assert tasks["attribute"] == tasks["merge"] == [failed_at_once, done]
+    assert tasks["detect"] == tasks["drift_tests"] == [not_reached, done]
+
+    incidents = assert_same_as_a_plain_run(scheduled, plain, until=date(2022, 9, 20))
+    pages = [set(incident["features"][:2]) for incident in incidents if incident["severity"] == "page"]
+    assert pages == [{"room_6", "room_13"}]
+    with scheduled.open() as project:
+        no_file, bad_day, hospital = status_of(project)
+        stamps = open_traffic(project, "hospital").stamps(date.min, date.max)
+    assert [entry["state"] for entry in (no_file, bad_day, hospital)] == ["failed", "failed", "ok"]
+    assert "lost.skops" in no_file["detail"]
+    assert "2022-09-01" in bad_day["detail"]
+
+    # The reference stays, and so do the days of the open incident.
+    assert told["shap_loss_retention"]["tasks"]["remove_old_rows"] == [done]
+    removed = [day for day, stamp in stamps.items() if stamp.removed]
+    assert min(removed) == STORY.date_of(STORY.reference_days)
+    assert max(removed) < STORY.date_of(STORY.swap.start + 2)
