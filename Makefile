@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test test-installed test-celery lint constraints dashboards
+.PHONY: demo test test-installed test-celery lint constraints dashboards picture
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -28,6 +28,9 @@ constraints: $(BIN)/uv
 
 dashboards: .venv/dev.stamp
 	$(BIN)/python -m grafana.source
+
+picture: .venv/dev.stamp
+	$(BIN)/python docs/report_picture.py
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

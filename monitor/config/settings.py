@@ -5,13 +5,14 @@ from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from monitor.errors import InputError
 
 Task = Literal["regression", "binary", "multiclass"]
 LossName = Literal["squared_error", "log_loss", "poisson", "gamma", "tweedie", "absolute_error", "quantile"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
+Parents = Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 def suggestion(word: str, known: list[str]) -> str:
@@ -117,7 +118,7 @@ class ModelSettings(Section):
     keep_rows_days: int | None = Field(default=None, ge=30, le=36_600)
     labels_final_after_days: int = Field(default=0, ge=0, le=3660)
     groups: dict[Name, str | tuple[str, ...]] = {}
-    causes: dict[Name, tuple[Name, ...]] = {}  # a derived column, and those it is made from
+    causes: dict[Name, Parents] = {}  # a derived column, and those it is made from
     exclude: tuple[Span, ...] = ()
     false_pages_per_year: float = Field(default=0.25, gt=0, le=52)
     min_added_loss: float = Field(default=0.002, ge=0)
