@@ -12,7 +12,7 @@ from monitor.attribution.trees.paths import shapley_shares
 from monitor.models.cells import Cells
 
 EVERY_COALITION_UP_TO = 10
-PAIRS_OF_ORDERS = 64  # for each row, at least; they are spread over the background, two or more to each of its rows
+PAIRS_OF_ORDERS = 128  # for each row, at least; they are spread over the background, two or more to each of its rows
 CELLS_PER_CALL = 2**21
 
 

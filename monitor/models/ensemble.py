@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,7 +79,7 @@ class Ensemble:
 def _join(trees: Sequence[Tree], columns: int) -> Trees:
     starts = np.cumsum([0] + [len(tree.left) for tree in trees])
 
-    def joined(name: str, dtype: type) -> Floats:
+    def joined(name: str, dtype: type) -> Any:
         return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
 
     order, roots, right, end = _preorder(joined("left", np.int64), joined("right", np.int64), starts)
@@ -99,7 +99,7 @@ def _join(trees: Sequence[Tree], columns: int) -> Trees:
     set_start = np.concatenate([[0], np.cumsum(sizes[order])])
     threshold, missing_left = joined("threshold", float)[order], joined("missing_left", bool)[order]
     cover, gain = joined("cover", float)[order], np.where(splits, joined("gain", float)[order], 0.0)
-    return Trees(roots, end, right, column, threshold, missing_left.astype(bool), set_start, sets, value, cover, gain)
+    return Trees(roots, end, right, column, threshold, missing_left, set_start, sets, value, cover, gain)
 
 
 def _bitset(codes: Sequence[int]) -> Ints:

@@ -33,7 +33,6 @@ def load_model(
     `features` names the columns of a model that does not know their names, and `categories` the values behind
     the codes 0, 1, … of a column for which it kept only those.
     """
-    from monitor.models.model import Model
     from monitor.models.naming import with_categories, with_names
     from monitor.models.readers.choice import read
 
@@ -42,8 +41,8 @@ def load_model(
     if is_function:
         source = _imported(is_function["module"], is_function["name"], folder)
     elif isinstance(source, str | Path):
-        source = open_file(folder / Path(source).expanduser(), trusted_pickle)
-    model = source if isinstance(source, Model) else read(source)
+        source = open_file(folder / Path(source).expanduser(), trusted_pickle, read)
+    model = read(source)
     if is_function and features is None and not model.inputs:
         raise InputError(f"{is_function[0]} does not say which columns it reads; list them under `features`.")
     if features is not None:

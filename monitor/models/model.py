@@ -88,7 +88,7 @@ def without_gaps(values: Floats, inputs: Sequence[Input], allow_infinite: bool =
     gaps = (np.isnan(values) if allow_infinite else ~np.isfinite(values)).any(axis=1)
     if gaps.any():
         raise InputError(
-            f"The model cannot score the missing or infinite values in {inputs[gaps.argmax()].name!r}; "
+            f"The model cannot score the missing or infinite values in {inputs[int(gaps.argmax())].name!r}; "
             "log the values that it was really given, or save it in a Pipeline with its imputer."
         )
     return values

@@ -5,7 +5,7 @@ from math import comb
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax, xlogy
+from scipy.special import softmax, xlogy
 
 
 def pair_values(margin_of, row, background, players):
@@ -49,7 +49,7 @@ def _slopes(loss, own, other, label):
     slopes, k = np.zeros(len(own)), label if len(own) > 1 else 0
     if abs(own[k] - other[k]) > 1e-9:
         slopes[k] = (loss(own, label) - loss(other, label)) / (own[k] - other[k])
-    elif loss is not probability_loss or 1e-9 < (own[k] if len(own) > 1 or label else 1 - own[k]):
+    elif loss is not probability_loss or (own[k] if len(own) > 1 or label else 1 - own[k]) > 1e-9:
         slopes[k] = (loss(own + 1e-7, label) - loss(own - 1e-7, label)) / 2e-7
     return slopes
 
@@ -59,7 +59,7 @@ def squared_error(margin, label):
 
 
 def logistic_loss(margin, label):
-    return -np.log(expit(margin[0] if label else -margin[0]))
+    return np.logaddexp(0, -margin[0] if label else margin[0])
 
 
 def softmax_loss(margin, label):

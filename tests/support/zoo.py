@@ -265,7 +265,9 @@ KINDS = {
     "linear quantile": plain(linear_model.QuantileRegressor, *QUANTILE, quantile=0.9, alpha=0),
     "search": Kind(lambda: GridSearchCV(linear_model.Ridge(), {"alpha": [1, 9]}, cv=2), prepare=complete),
     "pipeline logistic": piped(columns, linear_model.LogisticRegression, label="flag", loss=BINARY[1], margin=decision),
-    "pipeline forest": piped(columns, lambda: SelectKBest(f_regression, k=9), lambda: ensemble.RandomForestRegressor(**FEW)),
+    "pipeline forest": piped(
+        columns, lambda: SelectKBest(f_regression, k=9), lambda: ensemble.RandomForestRegressor(**FEW)
+    ),
     "pipeline sparse xgboost": piped(lambda: columns(sparse=True), xgb(enable_categorical=False).make),
     "pipeline sparse lightgbm": piped(lambda: columns(sparse=True), lgb().make),
     "pipeline ordinal": piped(ordinals, hgb(categorical_features=[0]).make),

@@ -52,7 +52,8 @@ class Logistic(LogLoss):
         return probability
 
     def log_probabilities(self, margin: Floats) -> Floats:
-        return -np.logaddexp(0, np.concatenate([margin, -margin], axis=-1))
+        logs: Floats = -np.logaddexp(0, np.concatenate([margin, -margin], axis=-1))
+        return logs
 
     def slopes(self, margin: Floats, background: Floats, target: Floats) -> Floats:
         rise = np.logaddexp(0, margin.T) - np.logaddexp(0, background)

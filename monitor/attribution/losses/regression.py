@@ -82,10 +82,12 @@ class Deviance(Loss):
         return self._from_moments(_power(margin, 2 - self.power), _power(margin, 1 - self.power), target)[..., 0]
 
     def residual(self, margin: Floats, target: Floats) -> Floats:
-        return 2 * (target - np.exp(margin)) * np.exp((1 - self.power) * margin)
+        residual: Floats = 2 * (target - np.exp(margin)) * np.exp((1 - self.power) * margin)
+        return residual
 
     def residual_scale(self, margin: Floats) -> Floats:
-        return 2 * np.exp((1 - self.power / 2) * margin)
+        scale: Floats = 2 * np.exp((1 - self.power / 2) * margin)
+        return scale
 
     def slopes(self, margin: Floats, background: Floats, target: Floats) -> Floats:
         run = margin.T - background

@@ -81,7 +81,7 @@ def add_walk_values(
 
 
 @compiled
-def _step(went_left: Ints, side: int, passed: Ints, passes: Ints, failures: Ints, depth: int) -> None:
+def _step(went_left: Ints, side: np.uint8, passed: Ints, passes: Ints, failures: Ints, depth: int) -> None:
     before, after = failures[depth - 1], failures[depth]
     for row in range(len(passes)):
         passes[row] = passed[row] & (went_left[row] == side)
@@ -97,7 +97,7 @@ def _pack(flags: Ints, bits: Ints) -> None:
 
 
 @compiled
-def _step_others(went_left: Ints, side: int, slot: int, failed: Ints, depth: int) -> None:
+def _step_others(went_left: Ints, side: np.uint8, slot: int, failed: Ints, depth: int) -> None:
     for word in range(failed.shape[1]):
         before, after, bit = failed[depth - 1, word], failed[depth, word], (slot >> 6 == word) << (slot & 63)
         for other in range(len(after)):

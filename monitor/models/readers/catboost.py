@@ -41,9 +41,9 @@ Json = dict[str, Any]
 
 
 def load(path: Path, content: bytes) -> Any:
-    if content.startswith(b"CBM1"):
-        return catboost.CatBoost().load_model(blob=content)
-    return catboost.CatBoost().load_model(str(path), format="json")
+    # The library would load a file that is cut short, if given its bytes or if it is JSON.
+    is_json = not content.startswith(b"CBM1") and json.loads(content)
+    return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
 
 
 def read(native: Any) -> Model:
@@ -106,7 +106,7 @@ def _structure(content: Json, inputs: int, categorical: list[int]) -> Structure 
         if len(statistic["elements"]) > 1:
             return None
         owners += [categories[statistic["elements"][0]["cat_feature_index"]]] * len(statistic["borders"])
-    if sum(len(tree["leaf_weights"]) for tree in content.get("oblivious_trees", [])) * 2 > MAX_NODES:
+    if sum(len(tree["leaf_values"]) for tree in content.get("oblivious_trees", [])) * 2 > MAX_NODES:
         return None
     probed: dict[int, tuple[int, Json]] = {}
 
@@ -155,8 +155,8 @@ def _stumps(content: Json, splits: list[Json], width: int) -> Any:
 def _symmetric(tree: Json, test_of: Callable[[Json], tuple[int, float, bool]]) -> Tree:
     """Laid out as a heap. The first split is the lowest bit of a leaf's number, so the last one is the root."""
     tests = np.array([*(test_of(split) for split in reversed(tree["splits"] or [])), (0, 0, 0)], dtype=float)
-    covers = [np.array(tree["leaf_weights"], dtype=float)]
-    leaves = len(covers[0])
+    leaves = 2 ** (len(tests) - 1)
+    covers = [np.array(tree.get("leaf_weights") or [np.nan] * leaves, dtype=float)]
     while len(covers[0]) > 1:
         covers.insert(0, covers[0].reshape(-1, 2).sum(axis=1))
     column, threshold, missing_left = np.repeat(tests, [len(cover) for cover in covers], axis=0).T

@@ -33,6 +33,8 @@ WRAPPERS = {
 
 
 def read(native: Any) -> Model:
+    if isinstance(native, Model):
+        return native
     module, name = type(native).__module__, type(native).__name__
     library = module.partition(".")[0]
     if library in ("sklearn", "imblearn") and name == "Pipeline":

@@ -1,5 +1,6 @@
 """LightGBM: boosted trees, DART and random forests."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -41,6 +42,9 @@ def load(content: bytes) -> Any:
     # The library aborts the process on some cut files, and loads others without their category names.
     if "\nend of parameters\n" not in text:
         raise ValueError("it ends early")
+    sizes = re.search(r"\ntree_sizes=(.*)", text)
+    if sizes and len(sizes[1].split()) != text.count("\nTree="):
+        raise ValueError("some of its trees are missing")
     # Without the sizes the trees are parsed on one thread, where a fault is an exception and not an abort.
     lines = [line for line in text.split("\n") if not line.startswith("tree_sizes=")]
     if text.rpartition("\nend of parameters\n")[2].strip() and "\npandas_categorical:" not in text:
@@ -74,7 +78,7 @@ def read(native: Any) -> Model:
 
     def native_output(cells: Cells) -> Floats:
         raw = "sqrt" not in options
-        return np.asarray(booster.predict(to_codes(cells).T, raw_score=raw), dtype=float) * (scale if raw else 1)
+        return np.asarray(booster.predict(to_codes(cells).T, raw_score=raw) * (scale if raw else 1))
 
     zero_is_missing = sorted({column for tree in trees for column in _zero_is_missing(tree)})
 
@@ -112,20 +116,19 @@ def _match_categories(lists: Sequence[Any], infos: Sequence[str], declared: set[
     integers may be; then the range of values that each column had in training must settle it.
     """
 
+    seen = [[] if info == "none" else [float(part) for part in info.strip("[]").split(":")] for info in infos]
+
     def fits(column: int, categories: Any) -> bool:
-        if infos[column] == "none":
-            return True
-        seen = [float(part) for part in infos[column].strip("[]").split(":")]
-        return all(value.is_integer() and -1 <= value < len(categories) for value in seen)
+        return all(value.is_integer() and -1 <= value < len(categories) for value in seen[column])
 
     if len(lists) == len(declared) and all(map(fits, sorted(declared), lists)):
         return dict(zip(sorted(declared), lists, strict=True))
     # matches[k]: the best ways to place the first k lists, as (score, columns); two are enough to see a tie.
     matches: list[list[tuple[int, tuple[int, ...]]]] = [[(0, ())], *([] for _ in lists)]
-    for column, info in enumerate(infos):
+    for column in range(len(infos)):
         for k in reversed(range(len(lists))):
             if fits(column, lists[k]):
-                gain = 2 * (column in declared) + (info == f"[0:{len(lists[k]) - 1}]")
+                gain = 2 * (column in declared) + (len(lists[k]) - 1 in seen[column])
                 longer = [(score + gain, (*columns, column)) for score, columns in matches[k]]
                 matches[k + 1] = sorted(matches[k + 1] + longer, reverse=True)[:2]
     best = matches[-1]

@@ -1,6 +1,7 @@
 """XGBoost: trees, DART, random forests and the linear booster."""
 
 import json
+import re
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -38,6 +39,8 @@ OBJECTIVES = {
 
 def load(content: bytes) -> Model:
     """The model in a JSON or UBJSON file, cut at its best round if a scikit-learn wrapper saved it."""
+    if content.startswith(b"{L") and not re.search(rb"version\[.{6,}\}\Z", content[-48:], re.DOTALL):
+        raise ValueError("it ends early")  # the library would read on past the end, and crash
     booster = xgboost.Booster()
     booster.load_model(bytearray(content))
     return read(booster, saved_by_wrapper=bool(booster.attr("scikit_learn")))

@@ -1,0 +1,163 @@
+"""The tables and the walk, against brute force and against each other."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import shap
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lightgbm import LGBMClassifier, LGBMRegressor
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.tree import DecisionTreeRegressor
+from xgboost import XGBClassifier, XGBRegressor
+
+from monitor import LossExplainer
+from monitor.attribution.trees import kernel
+from monitor.errors import MonitorError
+from tests.support import oracle
+from tests.support.zoo import fitted, patients, traffic
+
+
+def numbers(rows, columns, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return frame, (frame @ rng.normal(size=columns) + frame.x0 * frame.x1 + rng.normal(size=rows)).to_numpy()
+
+
+@settings(max_examples=30)
+@given(
+    seed=st.integers(0, 999),
+    leaves=st.integers(2, 120),
+    binary=st.booleans(),
+    background_rows=st.integers(1, 9),
+    table_bytes=st.sampled_from([0, 30_000, 2**28]),
+    groups=st.sampled_from([None, {"pair": ["age", "room"]}, {"all": "*"}]),
+)
+def test_any_model_matches_brute_force_however_its_leaves_are_shared_out(
+    seed, leaves, binary, background_rows, table_bytes, groups
+):
+    frame, labels = patients(300, seed)
+    kind, labels, loss = (
+        (LGBMClassifier, labels["flag"], oracle.logistic_loss)
+        if binary
+        else (LGBMRegressor, labels["number"], oracle.squared_error)
+    )
+    model = kind(n_estimators=3, num_leaves=leaves, learning_rate=0.8, min_child_samples=1, verbose=-1, n_jobs=1)
+    model.fit(frame, labels)
+    background = frame[seed % 2 :][:background_rows]  # every other time it holds the row itself
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(kernel, "TABLE_BYTES", table_bytes)
+        explainer = LossExplainer(model, background, groups=groups)
+        result = explainer.explain(frame[:1], labels[:1])
+    values, base, _ = oracle.loss_values(
+        lambda rows: model.predict(rows, raw_score=True), loss, frame[:1], labels[0], background,
+        list(explainer.columns.values()),
+    )  # fmt: skip
+    assert_allclose(result.values[0], values, atol=5e-6 if binary else 1e-7)
+    assert_allclose(result.base_values[0], base)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_wide_tables_equal_the_walk_and_keep_under_their_cap(binary, monkeypatch):
+    frame, labels = numbers(4000, 25)
+    kind, labels = (LGBMClassifier, labels > 0) if binary else (LGBMRegressor, labels)
+    model = kind(n_estimators=2, num_leaves=400, min_child_samples=1, verbose=-1).fit(frame, labels)
+    results = []
+    for cap in (0, 2**20, 2**26):
+        monkeypatch.setattr(kernel, "TABLE_BYTES", cap)
+        explainer = LossExplainer(model, frame[:150])
+        results.append(explainer.explain(frame[-1100:], labels[-1100:]).values)
+        assert cap / 8 <= explainer._kernel.outputs[0].tables.entries.nbytes <= cap + 256
+    assert_allclose(results[1], results[0], atol=1e-6 if binary else 1e-11)
+    assert_allclose(results[2], results[0], atol=1e-6 if binary else 1e-11)
+
+
+def test_an_unpruned_tree_of_50_000_nodes_matches_brute_force():
+    frame, labels = numbers(26_000, 7)
+    model = DecisionTreeRegressor(random_state=0).fit(frame, labels)
+    rows, labels = numbers(30, 7, seed=1)
+    result = LossExplainer(model, rows[5:]).explain(rows[:5], labels[:5])
+    values, _, _ = oracle.loss_values(
+        model.predict, oracle.squared_error, rows[:1], labels[0], rows[5:], [[c] for c in rows]
+    )
+    assert model.tree_.node_count > 50_000
+    assert_allclose(result.values[0], values, atol=1e-9)
+
+
+def test_a_path_through_more_features_than_a_word_has_bits():
+    rooms = pd.DataFrame(np.eye(150)).add_prefix("room_")
+    effect = 1.5 ** (np.arange(150) / 10)
+    model = DecisionTreeRegressor(random_state=0).fit(rooms, effect)
+    shap_values = LossExplainer(model, rooms[:3]).attribute(rooms[40:41]).shap[0, :, 0]
+    players = [["room_0"], ["room_1"], ["room_2"], ["room_40"], [*rooms.columns[3:40], *rooms.columns[41:]]]
+    expected = oracle.pair_values(model.predict, rooms[40:41], rooms[:3], players)[0].mean(axis=0)[:, 0]
+    assert model.get_depth() > 128
+    assert_allclose(shap_values[[0, 1, 2, 40]], expected[:4], atol=1e-12)
+    assert np.count_nonzero(shap_values) <= 4
+
+
+@pytest.mark.parametrize("kind", [XGBRegressor, XGBClassifier])
+def test_shap_agrees_on_a_plain_numeric_model(kind):
+    frame, labels = numbers(1500, 14)
+    labels = labels if kind is XGBRegressor else (labels > 0).astype(int)
+    model = kind(n_estimators=10, n_jobs=1).fit(frame, labels)
+    peer = shap.TreeExplainer(model, frame[:40], "log_loss", "interventional").shap_values(frame[-9:], labels[-9:])
+    assert_allclose(LossExplainer(model, frame[:40]).explain(frame[-9:], labels[-9:]).values, peer, atol=5e-5)
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm binary", "xgboost multiclass", "forest", "histogram quantile"])
+def test_a_rows_values_do_not_depend_on_its_batch_or_on_threads(name):
+    (rows, labels), background = traffic(name, 4500, seed=2), traffic(name, 40, seed=1)[0]
+    whole = LossExplainer(fitted(name), background, threads=1).attribute(rows, labels)
+    threaded = LossExplainer(fitted(name), background, threads=3)
+    for part in (slice(None), slice(7, 8), slice(33, 390)):
+        found = threaded.attribute(rows[part], labels[part])
+        assert_array_equal(found.shap, whole.shap[part])
+        assert_allclose(found.shap_loss, whole.shap_loss[part], rtol=1e-12, atol=1e-14)
+
+
+def test_margins_far_apart_and_labels_far_off_still_match_brute_force():
+    frame, labels = numbers(600, 3)
+    sure = LGBMClassifier(n_estimators=8, learning_rate=4, verbose=-1).fit(frame, frame.x0 > frame.x1)
+    large = LGBMRegressor(n_estimators=5, verbose=-1).fit(frame, 1.7e9 + labels)
+    assert np.ptp(sure.predict(frame[:30], raw_score=True)) > 40
+    for model, loss, label in [
+        (sure, oracle.logistic_loss, 1),
+        (large, oracle.squared_error, 1.7e9),
+        (large, oracle.squared_error, 0),
+    ]:
+        found = LossExplainer(model, frame[:30]).explain(frame[-200:], [label] * 200).values[-1]
+        expected, _, _ = oracle.loss_values(
+            lambda rows, model=model: model.predict(rows, raw_score=True), loss, frame[-1:], label, frame[:30],
+            [[column] for column in frame],
+        )  # fmt: skip
+        assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_values_that_do_not_add_up_are_refused():
+    rows, labels = traffic("xgboost", 20, seed=1)
+    explainer = LossExplainer(fitted("xgboost"), rows)
+    explainer._kernel.outputs[0].tables.entries[:] *= 1.001
+    for method in (explainer.explain, explainer.attribute):
+        with pytest.raises(MonitorError, match="miss its loss"):
+            method(rows, labels)
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_compiled_code_is_kept_in_the_users_cache_when_the_install_cannot_be_written(writable, tmp_path):
+    # A file in a folder's place stops root too.
+    (tmp_path / "__pycache__").touch()
+    (tmp_path / "loops.py").write_text(
+        "from monitor.models.compiled import compiled\n@compiled\ndef one():\n return 1\n"
+    )
+    cache = tmp_path / ("cache" if writable else "__pycache__")
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    command = [sys.executable, "-c", "import loops; assert loops.one() == 1"]
+    subprocess.run(
+        command, cwd=tmp_path, env=environment | {"XDG_CACHE_HOME": str(cache), "HOME": str(cache)}, check=True
+    )
+    assert any(tmp_path.rglob("*.nbc")) == writable
