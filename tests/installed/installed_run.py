@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from monitor.starter.files import write_starter_files
+from tests.support.servers import require_program
 
 CHECKOUT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
@@ -51,7 +52,9 @@ def git_url(place):
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_demo_and_init_work(source, place):
     programs, home = place / "env" / "bin", place / "home"
-    call(UV, "venv", "--python", sys.executable, place / "env")
+    # Root's own Python may lie in its home, where no other user can run it.
+    python = require_program("python3", folders=["/usr/bin"]) if as_user() else sys.executable
+    call(UV, "venv", "--python", python, place / "env")
     call(UV, "pip", "install", "--compile-bytecode", "--python", programs / "python", *source(place), cwd=place)
     installed = {line.split("==")[0] for line in call(UV, "pip", "freeze", "--python", programs / "python").split()}
     assert "scikit-learn" in installed
