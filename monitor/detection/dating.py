@@ -14,6 +14,7 @@ from monitor.detection.window import DAYS, Window
 MIN_RAMP_DAYS = 10
 _RAMP_ADVANTAGE = 2.0  # in χ²: a ramp must fit this much better than a step
 _RECOVERY_EVIDENCE = 10.0  # log-likelihood ratio of normal against the fault
+_LONG_CALM = 28  # days after which half of that will do, or a faint change would never end
 _RECOVERY_PER_DAY = 2.5
 _LEFT_OVER = 0.1  # of the fault's size; less than this counts as gone
 
@@ -104,8 +105,10 @@ def recovery(course: Course, calm_days: int) -> int | None:
     strength, precision = course.strength[known], course.precision[known]
     if np.average(strength[-calm_days:], weights=precision[-calm_days:]) > 0.5 * max(1.0, float(np.median(strength))):
         return None
+    # A made-up day of the change in front stands for those that have left the window.
+    strength, precision = np.append(1.0, strength), np.append(np.median(precision), precision)
     index, _ = _split(strength, precision, starts_healthy=False)
-    if len(known) - index < calm_days:
+    if len(strength) - index < calm_days:
         return None
     fault = np.average(strength[:index], weights=precision[:index])
     after, weights = strength[index:], precision[index:]
@@ -113,4 +116,5 @@ def recovery(course: Course, calm_days: int) -> int | None:
     noise = np.sqrt(1 / weights.sum() + course.reference_error**2)
     # A change that shrank is not one that ended.
     gone = np.average(after, weights=weights) <= max(_LEFT_OVER * fault, 2 * noise)
-    return course.first_day + int(known[index]) if gone and evidence >= _RECOVERY_EVIDENCE else None
+    needed = _RECOVERY_EVIDENCE if len(after) < _LONG_CALM else _RECOVERY_EVIDENCE / 2
+    return course.first_day + int(known[index - 1]) if gone and evidence >= needed else None

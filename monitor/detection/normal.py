@@ -49,10 +49,10 @@ def fit_normal(readings: Readings, days: Ints, units: Floats, families: Ints, fe
 
     Series of one family lend each other strength, and more so within a feature. They count τ² in `units`.
     """
-    weekdays, seen = days % 7, np.isfinite(readings.value)
+    weekdays, seen = days % 7, readings.known
     kinship = [families, families + (families.max() + 1) * features]
-    by_weekday = np.zeros((7, len(units)))
-    day_variance = np.zeros(len(units))
+    by_weekday: Floats = np.zeros((7, len(units)))
+    day_variance: Floats = np.zeros(len(units))
     values = readings.value
     for _ in range(2):  # the second round has outlying days pulled in
         level = _weighted_mean(*_weigh(values, readings, day_variance))
@@ -89,7 +89,7 @@ def _weighted_mean(values: Floats, weights: Floats) -> Floats:
 
 def _day_variance(deviation: Floats, readings: Readings, units: Floats, kinship: list[Ints]) -> Floats:
     """A cautious τ² by empirical Bayes. `kinship` groups the series, first widely and then narrowly."""
-    seen = np.isfinite(deviation) & (readings.variance > 0)
+    seen = readings.known
     sampling, deviation = np.where(seen, readings.variance, 1.0), np.where(seen, deviation, 0.0)
     calm = seen / readings.turbulence
     likelihood = np.empty((len(_TAU_GRID), len(units)))
@@ -106,8 +106,9 @@ def _day_variance(deviation: Floats, readings: Readings, units: Floats, kinship:
     for groups in kinship:
         prior = _learn_prior(likelihood, counted, groups, prior)
     posterior = prior * likelihood / (prior * likelihood).sum(axis=0)
-    typical = seen.sum(axis=0) / np.maximum((seen / sampling).sum(axis=0), 1e-300) + ~counted * units
-    return _as_often_beyond(posterior, typical + _TAU_GRID[:, None] * units) - typical
+    typical = np.where(counted, readings.typical_variance, units)
+    cautious: Floats = _as_often_beyond(posterior, typical + _TAU_GRID[:, None] * units) - typical
+    return cautious
 
 
 def _learn_prior(likelihood: Floats, counted: Flags, groups: Ints, wider: Floats) -> Floats:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Flags, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,16 @@ class Readings:
     @classmethod
     def stack(cls, days: Sequence[Self]) -> Self:
         return cls(*(np.stack(arrays) for arrays in zip(*(vars(day).values() for day in days), strict=True)))
+
+    @property
+    def known(self) -> Flags:
+        return np.isfinite(self.value) & (self.variance > 0)
+
+    @property
+    def typical_variance(self) -> Floats:
+        """The harmonic mean over days; 1 for a series that no day shows."""
+        days, precision = self.known.sum(axis=0), (1 / np.where(self.known, self.variance, np.inf)).sum(axis=0)
+        return np.where(days > 0, days / np.maximum(precision, 1e-300), 1.0)
 
     def of(self, series: Ints) -> Self:
         return type(self)(self.value[..., series], self.variance[..., series], self.jump[..., series], self.turbulence)

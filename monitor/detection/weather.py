@@ -25,8 +25,7 @@ class Weather:
 
     def __init__(self, readings: Readings, days: Ints, normal: Normal, features: Ints, eligible: Flags) -> None:
         self._normal = normal
-        sampling = np.ma.median(np.ma.masked_invalid(readings.variance), axis=0).filled(np.inf)
-        weathered = np.flatnonzero(eligible & (normal.day_variance > sampling / 2))
+        weathered = np.flatnonzero(eligible & (normal.day_variance > readings.typical_variance / 2))
         self._series = weathered[np.argsort(features[weathered], kind="stable")]
         _, self._starts, self._group = np.unique(features[self._series], return_index=True, return_inverse=True)
         self._scores = self._standard(readings, days % 7)

@@ -32,7 +32,8 @@ class BreakFinder:
         slicing, window, count = self.slicing, self.scene.input_window, len(self.slicing)
         today = window.deviation[-1, :count]
         glaring = np.abs(today) * np.sqrt(window.precision[-1, :count]) >= _GLARING
-        risen = alarming[:count] & (finding.effect[:count] >= LEAST_SHARE) & (today >= finding.effect[:count] / 4)
+        least = np.maximum(LEAST_SHARE, np.minimum(self.scene.inputs.shares / 2, 0.1))
+        risen = alarming[:count] & (finding.effect[:count] >= least) & (today >= finding.effect[:count] / 4)
         moved = np.add.reduceat(np.abs(today), slicing.starts) / 2 >= _LOOK_AT_ROWS
         moved &= np.logical_or.reduceat(alarming[:count] | glaring, slicing.starts)
         sums = self.scene.recent[self.scene.today]

@@ -11,17 +11,21 @@ from monitor.incidents.incident import BREAKS, SEEN_WITHOUT_LABELS, Incident, Ki
 RELAPSE_DAYS = 14  # a fault that is back this soon is the same incident
 SAME_ONSET = 1  # days between the onsets of two breaks with one cause
 NEAR_ONSET = 3
+_BESIDE_OPEN_PAGES = 0.05  # of their added loss; echoes are never known exactly, so less may be their doing
 
 
 class Ledger:
     """All incidents that this run has held, in the order in which they were noticed."""
 
-    def __init__(self, incidents: list[Incident]) -> None:
-        self.incidents = incidents
+    def __init__(self, incidents: list[Incident], min_added_loss: float) -> None:
+        self.incidents, self._min_added_loss = incidents, min_added_loss
 
     def current(self, today: int) -> list[Incident]:
         """Those that can still bear on a day."""
         return [each for each in self.incidents if each.resolved is None or each.resolved > today - DAYS]
+
+    def pages(self, today: int) -> list[Incident]:
+        return [each for each in self.current(today) if each.is_page]
 
     def open(self, *kinds: Kind) -> list[Incident]:
         return [each for each in self.incidents if each.is_open and (not kinds or each.kind in kinds)]
@@ -36,6 +40,27 @@ class Ledger:
             if each.recovered:
                 ends[each.features] = np.maximum(ends[each.features], each.recovered)
         return ends
+
+    def earliest(self, features: list[int]) -> int:
+        """A shift cannot have begun before the last page on its feature ended; a model-wide one, before any did."""
+        alike = (
+            each for each in self.incidents if each.is_page and (each.features[:1] == features[:1] or not features)
+        )
+        return max((each.recovered or 0 for each in alike), default=0)
+
+    def matters(self, incident: Incident) -> bool:
+        least = self._min_added_loss
+        if incident.kind not in BREAKS:
+            known = sum(each.added_loss or 0 for each in self.open() if each.is_page and each is not incident)
+            least = max(least, _BESIDE_OPEN_PAGES * known)
+        return incident.added_loss is not None and incident.added_loss >= least
+
+    def page_if_it_matters(self, incident: Incident, today: int) -> bool:
+        """Returns whether it has just become a page."""
+        if incident.is_page or not self.matters(incident):
+            return False
+        incident.paged = today
+        return True
 
     def undisturbed(self, days: Ints) -> Flags:
         """The days that no resolved change of the inputs covers."""
@@ -89,7 +114,7 @@ def _is_explained_by(known: Incident, found: Incident) -> bool:
     """Whether a vaguer incident was the first sign of what is found now."""
     if known.kind == "model_wide" or found.kind == "model_wide":
         return known.kind == found.kind and not known.is_page
-    if not known.features or known.features[0] not in found.features:
+    if found.kind == "input_shift" or known.features[0] not in found.features:
         return False
     if known.kind != "input_shift" and not known.is_page:
         return True

@@ -57,13 +57,14 @@ def _holds_a_change(scene: Scene) -> Iterator[str]:
 
 def _split_scores(readings: Readings) -> Floats:
     """|z| between the days before and after each split: (splits, series)."""
-    values = np.ma.masked_invalid(readings.value)
+    known, values = readings.known, np.nan_to_num(readings.value)
     # Day-to-day differences measure the noise without being fooled by the change itself.
-    wobble = np.ma.mean(np.ma.diff(values, axis=0) ** 2, axis=0).filled(0) / 2
-    sampling = np.ma.masked_invalid(readings.variance + readings.jump**2)
-    variance = sampling + np.maximum(wobble - sampling.mean(axis=0).filled(0), 0)
-    precision = (1 / np.ma.array(variance, mask=np.ma.getmaskarray(values) | np.ma.getmaskarray(variance))).filled(0)
-    mass, score = np.cumsum(precision, axis=0), np.cumsum(precision * values.filled(0), axis=0)
+    pairs = known[1:] & known[:-1]
+    wobble = (pairs * np.diff(values, axis=0) ** 2).sum(axis=0) / np.maximum(2 * pairs.sum(axis=0), 1)
+    sampling = np.where(known, readings.variance + readings.jump**2, 0.0)
+    beyond_sampling = np.maximum(wobble - sampling.sum(axis=0) / np.maximum(known.sum(axis=0), 1), 0)
+    precision = 1 / np.where(known, sampling + beyond_sampling, np.inf)
+    mass, score = np.cumsum(precision, axis=0), np.cumsum(precision * values, axis=0)
     inner = slice(_SHORTEST_PART - 1, -_SHORTEST_PART)
     before, after = np.maximum(mass[inner], 1e-100), np.maximum(mass[-1] - mass[inner], 1e-100)
     gap = (score[-1] - score[inner]) / after - score[inner] / before

@@ -64,8 +64,8 @@ class SwapTrial:
         reference = scene.witness.reference
         readings = self._read(reference, likeness.held_out)
         days, stacked = np.array(list(readings)), Readings.stack(list(readings.values()))
-        typical = np.nan_to_num(np.ma.median(np.ma.masked_invalid(stacked.variance), axis=0).filled(1.0))
-        self._normal = fit_normal(stacked, days, 100 * typical, np.arange(len(_Series)), np.arange(len(_Series)))
+        apart = np.arange(len(_Series))
+        self._normal = fit_normal(stacked, days, 100 * stacked.typical_variance, apart, apart)
         usual = self._normal.by_weekday.mean(axis=0)
         gap = -float(usual[_Series.LOOKS])
         if gap <= _CLEAR_LIKENESS * np.sqrt(self._normal.mean_variance[_Series.LOOKS]):

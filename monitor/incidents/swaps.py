@@ -84,7 +84,8 @@ class SwapFinder:
 
     def _values(self, feature: int) -> Ints:
         values: Ints = self.slicing.starts[feature] + np.arange(self.slicing.features[feature].named_values)
-        return values[self._common[values]]
+        common: Ints = values[self._common[values]]
+        return common
 
     def _limit(self, trial: SwapTrial) -> float:
         count = len(self._flags_on) if len(trial.features) == 2 else len(self._values(trial.features[0]))

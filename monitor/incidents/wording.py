@@ -29,8 +29,8 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
     match incident.kind:
         case "swap":
             return f"{who} values {values} look swapped {since}" if values else f"{who} look swapped {since}"
-        case "stuck" if many:
-            return f"{who} look broken {since}, the first of them stuck"
+        case "stuck" if many or not values:
+            return f"{who} {is_} stuck or otherwise broken {since}"
         case "stuck":
             rows = "" if incident.size > 0.99 else f" in {_percent(incident.size)} of rows"
             return f"{who} is stuck at {values}{rows} {since}"
@@ -48,7 +48,8 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
             side = "above" if incident.size > 0 else "below"
             return f"Labels {course} {side} the predictions where {_place(incident, slicing)} {since}"
         case "shift" | "drift":
-            return f"The effect of {who} has {'drifted' if incident.kind == 'drift' else 'shifted'} from the model's {since}"
+            moved = "drifted" if incident.kind == "drift" else "shifted"
+            return f"The true effect of {who} has {moved} away from the model's {since}"
         case "model_wide":
             return f"The whole model is off {since}, with no one feature at fault"
         case "input_shift":

@@ -35,7 +35,9 @@ def reconcile(connection: Connection, replay: Replay) -> None:
         )
     ]
     actions = incidents.actions_on(connection, [row["id"] for row in unmatched])
-    fresh = [columns_of(each, slicing) | {"model": record.model, "baseline_id": record.id} for each in live]
+    fresh: list[dict[str, Any]] = [
+        columns_of(each, slicing) | {"model": record.model, "baseline_id": record.id} for each in live
+    ]
     matches: dict[int, incidents.Stored] = {}
     for same in (_is_identical, _is_same_cause):
         for position, columns in enumerate(fresh):

@@ -25,7 +25,7 @@ class Slicing:
         self.feature_of: Ints = np.repeat(np.arange(len(features)), sizes)
 
         self._numeric = np.flatnonzero([feature.kind in ("levels", "bins") for feature in features])
-        numeric = [features[index] for index in self._numeric]
+        numeric = [features[index] for index in self._numeric.tolist()]
         self._numeric_columns = [feature.columns[0] for feature in numeric]
         self._points = np.array([point for feature in numeric for point in feature.points], dtype=float)
         self._bounds = np.cumsum([0, *(len(feature.points) for feature in numeric)])
@@ -68,7 +68,9 @@ class Slicing:
 def _locate_hot_column(flags: Floats) -> Ints:
     none = flags.shape[1]
     on = (flags != 0).sum(axis=1)
-    return np.select([np.isnan(flags).any(axis=1), on > 1, on == 0], [none + 2, none + 1, none], flags.argmax(axis=1))
+    odd = [np.isnan(flags).any(axis=1), on > 1, on == 0]
+    located: Ints = np.select(odd, [none + 2, none + 1, none], flags.argmax(axis=1))
+    return located
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]

@@ -34,7 +34,7 @@ def index(connection: Connection, baseline_id: int) -> dict[date, DayRecord]:
     c = _days.c
     query = select(c.day, c.fingerprint, c.rows, c.labelled, c.in_force, c.final, c.watch.is_not(None))
     found = connection.execute(query.where(c.baseline_id == baseline_id).order_by(c.day))
-    return {day: DayRecord(*rest) for day, *rest in found}
+    return {row.day: DayRecord(*row[1:]) for row in found}
 
 
 def save(

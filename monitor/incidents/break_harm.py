@@ -28,6 +28,8 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
     days = scene.days_since(incident.spell_started, judged=True)
     if not len(own) or not days:  # the model does not use the feature, or there are no labels yet
         return False
+    if scene.course(incident).strength[-1] < 0.25:  # nobody is woken for what has stopped
+        return False
     series = np.concatenate(
         [own, harm.where(Role.MISLEADING, incident.features), harm.where(Role.LEVEL), harm.where(Role.LOSS)]
     )
@@ -48,8 +50,7 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
         worth = _worth(scene, own) * incident.size
         if worth > 0 and added + 2 * error >= worth:
             added, confirmed = worth, True
-    still_broken = scene.course(incident).strength[-1] > 0.5
-    if (confirmed or incident.is_page) and (still_broken or incident.added_loss is None):
+    if confirmed or incident.is_page:
         if z[-1] >= _SECONDED:  # the total is the plainer measure, once it is sure
             added = float(effect[-1]) + _beyond_cap(scene, scene.sums_of(days)) - _beyond_cap(scene, scene.whole)
         elif confirmed:

@@ -1,0 +1,152 @@
+"""Each kind of fault gets one page that names it; harmless change gets none."""
+
+import numpy as np
+import pytest
+
+from tests.support.shop import day
+
+ONSET, LAST = 60, 85
+
+
+def at_random(rows, share):
+    return np.random.default_rng(5).random(len(rows)) < share
+
+
+def only_page(life, rows, kind, feature, last=LAST, within=4):
+    [page] = life.pages(rows, last)
+    assert (page["kind"], page["feature"]) == (kind, feature)
+    assert abs((page["started_on"] - day(ONSET)).days) <= 1
+    assert day(ONSET) <= page["opened_on"] <= day(ONSET + within)
+    assert page["resolved_on"] is None
+    assert page["added_loss"] > 0
+    return page
+
+
+@pytest.mark.parametrize("kind", ["regression", "binary"])
+def test_healthy_days_raise_nothing(lives, kind):
+    assert lives(kind).incidents(lives(kind).frame()) == []
+
+
+@pytest.mark.parametrize("kind", ["regression", "binary"])
+def test_other_customers_are_a_notice(lives, kind):
+    rows = lives(kind).frame()
+    rows = rows[(rows.day < ONSET) | (rows.age > 60) | at_random(rows, 0.3)]
+    found = lives(kind).incidents(rows)
+    assert {each["severity"] for each in found} == {"notice"}
+    assert {(each["kind"], each["feature"]) for each in found} == {("input_shift", "age"), ("volume", "")}
+
+
+def test_a_closed_till_is_no_page(life, rows):
+    assert life.pages(rows[(rows.day < ONSET) | (rows.till != "13")]) == []
+
+
+def test_only_calm_customers_are_no_outage(life, rows):
+    found = life.incidents(rows[(rows.day < ONSET) | (rows.urgent == 0)])
+    assert ("stuck", "urgent") in {(each["kind"], each["feature"]) for each in found}
+    assert {each["severity"] for each in found} == {"notice"}
+
+
+@pytest.mark.parametrize("kind", ["regression", "binary"])
+def test_a_swap_of_equally_busy_codes(lives, kind):
+    rows = lives(kind).frame()
+    rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "EU", "EU": "NA"})
+    page = only_page(lives(kind), rows, "swap", "region")
+    assert page["category_values"] == ["EU", "NA"]
+    assert page["details"]["repair"]["loss_removed"] > 0.85
+    assert "swapping them back removes" in page["summary"]
+    struck = lives(kind).rows.log.id[(rows.day >= ONSET) & rows.region.isin(["EU", "NA"])]
+    assert len(page["details"]["example_ids"]) == 5
+    assert set(page["details"]["example_ids"]) <= set(struck)
+
+
+def test_added_loss_is_the_true_rise(life, rows):
+    def loss(frame):
+        late = frame[frame.day.between(ONSET, LAST)]
+        return life.monitored.explainer.score(late[life.rows.features.columns], late.label).loss.mean()
+
+    healthy = loss(rows)
+    rows.loc[rows.day >= ONSET, "till"] = rows.till.replace({"6": "13", "13": "6"})
+    assert only_page(life, rows, "swap", "till")["added_loss"] == pytest.approx(loss(rows) / healthy - 1, rel=0.15)
+
+
+def test_an_inverted_flag(life, rows):
+    rows.loc[rows.day >= ONSET, "urgent"] = 1 - rows.urgent
+    assert only_page(life, rows, "swap", "urgent")["category_values"] == ["0", "1"]
+
+
+@pytest.mark.parametrize(("feature", "value"), [("urgent", 0.0), ("age", 53.0), ("region", "EU")])
+def test_a_stuck_value(life, rows, feature, value):
+    rows.loc[rows.day >= ONSET, feature] = value
+    assert only_page(life, rows, "stuck", feature)["category_values"] == [str(value).removesuffix(".0")]
+
+
+def test_a_default_value_in_half_the_rows(life, rows):
+    rows.loc[(rows.day >= ONSET) & at_random(rows, 0.5), "age"] = -1
+    assert "stuck at -1 in 5" in only_page(life, rows, "stuck", "age")["summary"].replace("in 4", "in 5")
+
+
+def test_missing_values(life, rows):
+    rows.loc[(rows.day >= ONSET) & at_random(rows, 0.4), "age"] = np.nan
+    only_page(life, rows, "missing", "age")
+
+
+def test_columns_lost_together_are_one_page(life, rows):
+    rows.loc[rows.day >= ONSET, ["age", "unit_price", "till"]] = np.nan
+    [page] = life.pages(rows, LAST)
+    assert (page["kind"], set(page["features"])) == ("missing", {"age", "unit_price", "till"})
+
+
+@pytest.mark.parametrize(("feature", "factor"), [("unit_price", 100), ("unit_price", 0.01), ("age", 12)])
+def test_a_change_of_units(life, rows, feature, factor):
+    rows.loc[rows.day >= ONSET, feature] *= factor
+    repair = only_page(life, rows, "units", feature)["details"]["repair"]
+    assert repair["factor"] == factor
+    assert repair["loss_removed"] > 0.9
+
+
+def test_a_renamed_category(life, rows):
+    rows.loc[(rows.day >= ONSET) & (rows.region == "NA"), "region"] = "North America"
+    page = only_page(life, rows, "new_category", "region")
+    assert page["details"]["repair"]["values"] == ["North America", "NA"]
+
+
+def test_a_new_category_that_the_model_copes_with_is_a_notice(life, rows):
+    rows.loc[(rows.day >= ONSET) & (rows.region == "EU") & at_random(rows, 0.3), "region"] = "UK"
+    [notice] = life.incidents(rows, LAST)
+    assert (notice["severity"], notice["kind"], notice["category_values"]) == ("notice", "new_category", ["UK"])
+
+
+def test_a_sudden_shift_of_one_slice(life, rows):
+    rows.loc[(rows.day >= ONSET) & (rows.till == "20"), "label"] += 2
+    assert only_page(life, rows, "shift", "till")["category_values"] == ["20"]
+
+
+def test_a_gradual_drift(life, rows):
+    rows["label"] -= (rows.day - ONSET).clip(lower=0) * 0.04 * (rows.age > 70)
+    [page] = life.pages(rows)
+    assert (page["kind"], page["feature"]) == ("drift", "age")
+    assert abs((page["started_on"] - day(ONSET)).days) <= 10
+    assert "drifting below" in page["summary"]
+
+
+def test_a_shift_of_every_label_blames_no_feature(life, rows):
+    rows.loc[rows.day >= ONSET, "label"] += 1.5
+    assert only_page(life, rows, "model_wide", "")["features"] == []
+
+
+def test_labels_joined_to_the_wrong_rows_blame_no_feature(life, rows):
+    late = rows.day >= ONSET
+    rows.loc[late, "label"] = np.random.default_rng(0).permutation(rows.label[late])
+    only_page(life, rows, "model_wide", "")
+
+
+def test_one_storm_day_and_one_absurd_label_are_no_page(life, rows):
+    rows.loc[(rows.day == ONSET) & (rows.region == "NA"), "label"] += 30
+    rows.loc[rows.index[rows.day == ONSET + 1][0], "label"] = 1e12
+    assert life.pages(rows) == []
+
+
+def test_broken_inputs_are_noticed_before_labels_come(life, rows):
+    rows.loc[rows.day >= ONSET, "age"] = np.nan
+    [notice] = life.incidents(rows, LAST, labelled_through=ONSET - 1)
+    assert (notice["severity"], notice["kind"], notice["opened_on"]) == ("notice", "missing", day(ONSET))

@@ -1,0 +1,132 @@
+"""Retraining, and what the person on call can do."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monitor.errors import InputError
+from monitor.pipeline import actions
+from monitor.pipeline.status import status_of
+from monitor.store import baselines
+from tests.support.shop import FEATURES, START, day, traffic
+
+
+def numbered(frame):
+    return (frame.scored_at - pd.Timestamp(START)).dt.days
+
+
+def retrain(shop, frame):
+    import lightgbm
+
+    features = frame[FEATURES].astype({"region": "category", "till": "category"})
+    options = {"num_leaves": 6, "learning_rate": 0.25, "num_threads": 1, "verbose": -1}
+    lightgbm.train(options, lightgbm.Dataset(features, frame.minutes), 30).save_model(shop.folder / "v2.txt")
+
+
+def second_version(first, last, **more):
+    return [{"name": "v2", "model": "v2.txt", "reference": {"start": day(first), "end": day(last)}, **more}]
+
+
+def stored_baselines(shop):
+    with shop.project.database.read() as connection:
+        return baselines.of_model(connection, "shop")
+
+
+@pytest.fixture
+def paged(open_shop, database_url):
+    shop = open_shop(database_url)
+    shop.ingest(traffic(80, 60, swap_from=35))
+    shop.run(day(44))
+    return shop
+
+
+def test_recomputed_days_keep_the_incident_and_what_was_done_about_it(paged):
+    [page] = paged.incidents()
+    until = datetime.now(UTC) + timedelta(days=2)
+    actions.acknowledge(paged.project, page["id"], "on-call", "looking")
+    actions.mute(paged.project, page["id"], until, "on-call", "")
+    frame = traffic(80, 60, swap_from=35)
+    paged.ingest(frame.assign(minutes=frame.minutes + np.where(numbered(frame).isin([3, 36]), 0.5, 0)))
+    assert paged.run(day(46)) == 4
+    paged.change(reference_days=30)
+    assert paged.run(day(46)) == 47
+    [after] = paged.incidents()
+    assert (after["id"], after["acknowledged_by"], after["resolved_on"]) == (page["id"], "on-call", None)
+    assert after["muted_until"].replace(tzinfo=UTC) == until
+    assert [(each["action"], each["by"]) for each in after["actions"]] == [("ack", "on-call"), ("mute", "on-call")]
+    assert [each.superseded for each in stored_baselines(paged)] == [True, False]
+
+
+def test_an_accepted_change_becomes_the_new_normal(paged):
+    [page] = paged.incidents()
+    before = paged.series()
+    reference = actions.accept(paged.project, [page["id"]], "on-call", "the codes stay")
+    assert (reference.start, reference.end) == (day(35), day(62))
+    for until in (50, 64, 79):
+        paged.run(day(until))
+        assert [(each["id"], each["resolved_on"]) for each in paged.incidents()] == [(page["id"], day(44))]
+        assert status_of(paged.project)[0]["state"] == "ok"
+    assert [bool(each.frozen_at) for each in stored_baselines(paged)] == [True, True]
+    pd.testing.assert_frame_equal(paged.series().loc[: day(44)], before)
+    assert set(paged.series().rows) == {60}
+
+    paged.ingest(traffic(90, 60).pipe(lambda frame: frame[numbered(frame) >= 80]))
+    paged.run()
+    assert [(each["started_on"], each["resolved_on"]) for each in paged.incidents("page")][1:] == [(day(80), None)]
+
+
+def test_accepting_one_page_may_not_hide_another(open_shop):
+    shop, frame = open_shop(), traffic(48, 100, swap_from=32)
+    shop.ingest(frame.assign(age=frame.age.mask(numbered(frame) >= 42)))
+    shop.run()
+    first, second = (each["id"] for each in shop.incidents("page"))
+    with pytest.raises(InputError, match=f"monitor accept {first} {second}"):
+        actions.accept(shop.project, [first], "on-call", "")
+    assert actions.accept(shop.project, [first, second], "on-call", "").start == day(42)
+
+
+def test_a_model_file_that_changes_is_caught(open_shop):
+    shop = open_shop()
+    shop.ingest(traffic(32, 20))
+    shop.run(day(30))
+    retrain(shop, traffic(1, 500))
+    (shop.folder / "v2.txt").replace(shop.folder / "model.txt")
+    with pytest.raises(InputError, match=r"model\.txt has changed"):
+        shop.run()
+    assert status_of(shop.project)[0]["state"] == "failed"
+
+
+def test_a_version_by_date_takes_over_and_a_rollback_hands_back(paged):
+    [page] = paged.incidents()
+    before = paged.series()
+    retrain(paged, traffic(1, 6000, seed=7, swap_from=0))
+    paged.change(versions=second_version(35, 62, **{"from": day(63), "until": day(72)}))
+    paged.run(day(72))
+    assert [(each["id"], each["resolved_on"]) for each in paged.incidents()] == [(page["id"], day(63))]
+    pd.testing.assert_frame_equal(paged.series().loc[: day(44)], before)
+    excess = paged.series().xs("region", level="feature").excess
+    assert excess[day(63) :].abs().mean() < excess[day(50) : day(62)].mean() / 10
+    paged.run(day(79))
+    assert [(each["id"], each["resolved_on"]) for each in paged.incidents()] == [(page["id"], None)]
+
+
+def test_a_canary_has_its_own_baseline_and_gets_its_own_late_labels(open_shop, database_url):
+    shop = open_shop(database_url, roles={"version": "release"}, version="v1", versions=second_version(0, 27))
+    retrain(shop, traffic(1, 6000, seed=7))
+    frame = traffic(45, 120)
+    frame["release"] = np.where(frame.case_id % 2, "v1", "v2")
+    struck = (frame.release == "v2") & (numbered(frame) >= 35)
+    frame.loc[struck, "region"] = frame.region.replace({"NA": "EU", "EU": "NA"})
+    shop.ingest(frame.assign(minutes=frame.minutes.where(numbered(frame) < 35)))
+    shop.run()
+    assert shop.incidents("page") == []
+    shop.ingest(frame[["case_id", "minutes"]])
+    shop.run()
+    assert [(each["version"], each["kind"]) for each in shop.incidents("page")] == [("v2", "swap")]
+    assert set(shop.series().rows) == {120}
+
+    shop.ingest(frame.tail(1).assign(release="v3"))
+    with pytest.raises(InputError, match="version 'v3', which is not in the config"):
+        shop.run()
