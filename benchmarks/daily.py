@@ -1,4 +1,4 @@
-"""Times the daily job on a throwaway Postgres: `python -m benchmarks.daily big-day|paper|tonight`.
+"""Times the daily job on a throwaway Postgres: `python -m benchmarks.daily big-day|growth|paper|tonight`.
 
 Each measured step runs in a process of its own, so that the peak memory is that step's.
 """
@@ -11,8 +11,9 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.daily_worlds import REFERENCE_DAYS, World, append_to_table, day
+from benchmarks.daily_worlds import REFERENCE_DAYS, World, append_to_table, day, repeat_in_table
 from monitor.pipeline.attribute import attribute
 from monitor.pipeline.daily import run_model
 from monitor.pipeline.ingest import ingest_file
@@ -25,18 +26,27 @@ FOUR_YEARS = 1461
 ROWS_AT_ONCE = 500_000
 
 
+class Cost(NamedTuple):
+    seconds: float = 0
+    cpu_seconds: float = 0  # without the server's
+    gigabytes: float = 0
+
+    def __str__(self):
+        return f"{self.seconds:.1f} s ({self.cpu_seconds:.1f} s of CPU) in {self.gigabytes:.2f} GB"
+
+
 def measured(step, config, url, *arguments):
-    """Seconds and peak gigabytes. A step that times only a part of itself returns those seconds."""
+    """A step that times only a part of itself returns those seconds."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_measure, step, config, url, *arguments).result()
 
 
 def _measure(step, config, url, *arguments):
     with Project.open(config, url) as project:
-        started = time.perf_counter()
+        started, cpu_started = time.perf_counter(), time.process_time()
         seconds = step(project, *arguments) or time.perf_counter() - started
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())  # ru_maxrss would be the parent's
-    return seconds, int(peak[1]) * 1024 / 1e9
+    return Cost(seconds, time.process_time() - cpu_started, int(peak[1]) * 1024 / 1e9)
 
 
 def ingest(project, path):
@@ -65,8 +75,8 @@ def kernel_alone(project, number):
 
 
 def load(world, config, url, source, first_day, days, rows):
-    """Put traffic where the project reads it. Returns the seconds and memory of the largest ingest."""
-    costs = [(0, 0)]
+    """Put traffic where the project reads it. Returns the cost of the largest ingest."""
+    costs = [Cost()]
     for done in range(0, rows, ROWS_AT_ONCE):
         frame = world.traffic(first_day, days, min(ROWS_AT_ONCE, rows - done))
         if source:
@@ -82,17 +92,29 @@ def big_day(server, folder, options):
     config, url = world.write_project(folder, options.source), server.create_database()
     load(world, config, url, options.source, 0, REFERENCE_DAYS, 20_000)
     measured(run, config, url)
-    load(world, config, url, options.source, REFERENCE_DAYS, 1, options.rows)
-    job, memory = measured(to_committed_sums, config, url)
-    kernel, _ = measured(kernel_alone, config, url, REFERENCE_DAYS)
-    print(f"{options.rows:,} rows: job {job:.1f} s in {memory:.2f} GB, kernel {kernel:.1f} s, ratio {job / kernel:.2f}")
+    load(world, config, url, options.source, REFERENCE_DAYS, 1, 1_000_000)
+    job = measured(to_committed_sums, config, url)
+    kernel = measured(kernel_alone, config, url, REFERENCE_DAYS).seconds
+    print(f"a million rows: {job}; the kernel alone {kernel:.1f} s; ratio {job.seconds / kernel:.2f}")
+
+
+def growth(server, folder, _options):
+    """With a tenth of the trees, so that the kernel does not hide how the rest of the job grows."""
+    world = World(30, trees=30)
+    config, url = world.write_project(folder, source=True), server.create_database()
+    load(world, config, url, True, 0, REFERENCE_DAYS, 20_000)
+    measured(run, config, url)
+    load(world, config, url, True, REFERENCE_DAYS, 1, 250_000)
+    for times, size in ((4, "one million"), (10, "ten million")):
+        repeat_in_table(url, REFERENCE_DAYS, times)
+        print(f"{size} rows: {measured(to_committed_sums, config, url)}", flush=True)
 
 
 def paper(server, folder, options):
     world = World(2185)
     config, url = world.write_project(folder), server.create_database()
-    print("ingest {:.0f} s in {:.2f} GB".format(*load(world, config, url, False, 0, FOUR_YEARS, 147_000)), flush=True)
-    print("replay {:.0f} s in {:.2f} GB".format(*measured(run, config, url)))
+    print("ingest:", load(world, config, url, False, 0, FOUR_YEARS, 147_000), flush=True)
+    print("replay:", measured(run, config, url))
 
 
 def tonight(server, folder, options):
@@ -105,16 +127,15 @@ def tonight(server, folder, options):
     for night in range(5):  # by turns, so that both meet the same state of the machine
         for history, (config, url, seconds) in projects.items():
             load(world, config, url, options.source, history + night, 1, 100)
-            seconds.append(measured(run, config, url)[0])
+            seconds.append(measured(run, config, url).seconds)
     young, old = (statistics.median(seconds) for _, _, seconds in projects.values())
     print(f"tonight's run: {young:.2f} s after four months, {old:.2f} s after four years, ratio {old / young:.2f}")
 
 
 def main():
-    cases = {"big-day": big_day, "paper": paper, "tonight": tonight}
+    cases = {"big-day": big_day, "growth": growth, "paper": paper, "tonight": tonight}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
-    parser.add_argument("--rows", type=int, default=1_000_000, help="of the big day")
     parser.add_argument("--source", action="store_true", help="read a table in place, not ingested traffic")
     options = parser.parse_args()
     with Postgres() as server, tempfile.TemporaryDirectory() as folder:

@@ -23,14 +23,14 @@ def day(number):
 class World:
     """30 dense features. Any beyond those are rare flags, like the codes of a hospital."""
 
-    def __init__(self, features):
+    def __init__(self, features, trees=300):
         self.names = [f"x{k}" for k in range(features)]
         self._rng, self._next_id = np.random.default_rng(0), 0
         self._shares = 0.3 / np.arange(1, features - 29) ** 0.8
         self._effects = self._rng.normal(size=features)
         past = self._draw(20_000)
         options = {"max_depth": 6, "eta": 0.05}
-        self.model = xgboost.train(options, xgboost.DMatrix(past[self.names], past["y"]), 300)
+        self.model = xgboost.train(options, xgboost.DMatrix(past[self.names], past["y"]), trees)
 
     def _draw(self, rows):
         dense = self._rng.normal(size=(rows, 30))
@@ -71,4 +71,18 @@ def append_to_table(url, frame):
         cursor.execute(f"CREATE TABLE IF NOT EXISTS cases (id bigint, at timestamptz, {numbers})")
         cursor.execute("CREATE INDEX IF NOT EXISTS cases_at ON cases (at)")
         cursor.copy_expert("COPY cases FROM STDIN (FORMAT csv, HEADER)", text, size=2**20)
+        cursor.execute("VACUUM ANALYZE cases")
+
+
+def repeat_in_table(url, number, times):
+    """Multiplies a day's rows, under new ids. It is quicker than drawing more."""
+    numbers = ", ".join(f"x{k}" for k in range(30))
+    with closing(psycopg2.connect(url)) as connection:
+        connection.autocommit = True
+        cursor = connection.cursor()
+        cursor.execute(
+            f"INSERT INTO cases SELECT id + copy * (SELECT max(id) + 1 FROM cases), at, {numbers}, y"
+            " FROM cases, generate_series(1, %s) AS copy WHERE at >= %s::timestamptz AND at < %s::timestamptz",
+            [times - 1, f"{day(number)} UTC", f"{day(number + 1)} UTC"],
+        )
         cursor.execute("VACUUM ANALYZE cases")
