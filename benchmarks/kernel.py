@@ -48,6 +48,7 @@ def explaining(model, labels, rows, background=BACKGROUND_ROWS, threads=1):
 
 def shap_explaining(model, labels, rows):
     explainer = shap.TreeExplainer(model, ROWS[:BACKGROUND_ROWS], "log_loss", "interventional")
+    explainer.model.objective = explainer.model.objective or "squared_error"  # it does not find that of a forest
     return lambda: explainer.shap_values(ROWS[-rows:], labels[-rows:]), rows
 
 

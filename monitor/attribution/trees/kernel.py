@@ -6,7 +6,7 @@ from monitor.arrays import Floats, Ints
 from monitor.attribution.trees.paths import paths_of
 from monitor.attribution.trees.tables import add_table_values, build_tables
 from monitor.attribution.trees.walk import add_walk_values, plan_walk
-from monitor.models.ensemble import Trees
+from monitor.models.ensemble import Ensemble, Trees
 
 TABLE_BYTES = 256 * 2**20
 DEEP_NODES = 2048
@@ -40,6 +40,20 @@ class TreeKernel:
         out = np.zeros((len(terms), self.players + 1, rows + padding + 8))
         if self.tables is not None:
             add_table_values(self.trees, self.paths, self.tables, encoded, coefficients, terms, out)
-        if len(self.walk.route):
+        if is_deep(self.trees):
+            self._walk_sorted(encoded, coefficients, terms, out)
+        elif len(self.walk.route):
             add_walk_values(self.trees, self.paths, self.walk, encoded, coefficients, terms, out)
         return out[:, :-1, :rows]
+
+    def _walk_sorted(self, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats) -> None:
+        """Tree by tree, with the rows in the order of their leaves: neighbours then tend to reach the same ones."""
+        trees, route = self.trees, self.walk.route
+        numbered = trees._replace(value=np.arange(len(trees.end), dtype=float))
+        for k, own in enumerate(np.split(route, np.searchsorted(route, trees.roots[1:]))):
+            if len(own):
+                leaves = Ensemble((numbered._replace(roots=trees.roots[k : k + 1]),), np.zeros(1)).margin(encoded)
+                order, part = leaves[:, 0].argsort(), np.zeros_like(out)
+                given = encoded.take(order, axis=1), coefficients.take(order, axis=2)
+                add_walk_values(trees, self.paths, self.walk._replace(route=own), *given, terms, part)
+                out[..., : len(order)] += part.take(order.argsort(), axis=2)

@@ -48,18 +48,22 @@ def add_walk_values(
     pass_bits[0, : rows // 64] = -1
     failures = np.zeros((levels, rows), np.uint16)
     other_failed = np.zeros((levels, len(walk.shares) // 64 + 1, others), np.int64)
-    owed = np.zeros((levels, channels, rows + 8))  # by each player that the row fails, for the leaves below
+    # What the leaves below a step take from each player that a row fails. A step's first child adds to its account.
+    owed, account = np.zeros((levels, channels, rows + 8)), np.zeros(levels, np.int64)
     player_at, level_of = np.empty(levels, np.int64), np.empty(len(walk.shares), np.int64)
     top = 0
     for step in range(len(walk.route) + 1):
         node = walk.route[min(step, len(walk.route) - 1)]
         depth = paths.depth[node] if step < len(walk.route) else 0
         while top >= max(depth, 1):
-            _settle(owed, top, failures, out, player_at[top])
+            _settle(owed, account[top], account[top - 1], failures[top - 1], failures[top], out, player_at[top])
             top -= 1
         if step == len(walk.route):
             break
-        if depth:
+        if not depth:
+            owed[0] = 0
+        else:
+            account[depth] = account[depth - 1] + (walk.route[step - 1] != paths.parent[node])
             above, top = paths.parent[node], depth
             side, player_at[depth] = np.uint8(node == above + 1), paths.player[above]
             _step(left[depth - 1], side, passes[paths.earlier[above] + 1], passes[depth], failures, depth)
@@ -76,7 +80,7 @@ def add_walk_values(
             above = paths.parent[above]
         _add_leaf(
             walk, trees.value[node] / others, other_failed[depth], level_of, player_at, pass_bits, failures[depth],
-            coefficients, terms, owed[depth], out,
+            coefficients, terms, owed[account[depth]], out,
         )  # fmt: skip
 
 
@@ -105,14 +109,13 @@ def _step_others(went_left: Ints, side: np.uint8, slot: int, failed: Ints, depth
 
 
 @compiled
-def _settle(owed: Floats, depth: int, failures: Ints, out: Floats, player: int) -> None:
+def _settle(owed: Floats, own: int, parents: int, before: Ints, after: Ints, out: Floats, player: int) -> None:
     """On leaving a step, charge its player for the rows that first failed it there, and pass the sum up."""
-    before, after = failures[depth - 1], failures[depth]
     for channel in range(len(out)):
-        below, above, values = owed[depth, channel], owed[depth - 1, channel], out[channel, player]
+        below, above, values = owed[own, channel], owed[parents, channel], out[channel, player]
         for row in range(len(after)):
             values[row] -= below[row] * np.int32(after[row] - before[row])
-        for row in range(len(after)):
+        for row in range(len(after) if own != parents else 0):
             above[row] += below[row]
             below[row] = 0.0
 
@@ -190,23 +193,24 @@ def _add_leaf(
             members += 1
             other = successor[other]
         for channel in range(len(out)):
-            pairwise = terms[channel] > 1 and not len(mass)
-            if pairwise:
+            if terms[channel] > 1 and not len(mass):
                 slope[:count], other = 0, first
                 while other >= 0:
                     for k in range(count):
                         slope[k] += coefficients[channel, np.uint64(other), hits[k]]
                     other = successor[other]
+            else:
+                for k in range(count):
+                    slope[k] = members * coefficients[channel, 0, hits[k]]
+                for term in range(1, terms[channel]):
+                    factor = mass[term]
+                    for k in range(count):
+                        slope[k] += factor * coefficients[channel, np.uint64(term), hits[k]]
             for k in range(count):
-                row = hits[k]
-                if pairwise:
-                    weight = slope[k]
-                else:
-                    weight = members * coefficients[channel, 0, row]
-                    for term in range(1, terms[channel]):
-                        weight += mass[np.uint64(term)] * coefficients[channel, np.uint64(term), row]
-                weight *= value
+                row, weight = hits[k], value * slope[k]
                 owed[channel, row] += weight * shares[failures[row], np.uint64(a)]
-                weight *= shares[np.uint64(a), failures[row]]
-                for gainer in range(a):
-                    out[channel, gainers[gainer], row] += weight
+                slope[k] = weight * shares[np.uint64(a), failures[row]]
+            for gainer in range(a):
+                player = gainers[gainer]
+                for k in range(count):
+                    out[channel, player, hits[k]] += slope[k]
