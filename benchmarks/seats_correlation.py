@@ -7,6 +7,7 @@ import numpy as np
 from lightgbm import LGBMClassifier
 from scipy.stats import spearmanr
 from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
@@ -20,7 +21,11 @@ SEATS = 600
 def rank_correlations(seed):
     rows, labels = load_breast_cancer(return_X_y=True, as_frame=True)
     trained, held_out, trained_labels, _ = train_test_split(rows, labels, test_size=0.3, random_state=seed)
-    models = {"XGBoost": XGBClassifier(n_jobs=1), "LightGBM": LGBMClassifier(n_jobs=1, verbose=-1)}
+    models = {
+        "XGBoost": XGBClassifier(n_jobs=1),
+        "LightGBM": LGBMClassifier(n_jobs=1, verbose=-1),
+        "Random forest": RandomForestClassifier(random_state=seed),
+    }
     found = {}
     for name, model in models.items():
         explainer = LossExplainer(model.fit(trained, trained_labels), trained)

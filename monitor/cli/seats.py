@@ -1,5 +1,6 @@
 """`monitor seats`."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -38,13 +39,10 @@ def seats(
     alliances = _alliances(alliance or [])
     with open_project(config) as project:
         counted, before, now = _count(project, model, votes, incident)
-    reference, parliament = (
-        side and apportion(side, count, alliances=alliances, exclude=exclude or (), threshold=threshold)
-        for side in (before, now)
-    )
-    assert parliament
+    elect = partial(apportion, seats=count, alliances=alliances, exclude=exclude or (), threshold=threshold)
+    parliament, reference = elect(now), elect(before) if before else None
     if plot:
-        write_plot(parliament.plot(reference or None), plot)
+        write_plot(parliament.plot(reference), plot)
     if as_json:
         print_json(parliament.seats)
         return
@@ -68,6 +66,7 @@ def _count(project: "Project", model: str, source: Source, incident_id: int | No
     from monitor.report import votes
     from monitor.report.history import History
     from monitor.report.incident import incidents_of, numbered
+    from monitor.report.samples import monitored_of
 
     incidents = incidents_of(project, model)
     incident = None if incident_id is None else numbered(incidents, model, incident_id)
@@ -78,7 +77,7 @@ def _count(project: "Project", model: str, source: Source, incident_id: int | No
         history = History(project, incident.baseline_id)
         added = votes.by_added_loss(history, incident, history.days_of(incident, incidents))
         return f"added loss in incident {incident.id}", {}, added
-    monitored = load_monitored(project, model, baseline_id=incident.baseline_id if incident else None)
+    monitored = monitored_of(History(project, incident.baseline_id)) if incident else load_monitored(project, model)
     if source == "gain":
         return "split gain", {}, votes.by_gain(monitored)
     assert monitored.record

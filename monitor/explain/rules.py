@@ -33,7 +33,9 @@ class Describer:
                 break
             terms, holds, fit = sorted([*terms, best]), holds & self._holds[best], fits[best]
         forms = [list(form) for size in range(1, len(terms) + 1) for form in combinations(terms, size)]
-        return {", ".join(self._words[term] for term in form): self._holds[form].all(axis=0) for form in forms}
+        return {
+            ", ".join(self._words[term] for term in form): np.logical_and.reduce(self._holds[form]) for form in forms
+        }
 
 
 def _conditions(frame: pd.DataFrame, name: str, columns: Sequence[str]) -> list[tuple[str, Flags]]:

@@ -9,12 +9,13 @@ from typing import Any
 
 from monitor.errors import InputError, MonitorError
 from monitor.explain.seats import apportion
-from monitor.pipeline.monitored import Monitored, load_monitored
+from monitor.pipeline.monitored import Monitored
 from monitor.report import day_evidence, verdict, votes
 from monitor.report.exhibit import Exhibit, attempted
 from monitor.report.history import History
 from monitor.report.incident import Reported
 from monitor.report.row_evidence import RowEvidence
+from monitor.report.samples import monitored_of
 
 SEATS = 100
 
@@ -29,8 +30,7 @@ class Chapter:
 
     @cached_property
     def monitored(self) -> Monitored:
-        record = self.history.record
-        return load_monitored(self.history.project, record.model, baseline_id=record.id)
+        return monitored_of(self.history)
 
     @property
     def _drift_command(self) -> str:
@@ -48,6 +48,7 @@ class Chapter:
         return {
             "record": history.record,
             "mismatched": history.days["mismatched"].sum() / history.days["rows"].sum(),
+            "wild_days": sorted(history.wild_days),
             "timeline": day_evidence.monitoring_figure(history, detailed, calendar),
             "heat_map": day_evidence.heat_map(history, detailed, calendar),
             "now": now,

@@ -10,7 +10,7 @@ from monitor.explain.clusters import Clusters, clusters_of
 from monitor.explain.credit import Credit
 from monitor.explain.pick import Pick
 from monitor.pipeline.logged import mismatches
-from monitor.pipeline.monitored import Monitored, load_monitored
+from monitor.pipeline.monitored import Monitored
 from monitor.pipeline.project import Project
 from monitor.report import samples
 from monitor.report.history import History
@@ -67,13 +67,11 @@ def _warn_if_not_served(monitored: Monitored, row: Rows) -> None:
 def explain_incident(project: Project, name: str, incident_id: int, question: Question) -> Clusters | Pick:
     incidents = incidents_of(project, name)
     incident = numbered(incidents, name, incident_id)
-    monitored, history = (
-        load_monitored(project, name, baseline_id=incident.baseline_id),
-        History(project, incident.baseline_id),
-    )
+    history = History(project, incident.baseline_id)
+    monitored = samples.monitored_of(history)
     days = history.days_of(incident, incidents)
     during = samples.rows_on(monitored, history, days, labelled=True)
-    rows = samples.compared(monitored, samples.reference_rows(monitored, labelled=True), during)
+    rows = samples.compared(monitored, samples.reference_rows(monitored, history, labelled=True), during)
     if question.method == "clusters":
         return clusters_of(rows, incident.blamed, incident.blamed_besides(incidents, days), question.seed)
     worst = during.take(samples.worst_first(monitored, incident, during, rows)[:CANDIDATES])

@@ -16,6 +16,7 @@ from monitor.store import baselines, history, states
 RECENT_DAYS = 28
 INCIDENT_DAYS = 60
 CLEAR_SIGMAS = 3.5
+WILD = 30  # times the loss of a bad day
 
 
 class History:
@@ -30,13 +31,13 @@ class History:
         self.days["loss"] = self.days["loss"].astype(float)
         self.reference = Span(start=self.record.reference_start, end=self.record.reference_end)
         settings = project.settings.model_named(self.record.model)
-        self.reference_days = [
-            day for day in self.days.index if day in self.reference and not settings.is_excluded(day)
-        ]
+        self.wild_days: set[date] = set()
+        healthy = [day for day in self.days.index if day in self.reference and not settings.is_excluded(day)]
+        self.reference_days = self._tame(healthy)
 
     def recent_days(self) -> list[date]:
         later = [day for day in self.days.index if day > self.reference.end and self.days.at[day, "in_force"]]
-        return self._judged(later)[-RECENT_DAYS:]
+        return self._tame(self._judged(later)[-RECENT_DAYS:])
 
     def days_of(self, incident: Reported, others: Sequence[Reported]) -> list[date]:
         """The days that show an incident best: its newest, and if enough are left, those that no other page shares."""
@@ -44,11 +45,18 @@ class History:
         pages = incident.overlaps(others, own)
         alone = [day for day in own if not any(page.covers(day) for page in pages)]
         chosen = alone if 3 * len(alone) >= min(len(own), INCIDENT_DAYS) else own
-        return chosen[-(RECENT_DAYS if incident.kind == "drift" else INCIDENT_DAYS) :]
+        return self._tame(chosen[-(RECENT_DAYS if incident.kind == "drift" else INCIDENT_DAYS) :])
 
     def _judged(self, days: list[date]) -> list[date]:
         """The first labels of a day are no fair sample of it, so days that wait for more are left out if possible."""
         return [day for day in days if day <= (self.judged_through or date.max)] or days
+
+    def _tame(self, days: list[date]) -> list[date]:
+        """One absurd label would swamp every mean over the days, so its day is left out, and noted."""
+        loss = self.days["loss"].loc[days]
+        wild = set(loss.index[loss > WILD * loss.quantile(0.9, "lower")]) if loss.count() > 2 else set()
+        self.wild_days |= wild
+        return [day for day in days if day not in wild]
 
     def calendar(self, first: date, last: date) -> pd.DatetimeIndex:
         return pd.date_range(max(first, self.days.index[0]), min(last, self.days.index[-1]))

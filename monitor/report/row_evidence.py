@@ -52,10 +52,15 @@ class RowEvidence:
         others: Sequence[Reported],
     ) -> Self:
         during = samples.rows_on(monitored, history, days, labelled=True)
-        sides = samples.reference_rows(monitored, labelled=True), during
+        sides = samples.reference_rows(monitored, history, labelled=True), during
         return cls(
             monitored, incident, incident.blamed_besides(others, days), sides, samples.compared(monitored, *sides)
         )
+
+    @property
+    def _named(self) -> list[str]:
+        """The incident's values, unless they are a few out of very many, such as new ids."""
+        return self.incident.values if len(self.incident.values) <= 3 else []
 
     def _features(self, count: int) -> list[str]:
         return self.rows.telling(count, [*self.incident.blamed, *self.incident.echoes], self.ignored)
@@ -81,7 +86,7 @@ class RowEvidence:
 
     def summaries(self) -> list[Exhibit]:
         rows, names = self.rows, self._features(SWARM_FEATURES)
-        named = {name: self.incident.values if name in self.incident.blamed[:1] else () for name in names}
+        named = {name: self._named if name in self.incident.blamed[:1] else () for name in names}
         shading = {name: shades(rows.frame, rows.columns[name], named[name]) for name in names}
         values = {name: rows.of_feature(name) for name in names}
         figures = [
@@ -97,7 +102,7 @@ class RowEvidence:
             partner = self._pairs.partner(name) if self._pairs else None
             colouring = (partner, shades(rows.frame, rows.columns[partner])) if partner else None
             columns, values = rows.columns[name], rows.of_feature(name)
-            figures.append(dependence(rows.frame, name, columns, values, rows.split, colouring, self.incident.values))
+            figures.append(dependence(rows.frame, name, columns, values, rows.split, colouring, self._named))
         caption = "Each row's SHAP loss by the feature's value; bars are means."
         if self._pairs:
             caption += " The colour is the feature with the largest SHAP interaction values."

@@ -38,6 +38,14 @@ def logged_row(project: Project, name: str, row_id: str) -> tuple[Monitored, Row
     return monitored, monitored.traffic.find(monitored.baseline.inputs, [row_id])
 
 
+def monitored_of(history: History) -> Monitored:
+    record = history.record
+    monitored = None if record.superseded else load_monitored(history.project, record.model, baseline_id=record.id)
+    if monitored is None or list(monitored.explainer.features) != history.features:
+        raise InputError("The config has changed since this baseline was made, so its rows can no longer be explained.")
+    return monitored
+
+
 def sample_size(monitored: Monitored) -> int:
     """As many rows as can be explained in a second or two."""
     explainer = monitored.explainer
@@ -49,10 +57,10 @@ def sample_size(monitored: Monitored) -> int:
     )
 
 
-def reference_rows(monitored: Monitored, labelled: bool) -> Rows:
-    rows = monitored.baseline.sample
-    usable = np.flatnonzero(rows.log["label"].notna()) if labelled else np.arange(len(rows))
-    return rows.take(usable[: sample_size(monitored)])
+def reference_rows(monitored: Monitored, history: History, labelled: bool) -> Rows:
+    log = monitored.baseline.sample.log
+    usable = log["day"].isin(pd.DatetimeIndex(history.reference_days)) & (log["label"].notna() | (not labelled))
+    return monitored.baseline.sample.take(np.flatnonzero(usable)[: sample_size(monitored)])
 
 
 def rows_on(monitored: Monitored, history: History, days: Sequence[date], labelled: bool) -> Rows:

@@ -62,6 +62,8 @@ _STATES = {
     "no_traffic": "No traffic",
     "waiting_for_labels": "Waiting for labels",
     "warming_up": "Warming up",
+    "never_run": "Never run",
+    "stale": "The monitor has stopped running",
 }
 
 

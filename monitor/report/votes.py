@@ -22,7 +22,7 @@ def by_gain(monitored: Monitored) -> Votes:
 
 def by_shap(monitored: Monitored, history: History, days: Sequence[date]) -> tuple[Votes, Votes]:
     """Mean |SHAP| on the reference and on those days; without days, both are the reference's."""
-    before = _mean_size(monitored, reference_rows(monitored, labelled=False))
+    before = _mean_size(monitored, reference_rows(monitored, history, labelled=False))
     return before, _mean_size(monitored, rows_on(monitored, history, days, labelled=False)) if days else before
 
 

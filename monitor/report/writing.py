@@ -1,7 +1,7 @@
 """Gathers the verdict and the evidence, and writes the page."""
 
 import shlex
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from monitor.report.incident import incidents_of, numbered
 
 DETAILED = 4
 LISTED = 30
+STALE_AFTER = timedelta(days=2)
 
 
 def write_report(
@@ -51,6 +52,7 @@ def render(report: dict[str, Any]) -> str:
 def report_on(project: Project, name: str, incident_id: int | None, progress: Progress) -> dict[str, Any]:
     incidents = incidents_of(project, name)
     status = next(entry for entry in status_of(project) if entry["model"] == name)
+    status |= _if_stale(status)
     if incident_id is None:
         # Every page comes before any notice; a notice that is over is only listed.
         detailed = [each for each in incidents if each.is_page or each.is_open][:DETAILED]
@@ -78,3 +80,11 @@ def report_on(project: Project, name: str, incident_id: int | None, progress: Pr
             if len(chapter.history.days)
         ],
     }
+
+
+def _if_stale(status: dict[str, Any]) -> dict[str, str]:
+    """A good state that nothing has renewed is no longer one."""
+    ran = status["last_success_at"]
+    if status["state"] != "ok" or datetime.now(UTC) - ran.replace(tzinfo=ran.tzinfo or UTC) < STALE_AFTER:
+        return {}
+    return {"state": "stale", "detail": f"It last ran on {verdict.day_words(ran)}; call `monitor run`."}

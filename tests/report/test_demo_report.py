@@ -22,7 +22,7 @@ def test_it_shows_whole_and_asks_for_nothing(demo_project, width):
     with visit(path, width) as shown:
         assert shown.complaints == [] and shown.broken_pictures() == []
         assert not shown.scrolls_sideways()
-        # The figures' smallest type is 8 points, and they are 100 pixels an inch at their stated width.
+        # The figures' smallest type is 8 points; none may shrink to under 8 pixels.
         scales = shown.page.evaluate("[...document.images].map(i => i.clientWidth / i.naturalWidth)")
         assert len(scales) > 25 and min(scales) * 8 * 96 / 72 > 8
         assert shown.page.locator("h1").bounding_box()["y"] < 100

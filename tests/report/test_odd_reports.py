@@ -2,6 +2,7 @@
 
 import base64
 import re
+from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,9 +10,12 @@ import pandas as pd
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import DecisionTreeRegressor
+from sqlalchemy import update
 
 from monitor.pipeline.project import Project
+from monitor.report.samples import logged_row
 from monitor.report.writing import write_report
+from monitor.store import schema
 from tests.support.browser import PHONE, visit
 
 NAME = '_$\\frac{a}$ "x" & {{7*7}} 手術室'
@@ -99,9 +103,38 @@ def test_a_multiclass_model_with_a_group(small_project):
 
 
 def test_only_a_judged_model_reads_as_healthy(small_project):
-    def headline(**options):
-        return re.search("<h1>(.*)</h1>", report_of(small_project(wards, **options)).read_text(encoding="utf-8"))[1]
+    def headline(config):
+        return re.search("<h1>(.*)</h1>", report_of(config).read_text(encoding="utf-8"))[1]
 
-    assert headline() == "No harm found"
-    assert headline(labelled=40).startswith("Waiting for labels")
-    assert headline(reference={"start": "2023-01-02", "end": "2023-12-31"}).startswith("Warming up")
+    healthy = small_project(wards)
+    assert headline(healthy) == "No harm found"
+    with Project.open(healthy) as project, project.database.write() as connection:
+        connection.execute(update(schema.models).values(last_success_at=datetime(2023, 3, 1, tzinfo=UTC)))
+    assert headline(healthy).startswith("The monitor has stopped running")
+    assert headline(small_project(wards, labelled=40)).startswith("Waiting for labels")
+    assert headline(small_project(wards, reference={"start": "2023-01-02", "end": "2023-12-31"})).startswith("Warming")
+
+
+def test_absurd_labels_are_named_and_do_not_swamp_the_evidence(small_project):
+    def careless(size, rng):
+        rows, labels = wards(size, rng)
+        return rows, labels.mask(labels.index.isin([2500, 5000]), 1e12)
+
+    config = small_project(careless, swapped)
+    page = report_of(config).read_text(encoding="utf-8")
+    assert "The loss on 27 Jan 2023, 21 Feb 2023 is far above" in page
+    # Two thirds of the rows are off by 2, on top of noise with a variance of 1.
+    assert 200 < int(re.search(r"total loss moved by \+(\d+)%", page)[1]) < 300
+
+
+def test_each_version_is_explained_against_its_own_baseline_until_the_config_changes(small_project):
+    second = {"name": "second", "model": "model.skops", "from": "2023-02-20"}
+    config = small_project(
+        wards, swapped, versions=[second | {"reference": {"start": "2023-01-09", "end": "2023-02-05"}}]
+    )
+    with Project.open(config) as project:
+        assert [logged_row(project, "m", row)[0].version for row in ("r'4500", "r'5500")] == ["initial", "second"]
+    config.write_text(config.read_text("utf-8").replace('"task"', '"groups": {"all": "*"}, "task"'), "utf-8")
+    page = report_of(config).read_text(encoding="utf-8")
+    assert "Version initial, against 2 Jan 2023" in page and "Version second, against 9 Jan 2023" in page
+    assert "Not shown. The config has changed" in page

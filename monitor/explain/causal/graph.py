@@ -20,7 +20,8 @@ class Graph:
     """`linked` are the nodes that have an edge, parents first. Every other feature is a node on its own."""
 
     def __init__(self, causes: Causes, features: Mapping[str, Sequence[str]], columns: Collection[str]) -> None:
-        self.parents = {child: tuple(dict.fromkeys(parents)) for child, parents in causes.items() if parents}
+        listed = {child: [parents] if isinstance(parents, str) else parents for child, parents in causes.items()}
+        self.parents = {child: tuple(dict.fromkeys(parents)) for child, parents in listed.items() if parents}
         try:
             self.linked = list(TopologicalSorter(self.parents).static_order())
         except CycleError as error:

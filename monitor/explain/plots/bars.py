@@ -27,12 +27,12 @@ def before_and_after(
     names: Sequence[str], before: Floats, after: Floats, unit: str, notes: Sequence[str] = ()
 ) -> Figure:
     """Two bars a name. NaN draws none."""
-    canvas = figure(0.85 + 0.36 * len(names))
+    canvas = figure(0.85 + 0.42 * len(names))
     axes = tidy(canvas.subplots(), "x")
     rows = np.arange(len(names))
     for offset, values, colour, label in ((-0.19, before, GREY, "Reference"), (0.19, after, UP, "Incident")):
         bars = axes.barh(rows + offset, np.nan_to_num(values), height=0.36, color=colour, label=label)
-        figures = ["no rows" if np.isnan(value) else number(value) for value in values]
+        figures = ["no data" if np.isnan(value) else number(value) for value in values]
         axes.bar_label(bars, figures, padding=3, fontsize=SMALL - 0.5, color=INK)
     axes.axvline(0, color=MUTED, linewidth=0.8)
     name_rows(axes, list(names))

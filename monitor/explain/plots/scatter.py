@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.typing import ColorType
 from scipy.stats import rankdata
 
 from monitor.arrays import Floats
@@ -25,7 +26,7 @@ class Shades:
     """A colour for each row, and what the colours mean."""
 
     colours: Floats
-    key: dict[str, object]
+    key: dict[str, ColorType]
 
 
 def shades(frame: pd.DataFrame, columns: Sequence[str], named: Sequence[str] | None = None) -> Shades:
@@ -37,7 +38,7 @@ def shades(frame: pd.DataFrame, columns: Sequence[str], named: Sequence[str] | N
         if known.any():
             ranks = rankdata(values[known])
             colours[known] = LOW_TO_HIGH(np.round(4 * (ranks - ranks.min()) / (np.ptp(ranks) or 1.0)) / 4)
-        key: dict[str, object] = {"low": LOW_TO_HIGH(0.0), "high": LOW_TO_HIGH(1.0)}
+        key: dict[str, ColorType] = {"low": LOW_TO_HIGH(0.0), "high": LOW_TO_HIGH(1.0)}
         return Shades(colours, key | ({} if known.all() else {"missing": "black"}))
     colours, binned = np.tile(to_rgba(GREY), (len(frame), 1)), bin_values(frame, columns)
     common = [binned.labels[code] for code in np.argsort(-np.bincount(binned.codes), kind="stable")]
@@ -151,9 +152,9 @@ def _dots(axes: Axes, x: Floats, y: Floats, colours: Floats, size: float) -> Non
         axes.plot(x[own], y[own], "o", color=colour, markersize=size, markeredgewidth=0, alpha=0.7, rasterized=True)
 
 
-def _legend(canvas: Figure, key: Mapping[str, object], title: str | None) -> None:
+def _legend(canvas: Figure, key: Mapping[str, ColorType], title: str | None) -> None:
     canvas.legend(
-        [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in key.values()],  # type: ignore[arg-type]
+        [Line2D([], [], linestyle="", marker="o", markersize=5, color=colour) for colour in key.values()],
         [text(label, 14) for label in key],
         title=title and text(title, 40),
         title_fontsize=SMALL,
