@@ -110,7 +110,7 @@ class FileChecker:
             with self._column(roles.weight):
                 framing.weights(columns[roles.weight])
         cells = self._cells(columns, len(ids))
-        moments = at.cast(pa.int64()).to_numpy() * 2 + zoned.to_numpy(zero_copy_only=False)
+        moments = at.cast(pa.int64()).to_numpy() * 3 + zoned.cast(pa.int64()).fill_null(2).to_numpy()
         digests = cells.digests() + pd.util.hash_array(moments)
         log |= {"at": at, "zoned": zoned, "day": expected.calendar.days(at, zoned), "digest": pa.array(digests)}
         return Checked(pa.table(log), cells)

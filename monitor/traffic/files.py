@@ -158,7 +158,8 @@ class CsvFile:
                     return separator, header, rows.line_num
         begins = f"it begins {top[0].strip()[:80]!r}" if "".join(top).strip() else "it is empty"
         raise InputError(
-            f"{self._path} has no header with the id column {id_column!r} ({begins}); add one, or correct columns.id."
+            f"{self._path} has no header with the id column {id_column!r} and at least one more ({begins}); "
+            "add one, or correct columns.id."
         )
 
     def _separator_of(self, line: str) -> str:

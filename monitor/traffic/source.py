@@ -151,10 +151,8 @@ class SourceTraffic:
             ) from error
 
     def _days(self, times: pa.Array) -> np.ndarray:
-        kind = self.queries.timestamp.type
-        calendar = Calendar(self.settings.timezone, self.settings.timestamps_are_utc and kind != "date")
-        zoned = pa.array(np.full(len(times), kind == "timestamptz"))
-        days: np.ndarray = calendar.days(times, zoned).to_numpy(zero_copy_only=False)
+        zoned = pa.scalar({"timestamptz": True, "timestamp": False}.get(self.queries.timestamp.type), pa.bool_())
+        days = np.asarray(Calendar.of(self.settings).days(times, pa.repeat(zoned, len(times))))
         return days
 
 

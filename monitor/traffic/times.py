@@ -40,12 +40,13 @@ class Calendar:
         """The local dates of times as `read_times` gives them."""
         clock = pd.DatetimeIndex(at.to_numpy(zero_copy_only=False))
         local = clock.tz_localize("UTC").tz_convert(self.timezone).tz_localize(None)
-        chosen = np.where(zoned.to_numpy(zero_copy_only=False) | self.naive_is_utc, local, clock)
+        chosen = np.where(pc.or_(zoned, self.naive_is_utc).fill_null(False), local, clock)
         return pa.array(chosen.astype("datetime64[D]"))
 
 
 def read_times(given: pa.Array, date_format: str = ISO) -> tuple[pa.Array, pa.Array]:
-    """Each time, and whether it had an offset. One that had is given in UTC, and the others as they were written."""
+    """Each time, and whether it had an offset: then it is given in UTC. For a bare date the flag is null."""
+    is_date = np.full(len(given), pa.types.is_date(given.type))
     if pa.types.is_timestamp(given.type) or pa.types.is_date(given.type):
         zoned = np.full(len(given), getattr(given.type, "tz", None) is not None)
         at = given.cast(pa.timestamp("us"), safe=False).to_numpy(zero_copy_only=False)
@@ -55,10 +56,15 @@ def read_times(given: pa.Array, date_format: str = ISO) -> tuple[pa.Array, pa.Ar
         microseconds = values.numbers(given) * (np.timedelta64(1, unit) / np.timedelta64(1, "us"))  # type: ignore[call-overload]
         at = np.datetime64(origin, "us") + np.clip(microseconds, -1e18, 1e18).round().astype("timedelta64[us]")
     else:
-        at, zoned = _parse(pc.utf8_trim_whitespace(given.cast(pa.string())), date_format)
+        text = pc.utf8_trim_whitespace(given.cast(pa.string()))
+        at, zoned = _parse(text, date_format)
+        if date_format == ISO:
+            is_date = np.asarray(pc.utf8_length(text)) <= len("2022-01-04")
+        else:
+            is_date[:] = not re.search("%[HIXc]", date_format)
     values.refuse(np.isnat(at), given, f"is no time that can be read; {_HINT}")
     values.refuse((at < _EARLIEST) | (at >= _LATEST), given, f"is not between 1901 and 2200; {_HINT}")
-    return pa.array(at), pa.array(zoned)
+    return pa.array(at), pa.array(zoned, mask=is_date)
 
 
 def _parse(text: pa.Array, date_format: str) -> tuple[np.ndarray, np.ndarray]:

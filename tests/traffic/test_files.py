@@ -72,6 +72,7 @@ SAME = {
     "british excel": saved(date_format="%d/%m/%Y %H:%M"),
     "month names": saved(date_format="%d %b %Y %H:%M"),
     "dates alone": saved(date_format="%Y/%m/%d"),
+    "dotted dates": saved(date_format="%d.%m.%Y"),
     "psql": saved(CLEAN.assign(urgent=CLEAN.urgent.map({True: "t", False: "f"})), date_format="%Y-%m-%d %H:%M:%S+00"),
     "tabs": saved(sep="\t"),
     "pipes": saved(sep="|"),
@@ -230,6 +231,13 @@ def test_a_baseline_settles_the_columns_of_a_model_that_does_not_know_them(open_
     shop.run()
     with pytest.raises(InputError, match="line 4, column 'age': 'old' is not a number"):
         shop.ingest(saved(with_cell("age", "old")))
+
+
+@pytest.mark.parametrize("form", ["dates alone", "parquet of dates", "dotted dates"])
+def test_a_bare_date_is_that_day_in_any_zone(form, open_shop, clean_rows):
+    shop = open_shop(timezone="America/Denver", timestamps_are_utc=True)
+    shop.ingest(SAME[form])
+    assert shop.rows().day.equals(clean_rows.day)
 
 
 def test_uuids_are_ids(open_shop):
