@@ -152,8 +152,7 @@ class SourceTraffic:
 
     def _days(self, times: pa.Array) -> np.ndarray:
         zoned = pa.scalar({"timestamptz": True, "timestamp": False}.get(self.queries.timestamp.type), pa.bool_())
-        days = np.asarray(Calendar.of(self.settings).days(times, pa.repeat(zoned, len(times))))
-        return days
+        return np.asarray(Calendar.of(self.settings).days(times, pa.repeat(zoned, len(times))))
 
 
 @dataclass
