@@ -15,7 +15,7 @@ FILES = {"python": "prepare.py", "yaml": "monitor.yaml"}
 
 def wording(text):
     """Figures move with the libraries' versions and with today's date; the words around them must hold."""
-    return " ".join(re.sub(r"\d[\d.,]*\d|\d", "0", text).split())
+    return " ".join(re.sub(r"\d[\d.,]*\d|\d|(?<= )-(?=[ ,])", "0", text).split())
 
 
 def test_the_tutorial_ends_in_a_page_about_the_swap(tmp_path):
