@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test test-installed test-celery lint constraints dashboards picture
+.PHONY: demo test test-installed test-celery lint constraints dashboards picture false-pages
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -43,3 +43,6 @@ $(BIN)/uv:
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
 	touch $@
+
+false-pages: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.false_pages

@@ -40,6 +40,11 @@ class Course:
     def first_day(self) -> int:
         return self.today - DAYS + 1
 
+    def lately(self, days: int) -> float:
+        """The mean strength on the last days that have readings."""
+        known = np.flatnonzero(self.precision > 0)[-days:]
+        return float(np.average(self.strength[known], weights=self.precision[known])) if len(known) else 0.0
+
     def since(self, day: int) -> "Course":
         kept = np.arange(self.first_day, self.today + 1) >= day
         return Course(self.today, self.strength, self.precision * kept, self.reference_error)
@@ -103,7 +108,7 @@ def recovery(course: Course, calm_days: int) -> int | None:
     if len(known) <= calm_days:
         return None
     strength, precision = course.strength[known], course.precision[known]
-    if np.average(strength[-calm_days:], weights=precision[-calm_days:]) > 0.5 * max(1.0, float(np.median(strength))):
+    if course.lately(calm_days) > 0.5 * max(1.0, float(np.median(strength))):
         return None
     # A made-up day of the change in front stands for those that have left the window.
     strength, precision = np.append(1.0, strength), np.append(np.median(precision), precision)

@@ -58,9 +58,8 @@ class HarmSeries:
             whole_day(whole.residual_variance, slicing).sum()
             / whole_day(whole.by_slice[BySlice.WEIGHT_SQUARED], slicing)
         )
-        # Dividing by a feature's typical |SHAP| puts its excess in the residuals' units.
-        power = whole.by_feature[ByFeature.MISLEADING_VARIANCE, self._used] / whole.total[Total.JUDGED_WEIGHT_SQUARED]
-        self._shap_size = np.sqrt(power / self.row_variance)
+        power = whole.by_feature[ByFeature.MISLEADING_VARIANCE, self._used]
+        self._importance = np.sqrt(power / max(power.sum(), 1e-300))
         self._loss_variances = np.maximum(self._losses(whole)[1], 1e-30)
         self.units: Floats = np.full(len(self.role), self.row_variance)
         self.units[np.isin(self.role, (Role.SHAP_LOSS, Role.LOSS))] = self._loss_variances
@@ -80,11 +79,11 @@ class HarmSeries:
 
         judged = float(whole_day(sums.by_slice[BySlice.JUDGED_WEIGHT], self.slicing))
         misleading = sums.by_feature[ByFeature.MISLEADING] + np.nan_to_num(level) @ sums.judged_shap
-        misleading = ratio(misleading[self._used], judged * self._shap_size)
-        misleading_variance = self._dispersion * ratio(
-            sums.by_feature[ByFeature.MISLEADING_VARIANCE, self._used], (judged * self._shap_size) ** 2
-        )
-        shares = self._shap_size / max(float(np.linalg.norm(self._shap_size)), 1e-300)
+        power = sums.by_feature[ByFeature.MISLEADING_VARIANCE, self._used]
+        # Dividing by the day's own typical |SHAP| puts the excess, and its day effect, in the residuals' units.
+        size = judged * np.sqrt(ratio(power, sums.total[Total.JUDGED_WEIGHT_SQUARED] * self.row_variance))
+        misleading = ratio(misleading[self._used], size)
+        misleading_variance = self._dispersion * ratio(power, size**2)
         losses, loss_variances = self._losses(sums)
         per_row = np.append(
             np.full(len(self._used), ratio(sums.total[Total.JUDGED_WEIGHT_SQUARED], judged**2)),
@@ -92,9 +91,10 @@ class HarmSeries:
         )
         loss_variances = np.maximum(loss_variances, self._loss_variances) * per_row
 
-        value = np.concatenate([contrast.ravel(), misleading, losses[:-1], level, [misleading @ shares], losses[-1:]])
+        slope = np.nan_to_num(misleading) @ self._importance
+        value = np.concatenate([contrast.ravel(), misleading, losses[:-1], level, [slope], losses[-1:]])
         level_variance = self._dispersion * ratio(variance[:, -1], weight[-1] ** 2)
-        slope_variance = [misleading_variance @ shares**2]
+        slope_variance = [np.nan_to_num(misleading_variance) @ self._importance**2]
         variances = [contrast_variance.ravel(), misleading_variance, loss_variances[:-1], level_variance]
         jump = np.zeros(len(value))
         jump[: contrast.size] = contrast_jump.ravel()

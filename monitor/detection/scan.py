@@ -105,6 +105,12 @@ def scan(
     return Evidence(z, beyond.effect, beyond.error)
 
 
+def todays_scores(window: Window) -> Floats:
+    """Each series' z on the newest day alone, unbounded."""
+    root = np.sqrt(window.precision[-1])
+    return _allow_for_skew(window.deviation[-1] * root, window.sampling_share[-1] * window.jump[-1] * root)
+
+
 class _Projection:
     """Ridge regression of each series on the echoes' profiles."""
 

@@ -18,7 +18,7 @@ _MAX_VALUES = 5
 
 
 def blame(
-    scene: Scene, evidence: Evidence, finding: Finding, free: Flags, earliest: Callable[[list[int]], int]
+    scene: Scene, evidence: Evidence, finding: Finding, free: Flags, earliest: Callable[[Incident], int]
 ) -> Incident | None:
     """The incident behind today's alarm among the `free` series; None while it is too early to tell."""
     harm = scene.harm
@@ -86,7 +86,7 @@ def _follows_from_level(scene: Scene, effect: Floats, culprit: int, level: int) 
 
 
 def _incident(
-    scene: Scene, finding: Finding, culprit: int, nearness: Floats, earliest: Callable[[list[int]], int]
+    scene: Scene, finding: Finding, culprit: int, nearness: Floats, earliest: Callable[[Incident], int]
 ) -> Incident:
     harm, slicing = scene.harm, scene.slicing
     feature = int(harm.feature[culprit])
@@ -103,5 +103,5 @@ def _incident(
         )
         if slicing.features[feature].kind != "bins":
             found.values = [slicing.labels[each] for each in found.slices[:_MAX_VALUES]]
-    measure(scene, found, earliest(found.features))
+    measure(scene, found, earliest(found))
     return found

@@ -9,8 +9,7 @@ from monitor.detection.harm_series import Role
 from monitor.detection.scan import Echo, Shapes, scan
 from monitor.incidents.incident import Incident
 from monitor.incidents.scene import Scene
-from monitor.series.means import whole_day
-from monitor.series.sums import ByFeature, BySlice, Sums
+from monitor.series.sums import ByFeature
 
 CONFIRMATION_DAYS = 28  # later, a rise in loss is no longer likely to be this break's doing
 _CONFIRMED = 3.5  # lower than an alarm's limit: the feature and the day are given
@@ -28,7 +27,7 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
     days = scene.days_since(incident.spell_started, judged=True)
     if not len(own) or not days:  # the model does not use the feature, or there are no labels yet
         return False
-    if scene.course(incident).strength[-1] < 0.25:  # nobody is woken for what has stopped
+    if scene.course(incident).lately(1) < 0.25:  # nobody is woken for what has stopped
         return False
     series = np.concatenate(
         [own, harm.where(Role.MISLEADING, incident.features), harm.where(Role.LEVEL), harm.where(Role.LOSS)]
@@ -44,7 +43,7 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
     confirmed = bool(z[np.isin(roles, (Role.SHAP_LOSS, Role.MISLEADING))].max() >= _CONFIRMED)
     if not _is_lost(scene, incident):
         # A closed ward or a new product also moves a feature's SHAP loss, with the model as right as before.
-        confirmed &= bool(z[roles != Role.SHAP_LOSS].max() >= _SECONDED)
+        confirmed &= bool(incident.repaired_share or z[roles != Role.SHAP_LOSS].max() >= _SECONDED)
     elif not confirmed and len(days) > 1:
         # The reference has measured what the lost values were worth; the days since need only not deny it.
         worth = _worth(scene, own) * incident.size
@@ -52,7 +51,7 @@ def weigh_break(scene: Scene, incident: Incident, echoes: Sequence[Echo]) -> boo
             added, confirmed = worth, True
     if confirmed or incident.is_page:
         if z[-1] >= _SECONDED:  # the total is the plainer measure, once it is sure
-            added = float(effect[-1]) + _beyond_cap(scene, scene.sums_of(days)) - _beyond_cap(scene, scene.whole)
+            added = float(effect[-1]) + _beyond_cap(scene, days)
         elif confirmed:
             misled = scene.added_by_shift(np.maximum(effect[roles == Role.MISLEADING], 0) ** 2, harm.row_variance)
             added = max(added, float(misled.max()) * scene.reference_loss)
@@ -68,8 +67,13 @@ def could_harm(scene: Scene, incident: Incident) -> bool:
 
 def _is_lost(scene: Scene, incident: Incident) -> bool:
     """Whether no change of customers could explain the break."""
-    is_continuous = scene.slicing.features[incident.features[0]].kind == "bins"
-    return incident.kind == "missing" or (incident.kind == "stuck" and is_continuous)
+    if incident.kind != "stuck":
+        return incident.kind == "missing"
+    if scene.slicing.features[incident.features[0]].kind == "bins":
+        return True
+    # Had only the customers with a minority's value stayed, the traffic would have shrunk to match.
+    usual = scene.inputs.shares[incident.signature[0][0]]
+    return bool(usual < 0.5 and scene.input_window.mean(incident.spell_started)[-1] > np.log(max(usual, 0.05)) / 2)
 
 
 def _worth(scene: Scene, own: Ints) -> float:
@@ -79,6 +83,9 @@ def _worth(scene: Scene, own: Ints) -> float:
     return saved if saved >= _CONFIRMED * np.sqrt(normal.mean_variance.sum()) else 0.0
 
 
-def _beyond_cap(scene: Scene, sums: Sums) -> float:
-    capped, weight = whole_day(sums.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]], scene.slicing)
-    return scene.mean_loss(sums) - float(capped / weight)
+def _beyond_cap(scene: Scene, days: list[int]) -> float:
+    """The added loss that the cap hides, leaving out days with an absurd label."""
+    hidden = np.array([scene.mean_loss(scene.recent[day]) - scene.mean_loss(scene.recent[day], True) for day in days])
+    plausible = hidden <= 100 * max(scene.reference_loss, float(np.quantile(hidden, 0.5, method="lower")))
+    usual = scene.reference_loss - scene.mean_loss(scene.whole, capped=True)
+    return max(float(hidden[plausible].mean()) - usual, 0.0)

@@ -2,23 +2,26 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.dating import onset
-from monitor.detection.scan import Finding
+from monitor.detection.scan import Finding, todays_scores
 from monitor.incidents.incident import Incident, Kind, Repair
 from monitor.incidents.scene import Scene
-from monitor.incidents.units import conversion
+from monitor.incidents.units import conversion, looks_like
 from monitor.series.sums import BySlice
 
 LEAST_SHARE = 0.02  # of rows; fewer odd values are no break
-_GLARING = 6.0  # standard deviations within one day
+_GLARING = 5.0  # standard deviations within one day
 _LOOK_AT_ROWS = 0.15  # how far a number's bins must move before its rows are read
 _STUCK_SHARE = 0.25  # of rows newly on one value of a continuous number
 _STUCK_EVIDENCE = 20.0  # −log of the chance that so many rows agree by luck
+_OUT_OF_RANGE = 0.2  # of rows; a number's tails hold fewer by nature
 _ROW_DAYS = 3
+_MAX_EXCHANGED = 4  # moved numbers among which a pair is sought
 
 
 class BreakFinder:
@@ -31,7 +34,7 @@ class BreakFinder:
         """New breaks of features that are not `known` to be broken, dated no earlier than each feature's `since`."""
         slicing, window, count = self.slicing, self.scene.input_window, len(self.slicing)
         today = window.deviation[-1, :count]
-        glaring = np.abs(today) * np.sqrt(window.precision[-1, :count]) >= _GLARING
+        glaring = np.abs(todays_scores(window)[:count]) >= _GLARING
         least = np.maximum(LEAST_SHARE, np.minimum(self.scene.inputs.shares / 2, 0.1))
         risen = alarming[:count] & (finding.effect[:count] >= least) & (today >= finding.effect[:count] / 4)
         moved = np.add.reduceat(np.abs(today), slicing.starts) / 2 >= _LOOK_AT_ROWS
@@ -48,6 +51,9 @@ class BreakFinder:
         constant &= np.logical_or.reduceat(
             alarming[:count] | glaring | (np.abs(finding.z[:count]) >= 3), slicing.starts
         )
+        for pair in self._exchanged([f for f in np.flatnonzero(moved).tolist() if f not in known], since):
+            known = known | {*pair.features}
+            yield pair
         for feature in np.flatnonzero(moved | constant | risen[slicing.missing] | risen[slicing.unseen]).tolist():
             if feature in known:
                 continue
@@ -58,7 +64,8 @@ class BreakFinder:
                 found = self._new("missing", feature, [missing], earliest)
             elif is_number and (moved[feature] or risen[unseen]):
                 found = self._broken_number(feature, earliest)
-            if found is None and risen[unseen] and slicing.features[feature].kind != "bins":
+            is_range = slicing.features[feature].kind == "bins"
+            if found is None and risen[unseen] and (not is_range or today[unseen] >= _OUT_OF_RANGE):
                 found = self._new_category(feature, earliest)
             if found is None and constant[feature]:
                 found = self._stuck_on_a_value(feature, earliest)
@@ -91,16 +98,40 @@ class BreakFinder:
         return found
 
     def _recent_values(self, feature: int, first: int) -> Floats:
-        rows = self.scene.witness.rows(self.scene.days_since(first, judged=False, at_most=_ROW_DAYS))
+        # Where a day's rows are much alike, it takes more days to see the spread of values.
+        at_most = _ROW_DAYS if self.scene.inputs.clump(2)[feature] == 1 else 14
+        rows = self.scene.witness.rows(self.scene.days_since(first, judged=False, at_most=at_most))
         values: Floats = rows.features[self.slicing.features[feature].columns[0]].to_numpy(dtype=float)
         return values
 
-    def _broken_number(self, feature: int, earliest: int) -> Incident | None:
-        own, described = self.slicing.of_feature(feature), self.slicing.features[feature]
+    def _reference_values(self, feature: int) -> Floats:
+        values: Floats = self.scene.witness.reference.features[self.slicing.features[feature].columns[0]].to_numpy(
+            float
+        )
+        return values
+
+    def _moved_number(self, kind: Kind, feature: int, earliest: int) -> Incident:
+        own = self.slicing.of_feature(feature)
         today = self.scene.input_window.deviation[-1, own]
-        found = self._new("units", feature, own[[today.argmax(), today.argmin()]].tolist(), earliest, everywhere=True)
-        recent = self._recent_values(feature, found.started)
-        reference = self.scene.witness.reference.features[described.columns[0]].to_numpy(dtype=float)
+        return self._new(kind, feature, own[[today.argmax(), today.argmin()]].tolist(), earliest, everywhere=True)
+
+    def _exchanged(self, moved: list[int], since: Ints) -> Iterator[Incident]:
+        """Pairs of numbers each of which now looks as the other did."""
+        described = self.slicing.features
+        numbers = [each for each in moved if len(described[each].points) > 2][:_MAX_EXCHANGED]
+        for one, other in combinations(numbers, 2):
+            usual = [self._reference_values(each) for each in (one, other)]
+            today = [self._recent_values(each, self.scene.today) for each in (one, other)]
+            if looks_like(today[0], usual[1], rather_than=usual[0]) and looks_like(today[1], usual[0], usual[1]):
+                found = self._moved_number("exchanged", one, int(since[one]))
+                found.features.append(other)
+                found.repair = Repair("swap_columns", (described[one].columns[0], described[other].columns[0]))
+                yield found
+                return
+
+    def _broken_number(self, feature: int, earliest: int) -> Incident | None:
+        described, found = self.slicing.features[feature], self._moved_number("units", feature, earliest)
+        recent, reference = self._recent_values(feature, found.started), self._reference_values(feature)
         values, counts = np.unique(recent[~np.isnan(recent)], return_counts=True)
         if not len(values):
             return None
@@ -109,7 +140,8 @@ class BreakFinder:
         if has_no_slice and share - np.mean(reference == top) >= _STUCK_SHARE and counts.max() >= 8:
             found.kind, found.values, found.size = "stuck", [f"{top:.12g}"], float(share)
             return found if self._varies_within_days[feature] else None
-        if len(described.points) > 2 and (converted := conversion(reference, recent)):
+        clump = float(self.scene.inputs.clump(self.scene.recent[self.scene.today].rows)[feature])
+        if len(described.points) > 2 and (converted := conversion(reference, recent, clump)):
             found.repair = Repair("rescale", described.columns[:1], factor=converted[0], offset=converted[1])
             return found
         return None
@@ -117,7 +149,7 @@ class BreakFinder:
     def _new_category(self, feature: int, earliest: int) -> Incident:
         scene, described, unseen = self.scene, self.slicing.features[feature], int(self.slicing.unseen[feature])
         found = self._new("new_category", feature, [unseen], earliest)
-        if described.kind == "one_hot":
+        if described.kind in ("one_hot", "bins"):
             return found
         rows = scene.witness.rows(scene.days_since(found.started, judged=False, at_most=_ROW_DAYS))
         new = rows.features[described.columns[0]][rows.codes[:, feature] == unseen].astype(object).value_counts()

@@ -12,6 +12,7 @@ from monitor.incidents.incident import BREAKS, Incident
 from monitor.incidents.scene import Scene
 
 _SAFETY = 2.0  # the prior's width, in multiples of the expected echo
+_UNBOUNDED = 1e4
 _UNEVEN = 0.25  # the share of a shift that may differ between its rows
 
 
@@ -40,6 +41,8 @@ class Echoes:
         sizes = _SAFETY * size * reach + np.minimum(scene.weather.spread, _UNEVEN * size)
         losses = np.isin(harm.role, (Role.SHAP_LOSS, Role.LOSS))
         sizes[losses] = (_SAFETY * size * np.sqrt(share * harm.units / harm.row_variance))[losses]
+        if incident.kind in BREAKS:  # residuals are clipped, but a broken input's SHAP values have no bound
+            sizes[harm.role != Role.SLICE] *= _UNBOUNDED
         return [Echo(each, sizes) for each in profiles]
 
     def _as_observed(self, incident: Incident, span: Floats) -> tuple[Floats, float]:

@@ -19,7 +19,7 @@ from monitor.incidents.swaps import LOOK_BACK
 
 _STORM_DAYS = 3  # so many days, however wild, do not reach the limit
 _REFINING_DAYS = 60  # for this long a shift's onset, kind and size follow new evidence
-_RETRIALS = (3, 7, 14)  # days after a page on which its repair is tried again, with more rows
+_RETRIALS = (1, 3, 7, 14)  # an incident's ages at which its repair is tried again, with more rows
 
 
 class HarmWatch:
@@ -37,9 +37,9 @@ class HarmWatch:
                 self._reweigh_break(incident)
             elif incident.kind == "swap" and not incident.is_page:
                 self._swaps.confirm(incident)
-            elif incident.kind in SHIFTS and age <= _REFINING_DAYS:
-                measure(scene, incident, self.ledger.earliest(incident.features))
-            if incident.paged and scene.today - incident.paged in _RETRIALS:
+            elif incident.kind in SHIFTS and age <= _REFINING_DAYS and scene.course(incident).lately(4) > 0.5:
+                measure(scene, incident, self.ledger.earliest(incident))
+            if (incident.is_page or incident.repair) and age in _RETRIALS:
                 if incident.kind == "swap":
                     self._swaps.redate(incident)
                 describe_rows(scene, incident)
@@ -70,14 +70,20 @@ class HarmWatch:
         scene = self.scene
         if incident.is_page and incident.repaired_share:  # its repair has measured it better
             return
-        if not weigh_break(scene, incident, self._echoes_but(incident)) or incident.is_page:
+        confirmed = weigh_break(scene, incident, self._echoes_but(incident))
+        if incident.is_page:
             return
-        describe_rows(scene, incident)
-        if incident.kind == "units" and incident.repaired_share == 0:
-            # Converting back does not help: the values really are larger, and the model copes.
+        if confirmed:
+            describe_rows(scene, incident)
+        if incident.kind in ("units", "exchanged") and incident.repaired_share == 0:
+            # The repair does not help: the values really have moved, and the model copes.
             incident.repair = incident.repaired_share = incident.added_loss = None
             incident.kind = "input_shift"
-            return
+        elif confirmed:
+            self._page_break(incident)
+
+    def _page_break(self, incident: Incident) -> None:
+        scene = self.scene
         rise = scene.harm_window.mean(incident.spell_started)
         before = incident.features[0]
         incident.features.sort(key=lambda feature: -rise[scene.harm.where(Role.SHAP_LOSS, [feature])].sum())

@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+# Users see "exchanged", two whole columns of numbers that traded places, as a swap.
 Kind = Literal[
-    "swap", "stuck", "missing", "units", "new_category", "shift", "drift", "model_wide",
+    "swap", "exchanged", "stuck", "missing", "units", "new_category", "shift", "drift", "model_wide",
     "input_shift", "volume", "prediction_mismatch",
 ]  # fmt: skip
 
-BREAKS: tuple[Kind, ...] = ("stuck", "missing", "units", "new_category")  # seen in the inputs themselves
+BREAKS: tuple[Kind, ...] = ("exchanged", "stuck", "missing", "units", "new_category")  # seen in the inputs themselves
 SHIFTS: tuple[Kind, ...] = ("shift", "drift", "model_wide")  # seen only in the labels
 SEEN_WITHOUT_LABELS: tuple[Kind, ...] = (*BREAKS, "input_shift", "volume", "prediction_mismatch")
 

@@ -14,6 +14,7 @@ from monitor.incidents.repairs import describe_rows
 from monitor.incidents.scene import Scene
 
 _FALSE_NOTICES_PER_YEAR = 1.0
+_UNSETTLED_DAYS = 14
 
 
 class InputWatch:
@@ -34,8 +35,16 @@ class InputWatch:
         finding = scan(window, bound=self._bounds).clearest(self._limit)
         alarming = np.abs(finding.z) >= self._limit
         ends = ledger.ends_by_feature(len(scene.slicing.names))
-        for found in self._breaks.find(finding, alarming, ledger.broken_features(), ends):
-            describe_rows(scene, ledger.enter(found))
+        # Strange numbers may yet turn out to be a change of units.
+        unsettled = {
+            each.features[0] for each in ledger.open("new_category") if scene.today - each.noticed <= _UNSETTLED_DAYS
+        }
+        for found in self._breaks.find(finding, alarming, ledger.broken_features() - unsettled, ends):
+            if found.kind == "new_category" and found.features[0] in unsettled:
+                continue
+            describe_rows(scene, found)
+            if found.kind == "new_category" or found.repaired_share != 0:  # else the labels refute it
+                ledger.enter(found)
 
         known = ledger.open(*BREAKS, "swap")
         unexplained = ~np.isin(scene.inputs.feature, [feature for each in known for feature in each.features])

@@ -41,12 +41,10 @@ class Ledger:
                 ends[each.features] = np.maximum(ends[each.features], each.recovered)
         return ends
 
-    def earliest(self, features: list[int]) -> int:
+    def earliest(self, incident: Incident) -> int:
         """A shift cannot have begun before the last page on its feature ended; a model-wide one, before any did."""
-        alike = (
-            each for each in self.incidents if each.is_page and (each.features[:1] == features[:1] or not features)
-        )
-        return max((each.recovered or 0 for each in alike), default=0)
+        alike = (p for p in self.incidents if p.is_page and incident.features[:1] in (p.features[:1], []))
+        return max((page.recovered or 0 for page in alike if (page.resolved or 0) <= incident.noticed), default=0)
 
     def matters(self, incident: Incident) -> bool:
         least = self._min_added_loss
@@ -75,6 +73,13 @@ class Ledger:
         for known in reversed(self.incidents):
             if known.resolved and _is_relapse(known, found):
                 return self._replace(known, found, started=known.started, relapsed=found.started)
+            if (
+                known.is_open
+                and known.kind == "new_category"
+                and found.kind in BREAKS
+                and known.features == found.features
+            ):
+                return self._replace(known, found)
             if known.is_open and _has_same_cause(known, found):
                 return _join(known, found)
         for known in self.open("input_shift", "shift", "drift", "model_wide"):
@@ -86,7 +91,10 @@ class Ledger:
     def _replace(self, known: Incident, found: Incident, **kept: int) -> Incident:
         """The incident keeps its identity, its page and its first feature, and takes the newer diagnosis."""
         features = sorted(found.features, key=lambda feature: [feature] != known.features[:1])
-        vars(known).update(vars(replace(found, features=features, noticed=known.noticed, paged=known.paged)), **kept)
+        added = known.added_loss if found.added_loss is None else found.added_loss
+        vars(known).update(
+            vars(replace(found, features=features, noticed=known.noticed, paged=known.paged, added_loss=added)), **kept
+        )
         return known
 
 
@@ -103,7 +111,7 @@ def _has_same_cause(known: Incident, found: Incident) -> bool:
 
 
 def _join(known: Incident, found: Incident) -> Incident:
-    known.features += found.features
+    known.features = list(dict.fromkeys(known.features + found.features))
     known.slices = known.slices + found.slices if known.slices and found.slices else []
     if known.repair and found.repair and known.repair == replace(found.repair, columns=known.repair.columns):
         known.repair = replace(known.repair, columns=known.repair.columns + found.repair.columns)

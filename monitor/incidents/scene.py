@@ -24,6 +24,7 @@ from monitor.series.sums import BySlice, Sums, Total
 
 RECENT_DAYS = 32  # whose sums are kept whole, and whose rows a diagnosis may read
 _COVERAGE_SLACK = 0.02
+_ABSURD = 5.0  # a day's loss over its capped loss
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ class Scene:
         )
         self.limits = page_limits(self.harm, policy.false_pages_per_year)
         self.recent: dict[int, Sums] = {}
-        self.reference_loss = max(self.mean_loss(self.whole), 1e-300)
+        # One absurd label in the reference must not make every later harm look small.
+        raw, capped, weight = np.array([self._loss_sums(day) for day in self.reference]).T
+        self.reference_loss = max(float(np.sum(np.where(raw > _ABSURD * capped, capped, raw)) / weight.sum()), 1e-300)
         coverage = np.array([day.labelled / day.rows for day in self.reference])
         self._usual_coverage = float(np.median(coverage))
         self._coverage_spread = 1.5 * float(np.median(np.abs(coverage - self._usual_coverage)))
@@ -94,8 +97,13 @@ class Scene:
     def sums_of(self, days: list[int]) -> Sums:
         return sum((self.recent[day] for day in days[1:]), self.recent[days[0]])
 
-    def mean_loss(self, sums: Sums) -> float:
-        return float(ratio(sums.total[Total.LOSS], whole_day(sums.by_slice[BySlice.WEIGHT], self.slicing)))
+    def mean_loss(self, sums: Sums, capped: bool = False) -> float:
+        raw, bounded, weight = self._loss_sums(sums)
+        return (bounded if capped else raw) / weight if weight else np.nan
+
+    def _loss_sums(self, sums: Sums) -> tuple[float, float, float]:
+        capped, weight = whole_day(sums.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]], self.slicing)
+        return float(sums.total[Total.LOSS]), float(capped), float(weight)
 
     def added_by_shift(self, squared_shift: Floats, variance: Floats | float) -> Floats:
         """The loss that a shift of the residual adds to a row, as a share of the reference's mean loss."""

@@ -40,15 +40,18 @@ def _added_loss(scene: Scene, incident: Incident, series: int) -> float:
     bias = whole.residual[harm.output[series], own].sum() / weight
     squared_shift = max((bias + incident.size) ** 2 - bias**2, 0.0)
     added = float(scene.added_by_shift(np.array(squared_shift), variance))
-    if not scene.calibration.classifies:
-        added *= float(ratio(loss, squares)) / scene.reference_loss
-        if not incident.slices:  # a shift of every label shows most in the rows with small errors
-            spreads = np.array(scene.calibration.label_spreads)
-            added /= float(np.mean(1 / spreads) ** 2 * np.mean(spreads**2))
-    elif days := scene.days_since(incident.spell_started, judged=True, at_most=14):
-        # More of a rare class costs log loss even where the model is only a little off.
+    observed = 0.0
+    if days := scene.days_since(incident.spell_started, judged=True, at_most=14):
         now = ratio(*scene.sums_of(days).by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]][:, own].sum(axis=1))
-        added = float(np.fmax(added, (now - loss / weight) / scene.reference_loss)) if squared_shift else 0.0
+        observed = float(np.nan_to_num(now - loss / weight)) / scene.reference_loss
+    if scene.calibration.classifies:
+        # More of a rare class costs log loss even where the model is only a little off.
+        added = max(added, observed) if squared_shift else 0.0
+    else:
+        # The residuals' shift costs most if it grows with the errors' spread, and least if it is the same for all.
+        spreads = np.array(scene.calibration.label_spreads)
+        most = added * float(ratio(loss, squares)) / scene.reference_loss
+        added = float(np.clip(observed, most / (np.mean(1 / spreads) ** 2 * np.mean(spreads**2)), most))
     share = scene.share_of(incident.slices)
     # A contrast cannot tell which side moved; take the smaller.
     return added * (min(share, 1 - share) if incident.slices else 1.0)

@@ -70,5 +70,5 @@ class SwapWatch:
 
     def redate(self, incident: Incident) -> None:
         if incident.relapsed is None and incident.started > self.scene.today - RECENT_DAYS + 1:
-            course = self.course(incident, self.ledger.earliest(incident.features))
+            course = self.course(incident, self.ledger.earliest(incident))
             incident.started = min(onset(course, may_ramp=False)[0], incident.noticed)

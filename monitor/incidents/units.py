@@ -1,4 +1,4 @@
-"""Recognises a number that has changed its unit."""
+"""Recognises a number that has changed its unit, or taken another's place."""
 
 import numpy as np
 
@@ -19,24 +19,62 @@ _MIN_ROWS = 15
 _POINTS = 2000
 
 
-def conversion(reference: Floats, recent: Floats) -> tuple[float, float] | None:
-    """The factor and offset that turn the reference's values into the recent ones, if any does."""
-    reference, recent = (values[np.isfinite(values) & (values != 0)][:_POINTS] for values in (reference, recent))
-    if min(len(reference), len(recent)) < _MIN_ROWS:
+def conversion(reference: Floats, recent: Floats, clump: float) -> tuple[float, float] | None:
+    """The factor and offset that turn the reference's values into the recent ones, if any does.
+
+    `clump` rows count as one.
+    """
+    independent = len(recent) / clump
+    exact = reference, recent
+    reference, recent = _prepared(reference), _prepared(recent)
+    if min(len(reference), len(recent), independent) < _MIN_ROWS:
         return None
-    # Ties would make the least error in a factor look like a large distance.
-    jitter = np.random.default_rng(0).normal(1, 0.01, (2, _POINTS))
-    reference, recent = np.sort(reference * jitter[0, : len(reference)]), np.sort(recent * jitter[1, : len(recent)])
 
     def distance(factor: float, offset: float) -> float:
-        """Kolmogorov and Smirnov's."""
-        converted = (factor * reference + offset)[:: 1 if factor > 0 else -1]
-        ranks = np.searchsorted(converted, recent) / len(reference)
-        return float(np.abs(ranks - (np.arange(len(recent)) + 0.5) / len(recent)).max())
+        return _distance(recent, (factor * reference + offset)[:: 1 if factor > 0 else -1])
 
-    noise = np.sqrt(1 / len(reference) + 1 / len(recent))
+    noise = max(_noise(recent, reference), independent**-0.5)
     best = min(_CONVERSIONS, key=lambda each: distance(*each))
     factor = float(np.exp(np.log(np.abs(recent)).mean() - np.log(np.abs(reference)).mean()))
     if abs(np.log(factor)) >= np.log(_LEAST_FACTOR) and distance(factor, 0) < distance(*best) - noise:
         best = (float(f"{factor:.3g}"), 0.0)
-    return best if distance(*best) <= min(distance(1, 0) / 2, 0.05 + 1.5 * noise) else None
+    if not _is_match(distance(*best), distance(1, 0), noise):
+        return None
+    return best if best[1] else (_as_applied(best[0], *exact), 0.0)
+
+
+def _as_applied(factor: float, reference: Floats, recent: Floats) -> float:
+    """Someone wrote 1.609, not 1.609344; converting back with the wrong one would cross a tree's thresholds."""
+    old, new = (np.unique(values[np.isfinite(values) & (values != 0)]) for values in (reference, recent))
+
+    def restored(candidate: float) -> int:
+        return int(np.isin((new / candidate).astype(np.float32), old.astype(np.float32)).sum())
+
+    return max([factor, *(float(f"{factor:.{digits}g}") for digits in range(2, 6))], key=restored)
+
+
+def looks_like(recent: Floats, other: Floats, rather_than: Floats) -> bool:
+    recent, other, own = _prepared(recent), _prepared(other), _prepared(rather_than)
+    if min(len(recent), len(other), len(own)) < _MIN_ROWS:
+        return False
+    return _is_match(_distance(recent, other), _distance(recent, own), _noise(recent, other))
+
+
+def _prepared(values: Floats) -> Floats:
+    """Sorted, without zeros, which no factor moves, and jittered: ties make the least error look like a large one."""
+    values = values[np.isfinite(values) & (values != 0)][:_POINTS]
+    return np.sort(values * np.random.default_rng(0).normal(1, 0.01, len(values)))
+
+
+def _distance(recent: Floats, reference: Floats) -> float:
+    """Kolmogorov and Smirnov's, between sorted values."""
+    ranks = np.searchsorted(reference, recent) / len(reference)
+    return float(np.abs(ranks - (np.arange(len(recent)) + 0.5) / len(recent)).max())
+
+
+def _noise(recent: Floats, reference: Floats) -> float:
+    return float(np.sqrt(1 / len(reference) + 1 / len(recent)))
+
+
+def _is_match(distance: float, unchanged: float, noise: float) -> bool:
+    return distance <= min(unchanged / 2, 0.05 + 1.5 * noise)

@@ -27,7 +27,7 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
     has, is_ = ("have", "are") if many else ("has", "is")
     since = f"since {_day(incident.started)}"
     match incident.kind:
-        case "swap":
+        case "swap" | "exchanged":
             return f"{who} values {values} look swapped {since}" if values else f"{who} look swapped {since}"
         case "stuck" if many or not values:
             return f"{who} {is_} stuck or otherwise broken {since}"
@@ -40,6 +40,8 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
             return f"{who} {has} changed units{_conversion(incident.repair)} {since}"
         case "new_category" if incident.repair:
             return f"{who} seems to call {_listed(incident.repair.values[1:])} by the new name {values} {since}"
+        case "new_category" if slicing.features[incident.features[0]].kind == "bins":
+            return f"{who} {is_} outside the reference's range in {_percent(incident.size)} of rows {since}"
         case "new_category":
             which = f" ({values})" if values else ""
             return f"{who} {has} new values{which} in {_percent(incident.size)} of rows {since}"

@@ -80,7 +80,7 @@ def columns_of(incident: Incident, slicing: Slicing) -> dict[str, Any]:
     }
     return {
         "severity": "page" if incident.is_page else "notice",
-        "kind": incident.kind,
+        "kind": "swap" if incident.kind == "exchanged" else incident.kind,
         "feature": at_fault[0] if at_fault else "",
         "features": at_fault + echoes,
         "category_values": incident.values,

@@ -17,6 +17,7 @@ CLIP = 4.0  # standard deviations; no single label can count for more
 _ROWS_PER_BIN = 250
 _MAX_BINS = 10
 _LOSS_QUANTILE = 0.995
+_SHIFTS = np.linspace(-CLIP, CLIP, 33)  # of the labels, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Calibration:
     centres: tuple[float, ...] = ()
     scales: tuple[float, ...] = ()
     label_spreads: tuple[float, ...] = ()  # like `scales`, in the label's own unit
+    response: tuple[float, ...] = ()  # the mean residual after each of _SHIFTS, where it is only a sign
     intercepts: tuple[float, ...] = ()
     slopes: tuple[float, ...] = ()
     skews: tuple[float, ...] = ()  # for each output, the residuals' third moment over their second
@@ -58,7 +60,8 @@ class Calibration:
         """The mean residual that rows have if `truer`, not `prediction`, is the right prediction for them."""
         if self.classifies:
             return self._chance(truer) - self._chance(prediction)
-        return np.clip((truer - prediction) / np.interp(margin, self.knots, self.label_spreads), -CLIP, CLIP)
+        moved = (truer - prediction) / np.interp(margin, self.knots, self.label_spreads)
+        return np.interp(moved, _SHIFTS, self.response or _SHIFTS)
 
     def _chance(self, prediction: Floats) -> Floats:
         chance: Floats = expit(np.array(self.intercepts) + np.array(self.slopes) * _log_odds(prediction))
@@ -93,8 +96,14 @@ def _fit_curves(scores: Scores, labels: Floats, loss_cap: float) -> Calibration:
     noise = scales**2 / [member.sum() for member in members]
     common = np.average(centres, weights=1 / noise)
     trust = 1 - (len(members) - 1) / max(np.sum((centres - common) ** 2 / noise), len(members) - 1, 1e-12)
+    response = []
+    if len(np.unique(errors)) <= 3:  # the quantile losses see only on which side a label lies
+        apart = (labels - scores.prediction[:, 0]) / spreads[np.searchsorted(np.unique(bins), bins)]
+        above = (apart > -_SHIFTS[:, None]).mean(axis=1) - (apart > 0).mean()
+        response = (above * np.ptp(errors) / np.median(scales)).tolist()
     return Calibration(
         loss_cap,
+        response=tuple(response),
         knots=tuple(float(np.median(margin[member])) for member in members),
         centres=tuple((common + trust * (centres - common)).tolist()),
         scales=tuple(scales.tolist()),

@@ -104,6 +104,21 @@ def test_a_change_of_units(life, rows, feature, factor):
     assert repair["loss_removed"] > 0.9
 
 
+def test_two_columns_of_numbers_that_traded_places(life, rows):
+    late = rows.day >= ONSET
+    rows.loc[late, ["age", "unit_price"]] = rows.loc[late, ["unit_price", "age"]].to_numpy()
+    [page] = life.pages(rows, LAST)
+    assert (page["kind"], set(page["features"])) == ("swap", {"age", "unit_price"})
+    assert page["details"]["repair"]["loss_removed"] > 0.9
+
+
+def test_absurd_labels_do_not_hide_or_inflate_a_fault(life, rows):
+    rows.loc[rows.day >= ONSET, "age"] = np.nan
+    clean = only_page(life, rows, "missing", "age")["added_loss"]
+    rows.loc[[rows.index[rows.day == number][0] for number in (5, LAST - 2)], "label"] = 1e12
+    assert only_page(life, rows, "missing", "age")["added_loss"] == pytest.approx(clean, rel=0.1)
+
+
 def test_a_renamed_category(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.region == "NA"), "region"] = "North America"
     page = only_page(life, rows, "new_category", "region")
