@@ -64,9 +64,9 @@ class LossExplainer:
         self.objective = settle(self.model.objective, native.shape[1], task, loss, loss_parameter)
         self.loss = loss_of(self.objective)
         self.loss_name = self.loss.name
-        self.background_margin = self.encode(self.background)[1]
-        if self.exact:
-            check_reading(self.model, self.background_margin, native)
+        encoded, self.background_margin = self.encode(self.background)
+        if self.model.structure is not None:
+            check_reading(self.model, self.model.structure.form, encoded, native)
         self._outputs = self.background_margin.shape[1]
         self._base = self.loss.mean_over(self.background_margin)
         self.classes = self._classes(classes)

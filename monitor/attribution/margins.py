@@ -8,7 +8,8 @@ from monitor.attribution.losses.classification import SMALLEST_PROBABILITY
 from monitor.attribution.losses.regression import SMALLEST_MEAN
 from monitor.errors import InputError, MonitorError
 from monitor.models.cells import Cells
-from monitor.models.model import Model, Objective
+from monitor.models.ensemble import Ensemble
+from monitor.models.model import Linear, Model, Objective
 
 
 def native_output(model: Model, cells: Cells) -> Floats:
@@ -43,10 +44,12 @@ def native_margin(model: Model, objective: Objective, cells: Cells) -> Floats:
     return margin
 
 
-def check_reading(model: Model, ours: Floats, native: Floats) -> None:
+def check_reading(model: Model, form: Ensemble | Linear, encoded: Floats, native: Floats) -> None:
     """Refuse to explain a model that is not the one its library runs. Some libraries add up in float32."""
-    tolerance = 1e-5 * np.abs(native).max() + 1e-4 * native.std() + 1e-6 * (model.objective.link != "identity")
-    if ours.shape != native.shape or not (np.abs(ours - native) <= tolerance + 1e-300).all():
+    ours = form.margin(encoded)
+    terms = np.abs(form.bounds()) if isinstance(form, Ensemble) else np.abs(form.weights) @ np.abs(encoded)
+    tolerance = 1e-5 * np.abs(native).max() + 2e-6 * terms.max() + 1e-6 * (model.objective.link != "identity")
+    if ours.shape != native.shape or not (np.abs(ours - native) <= tolerance).all():
         raise MonitorError(
             f"This {type(model.native).__name__} was misread: its library predicts other values. "
             "Name a module:function that calls it, which is explained as a black box."

@@ -153,8 +153,9 @@ class RowEvidence:
         own = {name: after.values[name] - before.values[name] for name in linked}
         edges = {edge: credit - before.edges[edge] for edge, credit in after.edges.items() if edge[0] in own}
         source = max(own, key=own.__getitem__)
-        caption = (
-            f"Most of the added loss in this graph begins at {listed([source])} ({number(own[source], signed=True)}). "
+        largest = f"The largest part of this graph's added loss begins at {listed([source])}"
+        caption = f"{largest} ({number(own[source], signed=True)}). " if own[source] > 0 else "No loss begins here. "
+        caption += (
             "Shapley Flow over the causes in the config, the incident less the reference. A column's own part is "
             "what its causes do not explain."
         )

@@ -210,3 +210,17 @@ def test_no_rows_infinities_and_an_empty_column_are_ordinary(name):
 def test_rows_that_do_not_fit_the_model_are_told_why(rows, message):
     with pytest.raises(InputError, match=message):
         LossExplainer(fitted("ridge"), complete(FRAME)).score(rows)
+
+
+def test_float32_rounding_near_zero_is_not_taken_for_a_misreading():
+    model = xgboost.XGBRegressor(n_estimators=60).fit(FRAME, 1000 * LABELS["number"])
+    nearest = FRAME.iloc[[np.abs(model.predict(FRAME)).argmin()]]
+    assert_allclose(margins(model, nearest), model.predict(nearest), atol=1e-2)
+
+
+def test_loading_prints_nothing_where_results_go(tmp_path, capfd):
+    text = fitted("lightgbm").booster_.model_to_string()
+    (tmp_path / "model.txt").write_text(text.replace("[boosting:", "[from_a_later_release: 1]\n[boosting:"))
+    capfd.readouterr()
+    margins(tmp_path / "model.txt", FRAME)
+    assert capfd.readouterr().out == ""

@@ -82,7 +82,7 @@ def test_credit_flows_to_an_upstream_column_that_the_model_never_reads(small_pro
     causes = {"bmi": ["weight", "height"], "bulk": ["weight", "height"]}
     in_pounds = lambda rows: derived(rows.assign(weight=rows.weight * 2.2))  # noqa: E731
     path = report_of(small_project(patients, in_pounds, inputs=["bmi", "bulk"], causes=causes))
-    assert "Most of the added loss in this graph begins at weight" in path.read_text(encoding="utf-8")
+    assert "added loss begins at weight" in path.read_text(encoding="utf-8")
 
 
 def test_a_multiclass_model_with_a_group(small_project):

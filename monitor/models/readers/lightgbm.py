@@ -1,7 +1,9 @@
 """LightGBM: boosted trees, DART and random forests."""
 
 import re
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any
 
@@ -49,7 +51,8 @@ def load(content: bytes) -> Any:
     lines = [line for line in text.split("\n") if not line.startswith("tree_sizes=")]
     if text.rpartition("\nend of parameters\n")[2].strip() and "\npandas_categorical:" not in text:
         raise ValueError("it ends early")
-    return lightgbm.Booster(model_str="\n".join(lines))
+    with redirect_stdout(sys.stderr):  # it prints its warnings, and stdout is for results
+        return lightgbm.Booster(model_str="\n".join(lines))
 
 
 def read(native: Any) -> Model:
