@@ -141,7 +141,7 @@ def models():
         ("the same, absolute error", boosted(regressor, NUMBER, objective="reg:absoluteerror"), NUMBER, 4096),
         ("the same, three classes", boosted(classifier, three, n_estimators=100), three, 4096),
         ("the same, CatBoost", trained(oblivious, NUMBER), NUMBER, 16_384),
-        ("2 unpruned trees, 50,000 nodes each", trained(RandomForestRegressor(2, random_state=0), NUMBER), NUMBER, 4096),
+        ("2 unpruned trees of 50,000 nodes", trained(RandomForestRegressor(2, random_state=0), NUMBER), NUMBER, 4096),
         ("100 trees of depth 8, a forest classifier", trained(RandomForestClassifier(max_depth=8), FLAG), FLAG, 4096),
         ("logistic regression", trained(LogisticRegression(), FLAG), FLAG, 200_000),
         ("black box (a small network), 10 features", trained(MLPRegressor(**network), NUMBER, columns=10), NUMBER, 20),

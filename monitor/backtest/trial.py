@@ -50,7 +50,8 @@ class Stretch:
         spoiled = {player for player, columns in players.items() if {*columns} & {*fault.columns}}
         watch = self._rehearsal.watch(rows_of, self._history.state_before(self._onset))
         self._history.recall_before(self._onset, watch)
-        noticed, wrong = None, {}
+        noticed: int | None = None
+        wrong: dict[str, bool] = {}
         for day in self._days:
             watch.step(day, self._rehearsal.sums(rows_of(day)), final=True)
             elapsed = (day - self._onset).days + 1

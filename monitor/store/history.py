@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, Executable, func, select
 
 from monitor.store.drift_schema import drift_days
 from monitor.store.schema import days, feature_days, features, slice_days, slices
@@ -12,7 +12,7 @@ from monitor.store.schema import days, feature_days, features, slice_days, slice
 Records = list[dict[str, Any]]
 
 
-def _records(connection: Connection, query: Select[Any]) -> Records:
+def _records(connection: Connection, query: Executable) -> Records:
     return [dict(row) for row in connection.execute(query).mappings()]
 
 

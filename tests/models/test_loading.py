@@ -126,13 +126,18 @@ def test_a_model_past_a_limit_is_refused(module, limit, monkeypatch, tmp_path):
     [
         (lambda x, y: xgboost.XGBRanker(n_estimators=1).fit(x, y > 0, qid=np.zeros(len(y))), "rank:ndcg"),
         (lambda x, y: xgboost.XGBRegressor(n_estimators=1).fit(x, np.c_[y, y]), "several targets"),
-        (lambda x, y: lightgbm.LGBMClassifier(objective="multiclassova", verbose=-1, n_estimators=1).fit(x, y.round().clip(-1, 1)), "multiclassova"),
+        (
+            lambda x, y: lightgbm.LGBMClassifier(objective="multiclassova", verbose=-1, n_estimators=1).fit(
+                x, y.round().clip(-1, 1)
+            ),
+            "multiclassova",
+        ),
         (lambda x, y: RandomForestRegressor(1).fit(x, np.c_[y, y]), "several targets"),
         (lambda x, y: Ridge().fit(x, np.c_[y, y]), "several targets"),
         (lambda x, y: xgboost.XGBRegressor(), "not fitted"),
         (lambda x, y: make_pipeline(FunctionTransformer(), Ridge()), "not fitted"),
     ],
-)  # fmt: skip
+)
 def test_what_is_not_supported_is_refused_by_name(make, message):
     with pytest.raises(InputError, match=message):
         load_model(make(complete(FRAME), LABELS["number"]))

@@ -60,12 +60,17 @@ columns = compose.make_column_transformer(
     (preprocessing.OneHotEncoder(handle_unknown="ignore"), ["room"]), (impute.SimpleImputer(), ["age", "dose"])
 )
 for name, model, frame, labels in [
-    ("histogram", ensemble.HistGradientBoostingRegressor(max_iter=3, max_depth=3, categorical_features=["room"]), typed, number),
+    (
+        "histogram",
+        ensemble.HistGradientBoostingRegressor(max_iter=3, max_depth=3, categorical_features=["room"]),
+        typed,
+        number,
+    ),
     ("forest", ensemble.RandomForestClassifier(2, max_depth=4, random_state=0), rows[["age", "dose"]], flag),
     ("boosting", ensemble.GradientBoostingRegressor(n_estimators=2, random_state=0), full, number),
     ("linear", linear_model.LogisticRegression(), full, three),
     ("pipeline", pipeline.make_pipeline(columns, linear_model.Ridge()), rows, number),
-]:  # fmt: skip
+]:
     model.fit(frame, labels)
     name = f"scikit-learn-{sklearn.__version__}-{name}.skops"
     skops.io.dump(model, HERE / name, compression=zipfile.ZIP_DEFLATED)
