@@ -64,10 +64,10 @@ def to_committed_sums(project):
 
 
 def kernel_alone(project, number):
-    """The same rows on the same threads, with the tables built and each batch in memory."""
+    """The same rows on the same threads, with the tables built and all rows in memory."""
     monitored, seconds = load_monitored(project, "m"), 0.0
     monitored.explainer.attribute(monitored.baseline.background)
-    for rows in monitored.read(day(number), day(number)):
+    for rows in list(monitored.read(day(number), day(number))):
         labels, started = rows.log["label"].astype(float), time.perf_counter()
         monitored.explainer.attribute(rows.features, labels)
         seconds += time.perf_counter() - started

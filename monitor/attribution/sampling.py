@@ -14,6 +14,7 @@ from monitor.models.cells import Cells
 EVERY_COALITION_UP_TO = 10
 PAIRS_OF_ORDERS = 128  # for each row, at least; they are spread over the background, two or more to each of its rows
 CELLS_PER_CALL = 2**21
+_ROUNDING = 1e-13
 
 
 class SamplingKernel:
@@ -68,6 +69,8 @@ class SamplingKernel:
         gains[asked] = self._gains(both, row, other, lambda part: self.members[coalition[part]])
         gains = np.take_along_axis(gains, effective[..., None], axis=2)
         values: Floats = (self.shares.T @ gains) * differs[..., None]
+        # A player that the model ignores gets exactly 0, or its rounding errors would be watched as a series.
+        values[np.abs(values) < _ROUNDING * np.abs(gains).max(axis=2, keepdims=True)] = 0
         return values[:, :, None]
 
     def _by_orders(self, both: Cells, differs: Flags, margin: Floats) -> Floats:

@@ -218,8 +218,9 @@ def test_rows_that_do_not_fit_the_model_are_told_why(rows, message):
 
 
 def test_float32_rounding_near_zero_is_not_taken_for_a_misreading():
-    model = xgboost.XGBRegressor(n_estimators=60).fit(FRAME, 1000 * LABELS["number"])
-    nearest = FRAME.iloc[[np.abs(model.predict(FRAME)).argmin()]]
+    frame = FRAME.select_dtypes("number")
+    model = xgboost.XGBRegressor(n_estimators=60).fit(frame, 1000 * LABELS["number"])
+    nearest = frame.iloc[[np.abs(model.predict(frame)).argmin()]]
     assert_allclose(margins(model, nearest), model.predict(nearest), atol=1e-2)
 
 

@@ -68,8 +68,11 @@ class Postgres:
 
     def stop(self, mode="immediate"):
         """`immediate` is a crash: the next start recovers from the write-ahead log."""
-        if (self.data / "postmaster.pid").exists():
+        try:
             self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+        except RuntimeError:
+            if (self.data / "postmaster.pid").exists():  # else it had stopped by itself
+                raise
 
     def url(self, database="postgres"):
         return f"postgresql://monitor:{PASSWORD}@127.0.0.1:{self.port}/{database}"
