@@ -34,7 +34,6 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=False),
         sa.Column("timezone", sa.Text(), nullable=False),
-        sa.Column("labels_final_after_days", sa.Integer(), nullable=False),
         sa.Column("newest_day", sa.Date(), nullable=True),
         sa.Column("newest_traffic_day", sa.Date(), nullable=True),
         sa.Column("judged_through", sa.Date(), nullable=True),

@@ -47,7 +47,8 @@ VIEWS = {
     "shaploss_incidents": """
         SELECT i.id, i.model, b.version, i.severity, i.kind, i.feature,
                ARRAY(SELECT json_array_elements_text(i.features)) AS features,
-               i.started_on, i.opened_on, i.resolved_on, i.added_loss, i.summary, i.acknowledged_by, i.muted_until
+               i.started_on, i.opened_on, i.resolved_on, i.added_loss, i.summary, i.acknowledged_by, i.muted_until,
+               (SELECT day FROM change_points c WHERE c.incident_id = i.id AND c.kind = 'recovery') AS recovered_on
         FROM incidents i JOIN baselines b ON b.id = i.baseline_id
     """,
 }

@@ -18,6 +18,7 @@ from monitor.cli.common import (
     say,
     tell,
 )
+from monitor.cli.outputs import check_target, writing
 from monitor.errors import InputError
 
 MOST_LINES = 30
@@ -35,8 +36,8 @@ def drift(
     from monitor.pipeline.drift import check_drift, drift_report
     from monitor.store.drift import scores_of
 
-    if out is not None and (out.is_dir() or not out.parent.is_dir()):
-        raise InputError(f"Cannot write {out}; give --out a file in a folder that exists.")
+    if out is not None:
+        check_target(out)
     with open_project(config) as project:
         tested = check_drift(project, model, day, since or day, progress)
         with project.database.read() as connection:
@@ -47,7 +48,9 @@ def drift(
                 "after the reference that `monitor run` has finished and whose rows are still kept."
             )
         if out is not None:
-            _write(out, drift_report(project, model, tested[-1]))
+            html = drift_report(project, model, tested[-1])
+            with writing(out):
+                out.write_text(html, encoding="utf-8")
     if as_json:
         print_json(scores)
         return
@@ -68,11 +71,3 @@ def drift(
     )
     if len(known) > MOST_LINES:
         tell(f"{len(known) - MOST_LINES} columns with lower scores are left out; --json has them all.")
-
-
-def _write(path: Path, html: str) -> None:
-    try:
-        path.write_text(html, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path} ({error.strerror}); give --out another file.") from None
-    tell(f"Wrote {path}.")

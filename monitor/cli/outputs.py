@@ -1,4 +1,4 @@
-"""How `explain`, `seats` and `report` hand over their tables and files."""
+"""How commands hand over their tables and files."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -33,9 +33,13 @@ def write_project(folder: Path, story: Story) -> Path:
     for name in (*names, REPORT_FILE):
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists and would be overwritten; name a new folder for the demo.")
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        staging = TemporaryDirectory(dir=folder)
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder} ({error.strerror}); name another folder for the demo.") from None
     # The files appear together, so that an interrupted demo can be run again.
-    with TemporaryDirectory(dir=folder) as scratch:
+    with staging as scratch:
         model = train_model(story)
         skops.io.dump(model, Path(scratch, MODEL_FILE))
         score_traffic(story, model).to_csv(Path(scratch, TRAFFIC_FILE), index=False)

@@ -35,15 +35,15 @@ def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str)
     with project.database.lock(f"model {model}"), project.database.write() as connection:
         accepted = [_find(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
         _require_all_pages_of_one_baseline(connection, accepted)
-        newest_day = states.by_model(connection)[model]["newest_day"]
+        newest_day = states.by_model(connection)[model]["newest_day"] or accepted[0]["opened_on"]
         for incident in accepted:
             closing = {"resolved_on": max(newest_day, incident["opened_on"])}
             incidents.change(connection, incident["id"], closing)
             _record(connection, incident["id"], "accept", actor, note)
         old = baselines.by_id(connection, accepted[0]["baseline_id"])
         heirs = [r for r in baselines.of_model(connection, model) if r.version == old.version and r.id > old.id]
-        if any(heir.frozen_at and not heir.superseded for heir in heirs):
-            return None  # its successor has learned this change already
+        if old.superseded or any(heir.frozen_at and not heir.superseded for heir in heirs):
+            return None  # it has a successor already
         reference = _new_reference(accepted, newest_day)
         window = {
             "reference_start": reference.start,

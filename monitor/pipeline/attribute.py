@@ -1,8 +1,11 @@
 """Turns the rows of a day, or of one of its shards, into stored sums."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
+
+from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
 from monitor.pipeline.monitored import Monitored, load_monitored
@@ -10,7 +13,7 @@ from monitor.pipeline.planning import Plan, Work
 from monitor.pipeline.progress import Progress, silently
 from monitor.pipeline.project import Project
 from monitor.series.sums import Sums
-from monitor.store import days
+from monitor.store import baselines, days
 
 
 def attribute(project: Project, work: Sequence[Work], progress: Progress = silently) -> None:
@@ -28,7 +31,7 @@ def attribute(project: Project, work: Sequence[Work], progress: Progress = silen
         if item.shards == 1:
             _commit(monitored, item, sums)
         else:
-            with project.database.write() as connection:
+            with _writing(monitored) as connection:
                 days.save_shard(connection, item.baseline_id, item.day, item.fingerprint, item.shard, item.shards, sums)
 
 
@@ -55,6 +58,15 @@ def require_done(project: Project, plan: Plan) -> None:
 
 
 def _commit(monitored: Monitored, item: Work, sums: Sums) -> None:
-    database, slicing = monitored.project.database, monitored.baseline.slicing
-    with database.lock(f"model {item.model}"), database.write() as connection:
+    slicing = monitored.baseline.slicing
+    with _writing(monitored) as connection:
         days.save(connection, item.baseline_id, item.day, item.fingerprint, item.in_force, sums, slicing)
+
+
+@contextmanager
+def _writing(monitored: Monitored) -> Iterator[Connection]:
+    database, record = monitored.project.database, monitored.record
+    with database.lock(f"model {monitored.name}"), database.write() as connection:
+        if record and baselines.by_id(connection, record.id).frozen_at != record.frozen_at:
+            raise MonitorError(f"Another run has just made the baseline of {monitored.name!r} anew; run it again.")
+        yield connection

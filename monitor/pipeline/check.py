@@ -8,6 +8,7 @@ from monitor.errors import InputError, MonitorError
 from monitor.pipeline.check_rows import row_findings
 from monitor.pipeline.finding import Finding
 from monitor.pipeline.freezing import ReferenceLacksLabelsError
+from monitor.pipeline.planning import unknown_versions
 from monitor.pipeline.project import Project
 from monitor.pipeline.rehearsal import Rehearsal
 from monitor.pipeline.reigns import current_reigns, require_same_model
@@ -69,9 +70,7 @@ def _traffic(project: Project, name: str) -> Iterator[Finding]:
             yield Finding(
                 "warning", "traffic", "Some rows are dated in the future; check their timestamps and `timezone`."
             )
-        newest = traffic.read((), span[1], span[1]) if settings.columns.version else ()
-        seen = {version for batch in newest for version in set(batch.log["version"].fillna(""))}
-        if unknown := sorted(seen - {version.name for version in settings.all_versions}):
+        if unknown := unknown_versions(settings, traffic, {span[1]}):
             listed = ", ".join(map(repr, unknown[:10]))
             yield Finding(
                 "error", "traffic", f"Rows of the versions {listed} go unwatched; list them under `versions`."

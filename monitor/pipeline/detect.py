@@ -1,6 +1,6 @@
 """The last step of a run: judge the days, then store the incidents and the model's state at once."""
 
-from datetime import date, timedelta
+from datetime import timedelta
 
 import numpy as np
 from sqlalchemy import Connection
@@ -11,13 +11,11 @@ from monitor.pipeline.planning import Plan
 from monitor.pipeline.progress import Progress, silently
 from monitor.pipeline.project import Project
 from monitor.pipeline.reconciling import reconcile
-from monitor.pipeline.reigns import Reign, current_reigns
+from monitor.pipeline.reigns import Reign, current_reigns, last_days, retired_versions
 from monitor.pipeline.standing import record_standing
 from monitor.pipeline.watching import Replay, replay
 from monitor.series.means import feature_means
 from monitor.store import baselines, days, incidents
-
-RETIRED_AFTER_DAYS = 7  # without rows, where a column chooses the version
 
 
 def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
@@ -60,10 +58,7 @@ def _close_what_no_longer_serves(connection: Connection, plan: Plan, reigns: lis
         return
     newest = min(plan.through, plan.newest_traffic_day)
     by_id = {reign.record.id: reign for reign in reigns}
-    last_days: dict[str, date] = {}
-    for reign in reigns:
-        if last := days.newest_day(connection, reign.record.id):
-            last_days[reign.record.version] = max(last, last_days.get(reign.record.version, last))
+    last, retired = last_days(connection, reigns), retired_versions(connection, reigns)
     for row in incidents.find(connection, plan.model, only_open=True):
         settings, version = reigns[0].settings, row["version"]
         if version not in {reign.record.version for reign in reigns}:
@@ -71,9 +66,9 @@ def _close_what_no_longer_serves(connection: Connection, plan: Plan, reigns: lis
         elif row["baseline_id"] in by_id and by_id[row["baseline_id"]].last < newest:
             over = row["severity"] == "notice"  # a page that nobody accepted stays until somebody does
         elif settings.columns.version:
-            over = last_days.get(version, newest) <= newest - timedelta(days=RETIRED_AFTER_DAYS)
+            over = version in retired
         else:
             over = settings.version_on(newest) != version
         if over:
-            ended = min(last_days.get(version, newest) + timedelta(days=1), newest)
+            ended = min(last.get(version, newest) + timedelta(days=1), newest)
             incidents.change(connection, row["id"], {"resolved_on": max(ended, row["opened_on"])})

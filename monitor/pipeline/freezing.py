@@ -85,15 +85,27 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
     return Baseline(inputs, Slicing(slices), calibration, background_rows, spread, sample)
 
 
+def reference_differs(project: Project, record: BaselineRecord) -> bool:
+    """Whether the reference, as it is now, would give another baseline."""
+    _, sample = _build(project, record).stored()
+    with project.database.read() as connection:
+        return sample != baselines.frozen_parts(connection, record.id)[1]
+
+
 def freeze(project: Project, record: BaselineRecord) -> None:
-    """Build a waiting baseline and store it for good."""
-    reference = Span(start=record.reference_start, end=record.reference_end)
-    baseline = build_baseline(project, record.model, record.version, reference)
+    """Build a baseline and store it, in place of all that was measured with an earlier form of it."""
+    baseline = _build(project, record)
     frozen, sample = baseline.stored()
     digest = model_hash(project.version(record.model, record.version).model, project.folder)
     slicing = baseline.slicing
     with project.database.write() as connection:
+        baselines.forget_results(connection, record.id)
         baselines.change(
             connection, record.id, frozen=frozen, sample=sample, model_hash=digest, frozen_at=datetime.now(UTC)
         )
         baselines.name_slices(connection, record.id, slicing.names, slicing.feature_of.tolist(), slicing.labels)
+
+
+def _build(project: Project, record: BaselineRecord) -> Baseline:
+    reference = Span(start=record.reference_start, end=record.reference_end)
+    return build_baseline(project, record.model, record.version, reference)

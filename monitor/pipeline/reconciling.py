@@ -46,7 +46,10 @@ def reconcile(connection: Connection, replay: Replay) -> None:
                 unmatched.remove(row)
 
     for position, columns in enumerate(fresh):
-        if row := matches.get(position):
+        row = matches.get(position)
+        if _was_over_unseen(columns, replay) and (row is None or row["resolved_on"]):
+            continue
+        if row:
             if any(action["action"] == "accept" for action in actions[row["id"]]):
                 columns["resolved_on"] = row["resolved_on"]
             if row["severity"] == "page" and row["feature"] in columns["features"]:
@@ -59,7 +62,7 @@ def reconcile(connection: Connection, replay: Replay) -> None:
 
     for row in unmatched:
         settled = row["details"]["open_through"] < replay.first_day.isoformat()
-        if settled or (row["baseline_id"] != record.id and row["resolved_on"]):
+        if settled or _was_over_unseen(row, replay) or (row["baseline_id"] != record.id and row["resolved_on"]):
             continue  # history
         if row["severity"] == "notice" and not actions[row["id"]]:
             incidents.remove(connection, row["id"])
@@ -104,6 +107,11 @@ def columns_of(incident: Incident, slicing: Slicing) -> dict[str, Any]:
 
 def day_of(ordinal: int) -> date:
     return date.fromordinal(ordinal)
+
+
+def _was_over_unseen(columns: incidents.Stored, replay: Replay) -> bool:
+    """What was concluded while the rows were there is better than what a replay without them can say."""
+    return bool(columns["resolved_on"] and columns["noticed_on"] <= replay.blind_through)
 
 
 def _is_identical(row: incidents.Stored, columns: dict[str, Any]) -> bool:

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from sqlalchemy import Connection
+
 from monitor.config.settings import ModelSettings, Span, Version
 from monitor.errors import InputError
 from monitor.models.loading import model_hash
 from monitor.pipeline.project import Project
-from monitor.store import baselines
+from monitor.store import baselines, days
 from monitor.store.baselines import BaselineRecord
 
+RETIRED_AFTER_DAYS = 7  # without rows, where a column chooses the version
 _SHAPES_THE_SUMS = {
     "task", "timezone", "timestamps_are_utc", "groups",
     "background_rows", "features", "categories", "classes", "loss", "loss_parameter",
@@ -54,6 +57,18 @@ def reigns_of(settings: ModelSettings, records: Sequence[BaselineRecord]) -> lis
 def current_reigns(project: Project, name: str) -> list[Reign]:
     with project.database.read() as connection:
         return reigns_of(project.settings.model_named(name), baselines.of_model(connection, name))
+
+
+def last_days(connection: Connection, reigns: Sequence[Reign]) -> dict[str, date]:
+    """The newest stored day that each version served."""
+    found = [(days.newest_day(connection, reign.record.id), reign.record.version) for reign in reigns]
+    return {version: day for day, version in sorted((day, version) for day, version in found if day)}
+
+
+def retired_versions(connection: Connection, reigns: Sequence[Reign]) -> set[str]:
+    """Those that others have outlived. An outage of all of them retires none."""
+    last = last_days(connection, reigns)
+    return {version for version, day in last.items() if (max(last.values()) - day).days >= RETIRED_AFTER_DAYS}
 
 
 def follow_config(project: Project, name: str) -> None:
@@ -98,5 +113,5 @@ def _settings_hash(settings: ModelSettings, version: Version) -> str:
     # Defaults are left out, so that a key added in a later release changes no hash.
     shaping = settings.model_dump(include=_SHAPES_THE_SUMS, exclude_defaults=True)
     healthy = [day for day in version.reference.days() if not settings.is_excluded(day)]
-    roles = settings.columns.model_dump(include={"label", "weight", "version"}, exclude_none=True)
+    roles = settings.columns.model_dump(include={"timestamp", "label", "weight", "version"}, exclude_none=True)
     return digest([shaping, version.reference.model_dump(), healthy, roles])

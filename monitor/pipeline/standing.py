@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from monitor.pipeline.planning import Plan
 from monitor.pipeline.project import Project
-from monitor.pipeline.reigns import Reign
+from monitor.pipeline.reigns import Reign, retired_versions
 from monitor.pipeline.status import State, record_state
 from monitor.store import days
 
@@ -19,11 +19,9 @@ def record_standing(connection: Connection, project: Project, plan: Plan, reigns
     newest_day = max(filter(None, (days.newest_day(connection, reign.record.id) for reign in reigns)), default=None)
     progress = [_label_progress(connection, reign) for reign in reigns]
     judged_through = max((judged for judged, _ in progress if judged), default=None)
-    overdue_since = min(
-        (since for _, since in progress if since and since > (judged_through or date.min)), default=None
-    )
+    overdue_since = min(_overdue(connection, reigns, progress), default=None)
     troubles: list[tuple[State, str]] = [*_no_traffic(connection, plan, reigns, newest_day)]
-    troubles += [("waiting_for_labels", sentence) for sentence in plan.unlabelled_references]
+    troubles += [("waiting_for_labels", sentence) for sentence in plan.unlabelled_references.values()]
     if overdue_since:
         sentence = f"Labels are overdue since {overdue_since}, so no page can be raised for those days."
         troubles.append(("waiting_for_labels", sentence))
@@ -40,7 +38,7 @@ def record_standing(connection: Connection, project: Project, plan: Plan, reigns
         newest_day=newest_day,
         newest_traffic_day=plan.newest_traffic_day,
         judged_through=judged_through,
-        overdue_since=overdue_since,
+        overdue_since=min(filter(None, [overdue_since, *plan.unlabelled_references]), default=None),
     )
 
 
@@ -56,11 +54,28 @@ def _label_progress(connection: Connection, reign: Reign) -> tuple[date | None, 
     return None, overdue_since
 
 
+def _overdue(
+    connection: Connection, reigns: list[Reign], progress: list[tuple[date | None, date | None]]
+) -> Iterator[date]:
+    """A later judged day ends the wait, unless it is that of a version that serves side by side."""
+    retired = retired_versions(connection, reigns)
+    for reign, (_, since) in zip(reigns, progress, strict=True):
+        version = reign.record.version
+        on_its_own = reign.settings.columns.version and version not in retired
+        judged = [
+            day
+            for other, (day, _) in zip(reigns, progress, strict=True)
+            if day and (other.record.version == version or not on_its_own)
+        ]
+        if since and since > max(judged, default=date.min):
+            yield since
+
+
 def _no_traffic(
     connection: Connection, plan: Plan, reigns: list[Reign], newest_day: date | None
 ) -> Iterator[tuple[State, str]]:
     if plan.newest_traffic_day is None:
-        yield "no_traffic", "There is no traffic yet."
+        yield "no_traffic", "There is no finished day of traffic yet."
         return
     # While a baseline warms up, days with traffic are not stored.
     all_stored = newest_day and all(reign.record.frozen_at for reign in reigns)

@@ -18,8 +18,7 @@ def record_state(connection: Connection, project: Project, name: str, state: Sta
     settings, now = project.settings.model_named(name), datetime.now(UTC)
     if state != "failed":
         more["last_success_at"] = now
-    labelling = {"timezone": settings.timezone, "labels_final_after_days": settings.labels_final_after_days}
-    states.record(connection, name, state=state, detail=detail, last_run_at=now, **labelling, **more)
+    states.record(connection, name, state=state, detail=detail, last_run_at=now, timezone=settings.timezone, **more)
 
 
 @contextmanager

@@ -41,6 +41,7 @@ class Replay:
     warnings: list[str]
     days: dict[date, dict[str, Any]] = field(default_factory=dict)  # new values of their columns
     statistics: dict[date, list[float]] = field(default_factory=dict)
+    blind_through: date = date.min  # the last day whose rows a diagnosis needed and retention had taken
 
 
 def new_watch(
@@ -92,7 +93,10 @@ def replay(project: Project, reign: Reign, through: date, progress: Progress) ->
     def rows_of(day: date) -> Rows:
         shards = math.ceil(stored[day].rows / _READ_AT_MOST)
         size = min(WITNESS_ROWS, max(_WITNESS_CELLS // len(monitored.baseline.inputs), 500))
-        return draw(monitored.read(day, day, 0, shards), size) or monitored.sample(day, day, size)
+        rows = draw(monitored.read(day, day, 0, shards), size) or monitored.sample(day, day, size)
+        if not len(rows):
+            result.blind_through = max(result.blind_through, day)
+        return rows
 
     watch = new_watch(monitored, reference, rows_of, state)
     result = Replay(reign, watch, first_day, policy_hash, record.warnings)

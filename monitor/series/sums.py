@@ -11,7 +11,7 @@ import numpy as np
 from monitor.arrays import Floats
 
 _HEADER = struct.Struct("<4I")  # format, slices, features, outputs
-_FORMAT = 1
+_FORMAT = 1  # leads the stored bytes, so that a later release can tell these from its own
 
 
 class Total(IntEnum):

@@ -5,10 +5,11 @@ from dataclasses import dataclass, fields
 from datetime import date, datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from monitor.store import schema
 from monitor.store.bulk import insert_many
+from monitor.store.drift_schema import drift_days
 
 _table = schema.baselines
 
@@ -52,6 +53,13 @@ def add(connection: Connection, **columns: Any) -> None:
 
 def change(connection: Connection, baseline_id: int, **columns: Any) -> None:
     connection.execute(update(_table).where(_table.c.id == baseline_id).values(**columns))
+
+
+def forget_results(connection: Connection, baseline_id: int) -> None:
+    """Its incidents stay, so that they keep their ids."""
+    for table in (schema.days, schema.shard_sums, schema.slices, schema.features, drift_days):
+        connection.execute(delete(table).filter_by(baseline_id=baseline_id))
+    change(connection, baseline_id, checked_through=None, policy_hash=None)
 
 
 def frozen_parts(connection: Connection, baseline_id: int) -> tuple[dict[str, Any], bytes]:

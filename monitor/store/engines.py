@@ -1,6 +1,7 @@
 """Turns a URL into an engine with time-outs, and says nothing of its password."""
 
 import os
+import re
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
@@ -23,8 +24,8 @@ _POSTGRES_DEFAULTS = {
 
 def parse_url(text: str, variable: str) -> URL:
     """The URL in the environment variable `variable`. No error repeats the text, which may hold a password."""
-    if text.count("@") > 1:
-        raise InputError(f"{variable} has more than one @; write an @ in the user name or password as %40.")
+    if text.count("@") > 1 or re.search(r"[?&]password=[^&]*@", text):
+        raise InputError(f"{variable} has an @ in its user name or password; write it as %40.")
     try:
         url = make_url(text.strip())
     except (ArgumentError, ValueError):

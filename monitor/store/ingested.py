@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Row, func, select
 
 from monitor.arrays import Ints
 from monitor.config.settings import ModelSettings
+from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.store.blocks import Blocks
 from monitor.store.database import Database
@@ -40,11 +41,12 @@ class IngestedTraffic:
             with changing(self.database, self.model, calendar):
                 pass
 
-    def span(self) -> tuple[date, date] | None:
-        ends = [select(end(traffic_blocks.c.day)).where(self._mine()).scalar_subquery() for end in (func.min, func.max)]
+    def span(self, first: date = date.min, last: date = date.max) -> tuple[date, date] | None:
+        day = traffic_blocks.c.day
+        ends = [select(end(day)).where(self._mine(), day.between(first, last)) for end in (func.min, func.max)]
         with self.database.read() as connection:
-            first, last = connection.execute(select(*ends)).one()
-        return None if first is None else (first, last)
+            oldest, newest = connection.execute(select(*(end.scalar_subquery() for end in ends))).one()
+        return None if oldest is None else (oldest, newest)
 
     def stamps(self, first: date, last: date) -> dict[date, DayStamp]:
         with self.database.read() as connection:
@@ -97,6 +99,7 @@ class IngestedTraffic:
         needed = [wanted.name for wanted in inputs]
         logged = [name for name in (roles.prediction, roles.weight, roles.version) if name]
         found = names.positions([*needed, *logged], cells.names, place)
+        self._require_same_roles(cells.names, needed, place)
         if version is not None and roles.version:
             names.require([roles.version], found, cells.names, place)
             served = pc.equal(versions(cells.column(found[roles.version]), self.settings), version)
@@ -112,6 +115,17 @@ class IngestedTraffic:
         ready = [wanted.name for wanted in inputs if wanted.kind != "category" and found[wanted.name] < width]
         features = framer.features(inputs, ready, cells.numbers.take([found[name] for name in ready], axis=1))
         yield Rows(features, framer.log(np.full(len(ids), np.datetime64(entry.day)), labels))
+
+    def _require_same_roles(self, stored: Sequence[str], inputs: Sequence[str], place: str) -> None:
+        """The id, time and label are kept apart from the cells, so one that is among them had no such role then."""
+        roles = self.settings.columns
+        all_inputs_known = inputs and not self.settings.versions  # a model may read the id or the time, too
+        apart = {roles.label, *((roles.id, roles.timestamp) if all_inputs_known else ())} - set(inputs)
+        if moved := names.positions(sorted(apart), stored, place):
+            raise InputError(
+                f"{place} was loaded before `columns` named {next(iter(moved))!r}, and has another column's values "
+                "in its place; ingest its files again (after a change of the id, under a new model name)."
+            )
 
     def _mine(self) -> ColumnElement[bool]:
         model_id = select(traffic_models.c.id).where(traffic_models.c.name == self.model).scalar_subquery()

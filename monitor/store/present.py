@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, Integer, Row, and_, bindparam, cast, func, or_, select
+from sqlalchemy import Connection, Integer, Row, and_, bindparam, cast, func, or_, select
 
 from monitor.store.drift_schema import drift_days, drift_scores
 from monitor.store.schema import baselines, days, feature_days, features, incidents, models
+from monitor.store.series import across_versions
 
 # Drift scores this much older than the newest day no longer describe the present.
 DRIFT_SHELF_LIFE = timedelta(days=7)
@@ -33,13 +34,6 @@ class Present:
     drift_counts: Sequence[AnyRow] = ()
 
 
-def _mean(value: ColumnElement[Any]) -> ColumnElement[Any]:
-    """Over the versions that served on a day, by the weight of their labelled rows."""
-    weight = func.sum(days.c.weight).filter(value.is_not(None))
-    # Without the type, the division is cast to NUMERIC, which is slow.
-    return func.sum(value * days.c.weight) / func.nullif(weight, 0, type_=Double)
-
-
 # The statements are built once, which costs more than running them. They are given the ids of a model's baselines,
 # since from a join on its name SQLite plans a scan of all history.
 _of_the_model = and_(days.c.baseline_id.in_(bindparam("baselines", expanding=True)), days.c.in_force)
@@ -51,17 +45,17 @@ _TOTALS = (
     select(
         func.sum(days.c.rows).label("rows"),
         func.sum(days.c.labelled).label("labelled"),
-        _mean(days.c.loss).label("loss"),
-        _mean(baselines.c.reference_loss).label("reference_loss"),
+        across_versions(days.c.loss).label("loss"),
+        across_versions(baselines.c.reference_loss).label("reference_loss"),
     )
     .select_from(days.join(baselines))
     .where(_on_the_day)
 )
-_shap_loss = _mean(feature_days.c.shap_loss).label("shap_loss")
-_reference = _mean(features.c.reference_shap_loss).label("reference")
+_shap_loss = across_versions(feature_days.c.shap_loss).label("shap_loss")
+_reference = across_versions(features.c.reference_shap_loss).label("reference")
 _statistic = func.max(feature_days.c.statistic).label("statistic")
 _FEATURES = (
-    select(features.c.name, _shap_loss, _reference, _mean(feature_days.c.excess).label("excess"), _statistic)
+    select(features.c.name, _shap_loss, _reference, across_versions(feature_days.c.excess).label("excess"), _statistic)
     .select_from(days.join(feature_days))
     .join(features, and_(features.c.baseline_id == days.c.baseline_id, features.c.feature == feature_days.c.feature))
     .where(_on_the_day)

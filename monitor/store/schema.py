@@ -43,7 +43,6 @@ models = Table(
     Column("state", Text, nullable=False),  # ok, warming_up, no_traffic, waiting_for_labels or failed
     Column("detail", Text, nullable=False),  # the state's cause, in a sentence
     Column("timezone", Text, nullable=False),
-    Column("labels_final_after_days", Integer, nullable=False),
     Column("newest_day", Date),  # the newest finished day with traffic
     Column("newest_traffic_day", Date),  # the newest complete day with traffic; later during a backfill
     Column("judged_through", Date),  # the newest day whose labels were good enough to page on

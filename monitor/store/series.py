@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, func, select
+from sqlalchemy import ColumnElement, Connection, Double, func, select
 
 from monitor.store.schema import baselines, days, feature_days, features
 
 
-def _across_versions(column: ColumnElement[Any]) -> ColumnElement[Any]:
-    weight = func.sum(case((column.is_not(None), days.c.weight)))
-    return func.sum(column * days.c.weight) / func.nullif(weight, 0)
+def across_versions(value: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The mean over the versions that served on a day, by the weight of their labelled rows."""
+    weight = func.sum(days.c.weight).filter(value.is_not(None))
+    # Without the type, the division is cast to NUMERIC, which is slow.
+    return func.sum(value * days.c.weight) / func.nullif(weight, 0, type_=Double)
 
 
 def daily_means(
@@ -23,8 +25,8 @@ def daily_means(
             days.c.day,
             features.c.name.label("feature"),
             func.sum(days.c.rows).label("rows"),
-            _across_versions(feature_days.c.shap_loss).label("shap_loss"),
-            _across_versions(feature_days.c.excess).label("excess"),
+            across_versions(feature_days.c.shap_loss).label("shap_loss"),
+            across_versions(feature_days.c.excess).label("excess"),
         )
         .select_from(baselines.join(days).join(feature_days))
         .join(features, (features.c.baseline_id == baselines.c.id) & (features.c.feature == feature_days.c.feature))

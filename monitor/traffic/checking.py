@@ -61,7 +61,8 @@ class FileChecker:
         names.require([*logged, *(wanted.name for wanted in nearest)], found, file.names, place)
         # Other columns are kept, for a later version of the model. Those without a name of their own cannot be.
         taken, stripped = set(found.values()), pd.Index([name.strip() for name in file.names])
-        nameable = ~stripped.duplicated(keep=False) & (stripped != "")
+        reserved = ["", *map(names.folded, (roles.id, roles.timestamp, roles.label))]
+        nameable = ~stripped.duplicated(keep=False) & ~stripped.map(names.folded).isin(reserved)
         extra = {name: k for k, name in enumerate(stripped) if nameable[k] and k not in taken}
         self._positions = extra | found
         self._kept = [*extra, *(name for name in found if name in self._wanted)]

@@ -30,7 +30,12 @@ class LabelRule:
 
     def usable(self, given: pa.Array, place: str) -> pa.Array:
         """For a table that others write to: a label that the model cannot have counts as none, with a warning."""
-        labels, impossible = self._read(given)
+        try:
+            labels, impossible = self._read(given)
+        except values.BadValue:
+            words = values.are_words(given)
+            labels, impossible = self._read(pc.if_else(words, None, given))
+            impossible = pc.or_(impossible, words)
         if len(odd := given.filter(impossible)):
             message = "%s has %d labels that are not %s, such as %r; their rows count as unlabelled."
             logger.warning(message, place, len(odd), self.wanted, odd[0].as_py()[:60])

@@ -14,6 +14,7 @@ from monitor.errors import InputError
 from monitor.traffic.tables import TIME_TYPES, WHOLE_TYPES, Field, UserTable
 
 _COMMA = SQL(", ")
+_EARLIEST, _LATEST = date(1900, 1, 2), date(2199, 12, 30)
 _NATIVE_IDS = dict.fromkeys(WHOLE_TYPES, r"-?[0-9]{1,18}") | {"uuid": r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"}
 
 # A label table may repeat an id. That must not multiply rows, and labels that disagree count as none.
@@ -85,17 +86,17 @@ class Queries:
         rows = self.rows(columns, self.between(first, last))
         return SQL(_STAMPS).format(names=_COMMA.join(_aliases(len(columns))[1:]), rows=rows)
 
-    def span(self) -> Composable:
+    def span(self, first: date, last: date) -> Composable:
         query = SQL("SELECT min({0})::timestamp, max({0})::timestamp FROM {1} WHERE {2}")
-        return query.format(self.timestamp.sql, self.table.sql, self.on_any_day())
+        return query.format(self.timestamp.sql, self.table.sql, self.between(first, last))
 
     def between(self, first: date, last: date) -> Composable:
         """Compares the bare column, so that its index is used."""
-        end = self._start_of(min(last, date(2200, 1, 1)) + timedelta(days=1))
-        return SQL("{0} >= {1} AND {0} < {2}").format(self.timestamp.sql, self._start_of(first), end)
+        start, end = self._start_of(max(first, _EARLIEST)), self._start_of(min(last, _LATEST) + timedelta(days=1))
+        return SQL("{0} >= {1} AND {0} < {2}").format(self.timestamp.sql, start, end)
 
     def on_any_day(self) -> Composable:
-        return self.between(date(1900, 1, 2), date(2199, 12, 30))
+        return self.between(_EARLIEST, _LATEST)
 
     def in_shard(self, shard: int, shards: int) -> Composable:
         query = SQL("mod(hashtextextended(coalesce({}::text, ''), 1) & 2147483647, {}) = {}")

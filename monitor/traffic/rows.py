@@ -58,8 +58,8 @@ class DayStamp:
 class Traffic(Protocol):
     """One model's scored rows. Days are those of the model's time zone, and ranges include both ends."""
 
-    def span(self) -> tuple[date, date] | None:
-        """The first and the last day with rows."""
+    def span(self, first: date = date.min, last: date = date.max) -> tuple[date, date] | None:
+        """The first and the last day with rows in the range."""
 
     def stamps(self, first: date, last: date) -> dict[date, DayStamp]:
         """A stamp for each day in the range that has rows."""

@@ -58,8 +58,8 @@ class SourceTraffic:
                 cursor.execute("SET LOCAL jit = off; SET LOCAL enable_nestloop = %s", [nested_loops])
                 yield cursor
 
-    def span(self) -> tuple[date, date] | None:
-        query = self.queries.span()
+    def span(self, first: date = date.min, last: date = date.max) -> tuple[date, date] | None:
+        query = self.queries.span(first, last)
         with self.cursor() as cursor:
             cursor.execute(query)
             ends = cursor.fetchone()

@@ -21,7 +21,7 @@ ISO = "ISO8601"
 COUNTED = {"epoch-s": ("s", "1970-01-01"), "epoch-ms": ("ms", "1970-01-01"), "excel": ("D", "1899-12-30")}
 _EARLIEST, _LATEST = np.datetime64("1901-01-01", "us"), np.datetime64("2200-01-01", "us")
 _YEAR_FIRST = r"^\d{4}([-/.]\d\d?[-/.]\d\d?|\d{4})([T ]|$)"
-_OFFSET = r"[T ]\d\d:?\d\d[:.\d]* ?(Z|[-+]\d\d(:?\d\d)?)$"
+_OFFSET = r"[T ]\d[\d:.]*\s*(Z|[-+]\d\d?(:?\d\d?)?)$"
 _HINT = "correct it, or pass --date-format with a pattern such as '%d/%m/%Y %H:%M', or epoch-s, epoch-ms or excel"
 
 

@@ -51,12 +51,21 @@ def numbers(values: pa.Array) -> Floats:
     return result
 
 
+def are_words(values: pa.Array) -> pa.Array:
+    """Flags the text that `numbers` would refuse."""
+    return pc.invert(pc.match_substring_regex(_as_digits(values), _NUMBER)).fill_null(False)
+
+
 def _spelled_numbers(values: pa.Array) -> pa.Array:
+    refuse(are_words(values), values, "is not a number; correct it or leave it empty")
+    return _as_digits(values).cast(pa.float64())
+
+
+def _as_digits(values: pa.Array) -> pa.Array:
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(values)), "−", "-")
     for spellings, meaning in ((NO_NUMBER, _NULL), (pa.array(_TRUE), "1"), (pa.array(_FALSE), "0")):
         text = pc.if_else(pc.is_in(text, spellings), meaning, text)
-    refuse(pc.invert(pc.match_substring_regex(text, _NUMBER)), values, "is not a number; correct it or leave it empty")
-    return text.cast(pa.float64())
+    return text
 
 
 def categories(values: pa.Array, known: Sequence[str] = ()) -> pd.Categorical:

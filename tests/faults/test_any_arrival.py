@@ -15,8 +15,6 @@ from monitor.pipeline.status import status_of
 from monitor.traffic import framing
 from tests.support.shop import assert_same_results, day, traffic
 
-REFERENCE_ROWS = 28 * 120
-
 
 def run_in_shards(shop, shard_rows, rng):
     planned = plan(shop.project, "shop", shard_rows=shard_rows)
@@ -30,13 +28,10 @@ def test_any_order_batches_shards_and_late_labels_end_in_the_same_series(open_sh
     @given(st.integers(0, 2**16), st.sampled_from([None, 50, 119]), st.sampled_from([300, 10**6]), st.booleans())
     def check(seed, shard_rows, batch_cells, labels_apart):
         rng, shop = np.random.default_rng(seed), open_shop()
-        # The reference is frozen by the first run, so it comes whole. Later days, parts of days and labels do not.
-        shop.ingest(swapped.head(REFERENCE_ROWS).sample(frac=1, random_state=seed))
-        later = swapped.iloc[REFERENCE_ROWS:]
-        lot = (rng.permutation(14)[np.arange(len(later)) // 120] + (rng.random(len(later)) < 0.2)) % 3
-        files = [later[lot == k] for k in range(3)]
+        lot = (rng.permutation(42)[np.arange(len(swapped)) // 120] + (rng.random(len(swapped)) < 0.2)) % 3
+        files = [swapped[lot == k].sample(frac=1, random_state=seed) for k in range(3)]
         if labels_apart:
-            labels = later[["case_id", "minutes"]].sample(frac=1, random_state=seed)
+            labels = swapped[["case_id", "minutes"]].sample(frac=1, random_state=seed)
             files = [*(file.drop(columns="minutes") for file in files), labels.iloc[:800], labels.iloc[800:]]
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(monitored, "BATCH_CELLS", batch_cells)

@@ -65,6 +65,12 @@ def test_a_second_demo_keeps_the_first_one_and_its_dates(copy_of_demo):
     assert (copy_of_demo.folder / "model.skops").read_bytes() == before
 
 
+def test_a_folder_that_cannot_be_made_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match="Cannot write to"):
+        set_up(tmp_path / "file" / "demo", Story())
+
+
 def test_a_users_project_is_not_overwritten(tmp_path):
     (tmp_path / "monitor.yaml").write_text("mine")
     with pytest.raises(InputError, match="would be overwritten"):

@@ -108,6 +108,7 @@ def test_a_run_over_old_dates_undoes_nothing(open_shop):
     before = dump(shop)
     assert shop.run(day(33)) == 0
     assert dump(shop) == before
+    assert status(shop)["state"] == "no_traffic"
 
 
 def test_corrected_rows_withdraw_a_page_but_keep_its_id(open_shop):

@@ -49,7 +49,7 @@ def test_recomputed_days_keep_the_incident_and_what_was_done_about_it(paged):
     actions.mute(paged.project, page["id"], until, "on-call", "")
     frame = traffic(80, 60, swap_from=35)
     paged.ingest(frame.assign(minutes=frame.minutes + np.where(numbered(frame).isin([3, 36]), 0.5, 0)))
-    assert paged.run(day(46)) == 4
+    assert paged.run(day(46)) == 47
     paged.change(reference_days=30)
     assert paged.run(day(46)) == 47
     [after] = paged.incidents()
@@ -130,3 +130,40 @@ def test_a_canary_has_its_own_baseline_and_gets_its_own_late_labels(open_shop, d
     shop.ingest(frame.tail(1).assign(release="v3"))
     with pytest.raises(InputError, match="version 'v3', which is not in the config"):
         shop.run()
+
+
+@pytest.fixture
+def canary(open_shop):
+    shop = open_shop(roles={"version": "release"}, version="v1", versions=second_version(0, 27))
+    retrain(shop, traffic(1, 6000, seed=7))
+    return shop
+
+
+def shared_between_versions(frame):
+    return frame.assign(release=np.where(frame.case_id % 2, "v1", "v2"))
+
+
+def test_one_versions_labels_do_not_hide_that_another_has_none(canary):
+    frame = shared_between_versions(traffic(45, 60))
+    frame["minutes"] = frame.minutes.mask((frame.release == "v2") & (numbered(frame) >= 32))
+    canary.ingest(frame[(frame.release == "v1") | (numbered(frame) <= 35)])
+    canary.run(day(35))
+    assert f"overdue since {day(32)}" in status_of(canary.project)[0]["detail"]
+    canary.run(day(44))  # by now it has stopped serving
+    assert status_of(canary.project)[0]["state"] == "ok"
+
+
+def test_an_outage_of_all_versions_closes_no_page(canary):
+    frame = shared_between_versions(traffic(55, 120, swap_from=33))
+    canary.ingest(frame[~numbered(frame).between(42, 52)])
+    canary.run(day(52))
+    assert [each["resolved_on"] for each in canary.incidents("page")] == [None, None]
+
+
+def test_a_page_can_be_accepted_while_a_new_reference_is_unfinished(paged):
+    [page] = paged.incidents()
+    paged.change(reference={"start": day(70), "end": day(99)})
+    paged.run()
+    assert actions.accept(paged.project, [page["id"]], "on-call", "") is None
+    assert paged.incidents()[0]["resolved_on"] == page["opened_on"]
+    assert len(stored_baselines(paged)) == 2

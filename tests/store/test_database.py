@@ -101,6 +101,7 @@ def test_a_server_that_never_answers_is_given_up(tmp_path):
         ("postgresql://monitor:p@{secret}@127.0.0.1:{port}/postgres", InputError),
         ("postgresql://monitor:{secret}/db", InputError),
         ("host=127.0.0.1 password={secret}", InputError),
+        ("postgresql://127.0.0.1:{port}/postgres?password=p@{secret}", InputError),
         ("mysql://monitor:{secret}@127.0.0.1/db", InputError),
     ],
 )

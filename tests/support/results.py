@@ -15,7 +15,7 @@ DAY = date(2022, 6, 1)
 def add_model(connection, name, **columns):
     now = datetime.now(UTC)
     days = dict.fromkeys(("newest_day", "newest_traffic_day", "judged_through"), DAY)
-    row = {"state": "ok", "detail": "", "timezone": "UTC", "labels_final_after_days": 0, **days}
+    row = {"state": "ok", "detail": "", "timezone": "UTC", **days}
     upsert(connection, schema.models, [{"name": name, "last_run_at": now, "last_success_at": now} | row | columns])
 
 

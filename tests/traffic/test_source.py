@@ -120,6 +120,12 @@ def test_an_impossible_label_counts_as_none_and_is_reported(shop, caplog):
     assert "1 labels that are not 0 or more, as the loss poisson needs, such as '-999'" in caplog.text
 
 
+def test_a_word_among_labels_that_are_numbers_counts_as_none(shop, caplog):
+    shop.sql("ALTER TABLE cases ALTER minutes TYPE text; UPDATE cases SET minutes = 'pending' WHERE case_id = 1002")
+    assert shop.rows().label.pipe(lambda labels: labels.index[labels.isna()].tolist()) == ["1002"]
+    assert "such as 'pending'" in caplog.text
+
+
 @pytest.mark.parametrize(
     "change",
     [
