@@ -24,6 +24,13 @@ _ROW_DAYS = 3
 _MAX_EXCHANGED = 4  # moved numbers among which a pair is sought
 
 
+def struck_share(scene: Scene, incident: Incident) -> float:
+    """The share of rows in the slice that tells of a break, since it began."""
+    telling = incident.signature[0][0]
+    rise = scene.input_window.of(np.array([telling])).mean(incident.spell_started)[0]
+    return float(rise + scene.inputs.shares[telling])
+
+
 class BreakFinder:
     """Looks at each day's inputs."""
 
@@ -94,7 +101,7 @@ class BreakFinder:
         found.started, _ = onset(scene.course(found).since(earliest), may_ramp=False)
         sizes = window.mean(found.started)
         found.signature = list(zip(telling, sizes.tolist(), strict=True))
-        found.size = float(sizes[0] + scene.inputs.shares[telling[0]])
+        found.size = struck_share(scene, found)
         return found
 
     def _recent_values(self, feature: int, first: int) -> Floats:

@@ -7,7 +7,7 @@ from monitor.detection.input_series import InputRole
 from monitor.detection.normal import OUTLIER
 from monitor.detection.scan import Finding, scan, threshold
 from monitor.incidents import notices
-from monitor.incidents.breaks import BreakFinder
+from monitor.incidents.breaks import BreakFinder, struck_share
 from monitor.incidents.incident import BREAKS
 from monitor.incidents.ledger import Ledger
 from monitor.incidents.repairs import describe_rows
@@ -45,6 +45,10 @@ class InputWatch:
             describe_rows(scene, found)
             if found.kind == "new_category" or found.repaired_share != 0:  # else the labels refute it
                 ledger.enter(found)
+
+        for incident in ledger.open("missing", "new_category"):
+            if scene.today - incident.spell_started <= _UNSETTLED_DAYS and scene.course(incident).lately(1) > 0.5:
+                incident.size = struck_share(scene, incident)
 
         known = ledger.open(*BREAKS, "swap")
         unexplained = ~np.isin(scene.inputs.feature, [feature for each in known for feature in each.features])

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.arrays import Flags, Ints
 from monitor.detection.window import DAYS
-from monitor.incidents.incident import BREAKS, SEEN_WITHOUT_LABELS, Incident, Kind
+from monitor.incidents.incident import BREAKS, SEEN_WITHOUT_LABELS, SHIFTS, Incident, Kind
 
 RELAPSE_DAYS = 14  # a fault that is back this soon is the same incident
 SAME_ONSET = 1  # days between the onsets of two breaks with one cause
@@ -51,6 +51,10 @@ class Ledger:
         if incident.kind not in BREAKS:
             known = sum(each.added_loss or 0 for each in self.open() if each.is_page and each is not incident)
             least = max(least, _BESIDE_OPEN_PAGES * known)
+        if incident.kind in SHIFTS:
+            # The grosser a broken input, the further its rows are from anything that the reference has measured.
+            broken = sum(each.added_loss or 0 for each in self.open(*BREAKS) if each.is_page)
+            least = max(least, min(broken / 4, 0.5) * broken)
         return incident.added_loss is not None and incident.added_loss >= least
 
     def page_if_it_matters(self, incident: Incident, today: int) -> bool:
@@ -82,7 +86,7 @@ class Ledger:
                 return self._replace(known, found)
             if known.is_open and _has_same_cause(known, found):
                 return _join(known, found)
-        for known in self.open("input_shift", "shift", "drift", "model_wide"):
+        for known in sorted(self.open("input_shift", *SHIFTS), key=lambda each: not each.is_page):
             if _is_explained_by(known, found):
                 return self._replace(known, found)
         self.incidents.append(found)
@@ -120,6 +124,8 @@ def _join(known: Incident, found: Incident) -> Incident:
 
 def _is_explained_by(known: Incident, found: Incident) -> bool:
     """Whether a vaguer incident was the first sign of what is found now."""
+    if known.kind == "model_wide" and found.kind in BREAKS:
+        return (found.repaired_share or 0) > 0.5 and abs(known.started - found.started) <= NEAR_ONSET
     if known.kind == "model_wide" or found.kind == "model_wide":
         return known.kind == found.kind and not known.is_page
     if found.kind == "input_shift" or known.features[0] not in found.features:

@@ -124,5 +124,6 @@ def _is_same_cause(row: incidents.Stored, columns: dict[str, Any]) -> bool:
         row["resolved_on"] or date.max, columns["resolved_on"] or date.max
     )
     if not row["feature"] or not columns["feature"]:
-        return bool(overlap and row["kind"] == columns["kind"])
+        traced = row["severity"] == columns["severity"] == "page" and row["opened_on"] == columns["opened_on"]
+        return bool(overlap and (traced or row["kind"] == columns["kind"]))
     return bool(overlap and row["feature"] in columns["details"]["at_fault"])

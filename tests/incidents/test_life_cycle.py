@@ -1,7 +1,12 @@
 """Recovery, relapse, several faults at once, and what is wrong with a reference."""
 
-import numpy as np
+import re
 
+import numpy as np
+import pytest
+
+from monitor.incidents.incident import Incident
+from monitor.incidents.ledger import Ledger
 from monitor.incidents.reference import reference_warnings
 from tests.support.shop import day
 
@@ -50,6 +55,29 @@ def test_a_shift_shows_through_an_open_swap(life, rows):
         ("region", day(50)),
         ("till", day(80)),
     ]
+
+
+def test_a_model_wide_page_goes_to_the_input_whose_repair_mends_it():
+    def finding(kind, features, started, repaired_share):
+        return Incident(kind, features, started, 104, [], repaired_share=repaired_share)
+
+    ledger = Ledger([Incident("model_wide", [], 100, 102, [], paged=102)], 0.002)
+    assert not ledger.enter(finding("units", [1], 103, repaired_share=0.1)).is_page
+    traced = ledger.enter(finding("units", [2], 100, repaired_share=0.9))
+    assert (traced.kind, traced.features, traced.paged, len(ledger.incidents)) == ("units", [2], 102, 2)
+
+
+@pytest.mark.parametrize(("broken", "kind", "pages"), [(0.2, "shift", True), (5, "shift", False), (5, "swap", True)])
+def test_beside_a_gross_break_a_shift_must_be_gross_too(broken, kind, pages):
+    ledger = Ledger([Incident("missing", [0], 100, 100, [], paged=101, added_loss=broken)], 0.002)
+    assert ledger.matters(Incident(kind, [1], 110, 115, [], added_loss=0.3)) == pages
+
+
+def test_the_share_of_missing_values_follows_the_first_days(life, rows):
+    share = np.select([rows.day > 51, rows.day >= 50], [0.8, 0.3], 0)
+    rows.loc[np.random.default_rng(0).random(len(rows)) < share, "age"] = np.nan
+    [page] = life.pages(rows, last=70)
+    assert int(re.search(r"missing in (\d+)% of rows", page["summary"])[1]) > 65
 
 
 def test_a_change_too_small_to_matter_is_a_notice(life, rows, monkeypatch):
