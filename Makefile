@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test test-installed test-celery lint constraints dashboards picture false-pages
+.PHONY: demo test test-installed test-celery lint constraints dashboards picture \
+	bench-kernel bench-daily bench-detection false-pages
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -43,6 +44,15 @@ $(BIN)/uv:
 .venv/dev.stamp: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --editable '.[dev]'
 	touch $@
+
+bench-kernel: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.kernel shap scaling plain deep models
+
+bench-daily: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.daily
+
+bench-detection: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
 
 false-pages: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.false_pages

@@ -52,8 +52,11 @@ class Ledger:
             known = sum(each.added_loss or 0 for each in self.open() if each.is_page and each is not incident)
             least = max(least, _BESIDE_OPEN_PAGES * known)
         if incident.kind in SHIFTS:
+            breaks = [each for each in self.open(*BREAKS) if each.is_page]
+            if incident.kind == "model_wide" and any(_began_together(each, incident) for each in breaks):
+                return False
             # The grosser a broken input, the further its rows are from anything that the reference has measured.
-            broken = sum(each.added_loss or 0 for each in self.open(*BREAKS) if each.is_page)
+            broken = sum(each.added_loss or 0 for each in breaks)
             least = max(least, min(broken / 4, 0.5) * broken)
         return incident.added_loss is not None and incident.added_loss >= least
 
@@ -109,6 +112,10 @@ def _is_relapse(known: Incident, found: Incident) -> bool:
     return alike and recent and found.features[:1] in (known.features[:1], *([f] for f in known.features))
 
 
+def _began_together(known: Incident, found: Incident) -> bool:
+    return abs(known.started - found.started) <= NEAR_ONSET
+
+
 def _has_same_cause(known: Incident, found: Incident) -> bool:
     """Inputs that break on one day have lost one source."""
     return known.kind in BREAKS and found.kind in BREAKS and abs(known.spell_started - found.started) <= SAME_ONSET
@@ -125,7 +132,7 @@ def _join(known: Incident, found: Incident) -> Incident:
 def _is_explained_by(known: Incident, found: Incident) -> bool:
     """Whether a vaguer incident was the first sign of what is found now."""
     if known.kind == "model_wide" and found.kind in BREAKS:
-        return (found.repaired_share or 0) > 0.5 and abs(known.started - found.started) <= NEAR_ONSET
+        return (found.repaired_share or 0) > 0.5 and _began_together(known, found)
     if known.kind == "model_wide" or found.kind == "model_wide":
         return known.kind == found.kind and not known.is_page
     if found.kind == "input_shift" or known.features[0] not in found.features:
@@ -133,4 +140,4 @@ def _is_explained_by(known: Incident, found: Incident) -> bool:
     if known.kind != "input_shift" and not known.is_page:
         return True
     sharper = found.kind in (*BREAKS, "swap")
-    return sharper and (abs(known.started - found.started) <= NEAR_ONSET or bool({*known.slices} & {*found.slices}))
+    return sharper and (_began_together(known, found) or bool({*known.slices} & {*found.slices}))

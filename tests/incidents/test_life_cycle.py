@@ -73,6 +73,12 @@ def test_beside_a_gross_break_a_shift_must_be_gross_too(broken, kind, pages):
     assert ledger.matters(Incident(kind, [1], 110, 115, [], added_loss=0.3)) == pages
 
 
+@pytest.mark.parametrize(("started", "pages"), [(101, False), (110, True)])
+def test_a_model_wide_change_that_began_with_a_break_is_its_doing(started, pages):
+    ledger = Ledger([Incident("missing", [0], 100, 100, [], paged=101, added_loss=0.2)], 0.002)
+    assert ledger.matters(Incident("model_wide", [], started, 115, [], added_loss=0.3)) == pages
+
+
 def test_the_share_of_missing_values_follows_the_first_days(life, rows):
     share = np.select([rows.day > 51, rows.day >= 50], [0.8, 0.3], 0)
     rows.loc[np.random.default_rng(0).random(len(rows)) < share, "age"] = np.nan
