@@ -49,7 +49,7 @@ bench-kernel: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.kernel shap scaling plain deep models
 
 bench-daily: .venv/dev.stamp
-	$(BIN)/python -m benchmarks.daily
+	for case in big-day "big-day --source" growth paper tonight; do $(BIN)/python -m benchmarks.daily $$case || exit; done
 
 bench-detection: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
