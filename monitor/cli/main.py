@@ -1,5 +1,6 @@
 """The `monitor` command."""
 
+import io
 import logging
 import os
 import sys
@@ -73,6 +74,8 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names may lie outside the terminal's encoding
     logger = logging.getLogger("monitor")
     logger.addHandler(_ToStderr())
     logger.setLevel(logging.INFO)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.arrays import Floats, Ints
-from monitor.explain.words import cells, number
+from monitor.explain.words import cell, cells
 
 
 @dataclass(frozen=True)
@@ -61,5 +61,5 @@ def bin_values(frame: pd.DataFrame, columns: Sequence[str], fitted_rows: int | N
 
 def bounds(cuts: Floats) -> list[str]:
     """Cut points in as few digits as tell them apart."""
-    short = [number(cut) for cut in cuts]
+    short = [cell(float(cut)) for cut in cuts]
     return short if len(set(short)) == len(short) else [f"{cut:.10g}" for cut in cuts]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.dating import onset
 from monitor.detection.scan import Finding, todays_scores
 from monitor.incidents.incident import Incident, Kind, Repair
+from monitor.incidents.renaming import old_names
 from monitor.incidents.scene import Scene
 from monitor.incidents.units import conversion, looks_like
 from monitor.series.sums import BySlice
@@ -21,6 +22,7 @@ _STUCK_SHARE = 0.25  # of rows newly on one value of a continuous number
 _STUCK_EVIDENCE = 20.0  # −log of the chance that so many rows agree by luck
 _OUT_OF_RANGE = 0.2  # of rows; a number's tails hold fewer by nature
 _ROW_DAYS = 3
+_LEAST_RENAMED_ROWS = 3  # a rarer value comes and goes by chance
 _MAX_EXCHANGED = 4  # moved numbers among which a pair is sought
 
 
@@ -161,13 +163,20 @@ class BreakFinder:
         rows = scene.witness.rows(scene.days_since(found.started, judged=False, at_most=_ROW_DAYS))
         new = rows.features[described.columns[0]][rows.codes[:, feature] == unseen].astype(object).value_counts()
         ranked = sorted(new.items(), key=lambda pair: (-pair[1], pair[0]))
-        found.values = [value if isinstance(value, str) else f"{value:.12g}" for value, _ in ranked[:5]]
+        counts = {value if isinstance(value, str) else f"{value:.12g}": count for value, count in ranked[:100]}
+        found.values = list(counts)[:5]
         named = self.slicing.starts[feature] + np.arange(described.named_values)
-        if len(new) == 1 and len(named):
-            lost = -scene.input_window.of(named).mean(found.started)
-            old = int(named[lost.argmax()])
-            if lost.max() > max(found.size / 2, 0.9 * scene.inputs.shares[old]):  # a known value has a new name
-                found.repair = Repair("rename", described.columns[:1], (found.values[0], self.slicing.labels[old]))
+        if not len(named):
+            return found
+        usual, lost = scene.inputs.shares[named], -scene.input_window.of(named).mean(found.started)
+        gone = named[(lost > 0.9 * usual) & (usual * len(rows) >= _LEAST_RENAMED_ROWS)]
+        renames = old_names(
+            {value: count / len(rows) for value, count in counts.items() if count >= _LEAST_RENAMED_ROWS},
+            {self.slicing.labels[each]: float(scene.inputs.shares[each]) for each in gone},
+            len(rows),
+        )
+        if sum(counts[value] for value in renames) > new.sum() / 2:
+            found.repair = Repair("rename", described.columns[:1], tuple(chain(*renames.items())))
         return found
 
     def _stuck_on_a_value(self, feature: int, earliest: int) -> Incident | None:

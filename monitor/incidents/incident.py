@@ -20,9 +20,14 @@ class Repair:
 
     action: Literal["swap_values", "swap_columns", "rename", "rescale"]
     columns: tuple[str, ...]
-    values: tuple[str, ...] = ()  # to swap; or the new name, then the old
+    values: tuple[str, ...] = ()  # to swap; or each new name, followed by its old one
     factor: float = 1.0  # the fault made factor × value + offset of the true value
     offset: float = 0.0
+
+    @property
+    def old_names(self) -> dict[str, str]:
+        """By new name; empty unless values were renamed."""
+        return dict(zip(self.values[::2], self.values[1::2], strict=True)) if self.action == "rename" else {}
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Changes that are worth knowing of and wake nobody. Needs no labels."""
 
 import numpy as np
+from scipy.special import bdtrc
 
 from monitor.arrays import Flags
 from monitor.detection.dating import onset
@@ -15,6 +16,7 @@ _MOVED_SPREAD = 0.25  # or how far a mean SHAP value must move, in standard devi
 _IMPORTANT = 0.1  # of the largest such spread; the SHAP values of lesser features are not worth a notice
 _VOLUME_FACTOR = 1.5
 _MISMATCHED = 0.01
+_BY_CHANCE = 1e-4
 MAX_FEATURES = 8
 _CALM_DAYS = 3
 
@@ -54,7 +56,10 @@ def volume(scene: Scene, finding: Finding, alarming: Flags, earliest: int) -> In
 
 def prediction_mismatch(scene: Scene) -> Incident | None:
     share = _mismatched_share(scene, scene.today)
-    if share <= _MISMATCHED:
+    # A steady trickle below the limit crosses it on some days by chance; `check` and the report tell of that.
+    usual = min(scene.whole.total[Total.MISMATCHED] / scene.whole.rows, _MISMATCHED)
+    today = scene.recent[scene.today]
+    if share <= _MISMATCHED or bdtrc(today.total[Total.MISMATCHED] - 1, int(today.rows), usual) > _BY_CHANCE:
         return None
     return Incident("prediction_mismatch", [], scene.today, scene.today, [], size=share)
 

@@ -1,5 +1,6 @@
 """Undoes a suspected fault in sampled rows, and lets the model score them again."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,14 +27,16 @@ def repaired(features: pd.DataFrame, repair: Repair) -> pd.DataFrame:
         for name in repair.columns:
             mended[name] = (features[name] - repair.offset) / repair.factor
     else:
-        [name], is_text = repair.columns, isinstance(features[repair.columns[0]].dtype, pd.CategoricalDtype)
-        column = features[name].astype(object) if is_text else features[name]
-        one, other = repair.values if is_text else map(float, repair.values)
-        changed = column.mask(column == one, other)
-        if repair.action == "swap_values":
-            changed = changed.mask(column == other, one)
-        mended[name] = changed.astype("category") if is_text else changed
+        changes = repair.old_names or dict(zip(repair.values, repair.values[::-1], strict=True))
+        for name in repair.columns:
+            mended[name] = recoded(features[name], changes)
     return mended
+
+
+def recoded(column: pd.Series, changes: Mapping[str, str]) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.astype(object).replace(dict(changes)).astype("category")
+    return column.replace({float(old): float(new) for old, new in changes.items()})
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,9 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
         case "units":
             return f"{who} {has} changed units{_conversion(incident.repair)} {since}"
         case "new_category" if incident.repair:
-            return f"{who} seems to call {_listed(incident.repair.values[1:])} by the new name {values} {since}"
+            new, old = zip(*incident.repair.old_names.items(), strict=True)
+            seems, name = "seem" if many else "seems", "names" if len(new) > 1 else "name"
+            return f"{who} {seems} to call {_listed(old)} by the new {name} {_listed(new)} {since}"
         case "new_category" if slicing.features[incident.features[0]].kind == "bins":
             return f"{who} {is_} outside the reference's range in {_percent(incident.size)} of rows {since}"
         case "new_category":
@@ -60,8 +62,8 @@ def _what_happened(incident: Incident, slicing: Slicing) -> str:
             return f"Traffic is at {incident.size:.0%} of its usual volume {since}"
         case "prediction_mismatch":
             return (
-                f"Logged predictions differ from the model's own in {_percent(incident.size)} of rows {since}, "
-                "so the model being explained is not the one that served them"
+                f"Logged predictions differ from the model's own in {_percent(incident.size)} of rows {since}: "
+                "another model served those rows, or it got other features than were logged"
             )
 
 
@@ -83,7 +85,9 @@ def _conversion(repair: Repair | None) -> str:
 
 
 def _remedy(repair: Repair) -> str:
-    return {"rescale": "converting back", "rename": "renaming it back"}.get(repair.action, "swapping them back")
+    if repair.action == "rename":
+        return f"renaming {'them' if len(repair.old_names) > 1 else 'it'} back"
+    return "converting back" if repair.action == "rescale" else "swapping them back"
 
 
 def _listed(words: list[str] | tuple[str, ...], joint: str = "and") -> str:

@@ -16,6 +16,7 @@ from monitor.pipeline.sources import open_traffic, traffic_warnings
 
 RECENT_DAYS = 7
 ROWS_PER_DAY = {"exact": 2000, "sampled": 50}  # of the reference
+BLACK_BOX = "it is a black box (docs/models.md says why), so a sample of its rows is explained"
 
 
 def check_model(project: Project, name: str) -> list[Finding]:
@@ -45,8 +46,8 @@ def _model(project: Project, name: str, version: Version) -> Iterator[Finding]:
     for reign in current_reigns(project, name):
         if reign.record.frozen_at and (reign.record.version, reign.reference) == (version.name, version.reference):
             require_same_model(project, reign.record)
-    values = _kind_of_values(project, name, version)
-    yield Finding("ok", "model", f"{version.model} reads {len(model.inputs):,} columns; its SHAP values are {values}.")
+    values = "its SHAP values are exact" if model.structure else BLACK_BOX
+    yield Finding("ok", "model", f"{version.model} reads {len(model.inputs):,} columns; {values}.")
 
 
 def _kind_of_values(project: Project, name: str, version: Version) -> str:

@@ -12,9 +12,10 @@ from monitor.pipeline.drift_columns import Column, Comparison, comparisons
 
 os.environ.setdefault("DO_NOT_TRACK", "1")
 
-from evidently import ColumnType, DataDefinition, Dataset, Report
-from evidently.legacy.calculations.stattests import jensenshannon_stat_test, wasserstein_stat_test
-from evidently.presets import DataDriftPreset
+with warnings.catch_warnings(action="ignore"):  # of deprecations inside it, which users can do nothing about
+    from evidently import ColumnType, DataDefinition, Dataset, Report
+    from evidently.legacy.calculations.stattests import jensenshannon_stat_test, wasserstein_stat_test
+    from evidently.presets import DataDriftPreset
 
 MOST_COLUMNS_SHOWN = 40
 # Evidently writes names and values into a script element unescaped, and its charts read tags in them.

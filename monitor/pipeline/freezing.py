@@ -61,7 +61,14 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
 
     logged = np.where(served_rows(settings, version, labelled), labelled.log["prediction"], np.nan)
     differing = mismatches(logged, scores.prediction, spread, classifies)
-    if differing.sum() > np.isfinite(logged).sum() / 2:
+    half = np.isfinite(logged).sum() / 2
+    if differing.sum() > half:
+        if settings.task == "binary" and mismatches(1 - logged, scores.prediction, spread, True).sum() < half:
+            first, second = explainer.classes or ()
+            raise InputError(
+                f"The logged predictions of {where} are the probability of class {first!r}, and that of the model's "
+                f"second class, {second!r}, is needed; name a column that holds it, or remove columns.prediction."
+            )
         row = int(differing.argmax())
         raise InputError(
             f"The logged predictions of {where} differ from the model's own in "

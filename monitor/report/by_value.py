@@ -28,6 +28,12 @@ class ByValue:
         rows = self.rows[chosen].where(self.means[chosen].notna()).sum(axis=1).astype(float)
         return (self.means[chosen] * self.rows[chosen]).sum(axis=1).astype(float) / rows, rows
 
+    def merged(self, values: Sequence[str], name: str) -> Self:
+        """With some values as one."""
+        means, rows = self.pooled(values)
+        kept = [value for value in self.values if value not in values]
+        return type(self)(self.means[kept].assign(**{name: means}), self.rows[kept].assign(**{name: rows}))
+
     def mean_over(self, days: Sequence[date]) -> pd.Series:
         means, rows = self.means.loc[list(days)], self.rows.loc[list(days)]
         return (means * rows).sum() / rows.where(means.notna()).sum()

@@ -24,6 +24,7 @@ TRACKS_AN_INCIDENT = 3
 HEAT_ROWS = 12
 VALUES = 6
 DRIFT_ROWS = 8
+RENAMED = "(renamed)"
 _SUBJECTS = {"input": "input", "prediction": "prediction", "shap_loss": "SHAP loss"}
 _METHODS = {"wasserstein": "Wasserstein", "jensenshannon": "Jensen–Shannon", "missing_share": "missing share"}
 
@@ -48,6 +49,9 @@ def monitoring_figure(history: History, incidents: Sequence[Reported], calendar:
         own = [incident for incident in in_time if name in incident.blamed]
         if (split := history.by_value(name)).values:
             concerned = [value for incident in own for value in history.concerned(incident, name)]
+            if old_names := [old for each in own if each.blamed[0] == name for old in each.old_names.values()]:
+                # One line through the change of name; else "others" would jump as these rows leave it.
+                split, concerned = split.merged([*old_names, "(unseen)"], RENAMED), [*concerned, RENAMED]
             tracks.append(FeatureTrack(name, split.on(calendar), _spells(own), concerned))
     total = on_calendar(history.days, calendar)
     whole = _spells([incident for incident in in_time if not incident.blamed])

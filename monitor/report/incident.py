@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any, Self
 
 from monitor.errors import InputError
+from monitor.incidents.incident import Repair
 from monitor.pipeline.project import Project
 from monitor.store import incidents
 
@@ -50,6 +51,11 @@ class Reported:
     @property
     def is_open(self) -> bool:
         return self.resolved_on is None
+
+    @property
+    def old_names(self) -> dict[str, str]:
+        """By new name, if values were renamed."""
+        return Repair(self.repair["action"], (), self.repair["values"]).old_names if self.repair else {}
 
     @property
     def ended_on(self) -> date | None:

@@ -1,6 +1,7 @@
 """The logged rows that explanations are made of."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from monitor.arrays import Ints
 from monitor.errors import InputError
 from monitor.explain.causal.graph import names_in
 from monitor.explain.comparison import Comparison
+from monitor.incidents.repairs import recoded
 from monitor.models.inputs import Input
 from monitor.pipeline.monitored import Monitored, load_monitored
 from monitor.pipeline.project import Project
@@ -93,6 +95,15 @@ def compared(monitored: Monitored, before: Rows, after: Rows) -> Comparison:
         [side.log["label"] for side in sides],
         [side.log["weight"].to_numpy() for side in sides],
     )
+
+
+def under_new_names(rows: Comparison, incident: Reported) -> Comparison:
+    """The reference's rows with renamed values as they are called now, so that like is compared with like."""
+    if not incident.repair or not incident.old_names:
+        return rows
+    new_names = {old: new for new, old in incident.old_names.items()}
+    renamed = {name: recoded(rows.frame[name], new_names) for name in incident.repair["columns"]}
+    return replace(rows, frame=rows.frame.assign(**renamed))
 
 
 def worst_first(monitored: Monitored, incident: Reported, during: Rows, rows: Comparison) -> Ints:

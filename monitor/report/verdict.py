@@ -159,7 +159,7 @@ def _repair(incident: Reported) -> str:
     change = {
         "swap_columns": f"{columns} swapped back",
         "swap_values": f"the values {listed(values)} of {columns} swapped back",
-        "rename": f"{listed(values[:1])} in {columns} renamed to {listed(values[1:])}",
+        "rename": f"{listed(values[::2])} in {columns} renamed to {listed(values[1::2])}",
         "rescale": f"{columns} converted back",
     }[repair["action"]]
     if repair["loss_removed"] is None:

@@ -8,7 +8,7 @@ models:
       id: id
       timestamp: scored_at
       label: label
-      # prediction: predicted # if you log it; for a binary model, the probability
+      # prediction: predicted # if you log it; for a binary model, the probability of its second class
     reference: # healthy days that the model was not trained on, both included; eight weeks or more
       start: 2025-01-01
       end: 2025-03-31

@@ -35,6 +35,12 @@ def test_json_has_the_documented_keys(folder):
     assert (status["open_pages"], status["newest_day"]) == (1, str(day(41)))
 
 
+def test_names_outside_the_terminal_s_encoding_are_spelled_out(folder, tmp_path, monkeypatch):
+    (tmp_path / "monitor.yaml").write_text((folder / "monitor.yaml").read_text().replace('"shop"', '"Z\\u00fcrich"'))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert monitor(tmp_path, "status").stdout.startswith("Z\\xfcrich: never run")
+
+
 def test_actions_show_in_the_listing(folder):
     assert monitor(folder, "mute", "1", "--for", "3d", "--by", "[bold]night shift").returncode == 0
     assert "muted" in monitor(folder, "incidents").stdout

@@ -125,6 +125,20 @@ def test_a_renamed_category(life, rows):
     assert page["details"]["repair"]["values"] == ["North America", "NA"]
 
 
+def test_equally_busy_categories_renamed_at_once_are_told_apart_by_spelling(life, rows):
+    rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "na", "EU": "Europe"})
+    page = only_page(life, rows, "new_category", "region")
+    repair = page["details"]["repair"]
+    assert dict(zip(repair["values"][::2], repair["values"][1::2], strict=True)) == {"na": "NA", "Europe": "EU"}
+    assert repair["loss_removed"] > 0.85
+    assert "renaming them back removes" in page["summary"]
+
+
+def test_new_names_are_not_guessed(life, rows):
+    rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "x1", "EU": "x2"})
+    assert only_page(life, rows, "new_category", "region")["details"]["repair"] is None
+
+
 def test_a_new_category_that_the_model_copes_with_is_a_notice(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.region == "EU") & at_random(rows, 0.3), "region"] = "UK"
     [notice] = life.incidents(rows, LAST)

@@ -155,6 +155,20 @@ def test_predictions_that_start_to_differ_are_a_notice(open_shop):
     assert (notice["kind"], notice["started_on"]) == ("prediction_mismatch", day(31))
 
 
+def test_a_steady_trickle_of_differing_predictions_is_no_news(open_shop):
+    shop, frame = open_shop(roles={"prediction": "said"}), traffic(45, 60)
+    shop.ingest(frame.assign(said=predictions(shop, frame) + 3 * (np.arange(len(frame)) % 200 == 0)))
+    shop.run()
+    assert shop.incidents() == []
+
+
+def test_the_other_class_s_probability_is_named(open_shop):
+    shop, frame = open_shop(kind="binary", roles={"prediction": "said"}), traffic(30, 20)
+    shop.ingest(frame.assign(said=1 - predictions(shop, frame)))
+    with pytest.raises(InputError, match=r"probability of class '0'.* second class, '1'"):
+        shop.run()
+
+
 def test_each_state_is_distinct(open_shop, database_url):
     shop, frame = open_shop(database_url), traffic(36, 30)
     number = (frame.scored_at - pd.Timestamp(START)).dt.days

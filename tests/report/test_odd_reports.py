@@ -8,11 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.tree import DecisionTreeRegressor
 from sqlalchemy import update
 
 from monitor.pipeline.project import Project
+from monitor.report.explaining import Question, explain_incident
 from monitor.report.samples import logged_row
 from monitor.report.writing import write_report
 from monitor.store import schema
@@ -54,6 +55,27 @@ def test_names_and_values_stay_text(small_project):
         assert NAME in shown.page.inner_text("h1")
         assert all(words in shown.text() for words in (model, VALUES[0], "</text>$\\oops$\\x1b[31m"))
     assert {f"SHAP loss of {NAME}"[:25], VALUES[0]} <= {words[:25] for words in words_in_pictures(path)}
+
+
+def test_renamed_values_are_compared_with_themselves(small_project):
+    def noisy_wards(size, rng):
+        ward = rng.integers(3, size=size)
+        rows = pd.DataFrame({"ward": pd.Categorical.from_codes(ward, ["a", "b", "c"]), "x": rng.normal(size=size)})
+        return rows, 2.0 * ward + rows["x"] + rng.normal(size=size) * np.array([1, 3, 0.3])[ward]
+
+    def renamed(rows):
+        return rows.assign(ward=rows.ward.cat.rename_categories({"b": "B", "c": "C"}))
+
+    model = HistGradientBoostingRegressor(max_iter=30, max_depth=3, learning_rate=0.3)
+    config = small_project(noisy_wards, renamed, per_day=200, model=model)
+    assert "(renamed)" in words_in_pictures(report_of(config))
+    with Project.open(config) as project:
+        found = explain_incident(project, "m", 1, Question("clusters", True, None, 0))
+    rows, labels = noisy_wards(100_000, np.random.default_rng(1))
+    added = (model.predict(renamed(rows)) - labels) ** 2 - (model.predict(rows) - labels) ** 2
+    truth = added.groupby(renamed(rows).ward).sum() / len(rows)
+    assert found.clusters[0].description == f"ward = {truth.idxmax()}"
+    assert found.clusters[0].added_loss == pytest.approx(truth.max(), rel=0.1)
 
 
 def test_2000_features_stay_readable(small_project):
