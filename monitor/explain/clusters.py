@@ -15,7 +15,7 @@ from monitor.arrays import Flags, Floats, Ints
 from monitor.errors import InputError
 from monitor.explain.case import Case
 from monitor.explain.comparison import Comparison
-from monitor.explain.rules import Describer
+from monitor.explain.rules import Describer, conditions_on
 from monitor.explain.terminal import Printable, table
 from monitor.explain.words import percent
 
@@ -80,8 +80,17 @@ def cluster_rows(case: Case, reference: pd.DataFrame, reference_labels: Any, *, 
     )
 
 
-def clusters_of(rows: Comparison, blamed: Sequence[str] = (), ignored: Sequence[str] = (), seed: int = 0) -> Clusters:
-    """`ignored` are features whose harm is already put down to something else."""
+def clusters_of(
+    rows: Comparison,
+    blamed: Sequence[str] = (),
+    ignored: Sequence[str] = (),
+    seed: int = 0,
+    gains: Floats | None = None,
+) -> Clusters:
+    """`ignored` are features whose harm is already put down to something else.
+
+    `gains` is the added loss of each later row, where a repair has measured it.
+    """
     if len(rows.frame) - rows.split < LEAST_ROWS:
         raise InputError(f"Clustering needs at least {LEAST_ROWS} labelled rows.")
     names = rows.telling(DIMENSIONS, blamed, ignored)
@@ -99,13 +108,18 @@ def clusters_of(rows: Comparison, blamed: Sequence[str] = (), ignored: Sequence[
     candidates: dict[str, Flags] = {}
     for centre in np.unique(nearest[is_after]):
         candidates |= describer.describe(nearest == centre, is_after)
-    return Clusters(_worst(rows, candidates, is_after), vectors[rows.after])
+    if gains is None:
+        # Reference rows that fall in a cluster count against it: some rows are always far off, and that is no news.
+        added = rows.contrast * (rows.loss - rows.shares[rows.before] @ rows.loss[rows.before])
+    else:
+        added = rows.shares * np.concatenate([np.zeros(rows.split), gains])
+        for name in blamed:
+            candidates |= dict(conditions_on(rows.frame, name, rows.columns[name]))
+    return Clusters(_worst(rows, candidates, is_after, added), vectors[rows.after])
 
 
-def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags) -> list[Cluster]:
+def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags, added: Floats) -> list[Cluster]:
     """Takes the candidates that add most loss for their size. A row belongs to the first that it fits."""
-    # Reference rows that fall in a cluster count against it: some rows are always far off, and that is no news.
-    added = rows.contrast * (rows.loss - rows.shares[rows.before] @ rows.loss[rows.before])
     taken: dict[str, Flags] = {}
     free = np.ones_like(is_after)
     while len(taken) < SHOWN:

@@ -16,7 +16,7 @@ LEAST_GAIN = 0.05
 
 class Describer:
     def __init__(self, frame: pd.DataFrame, features: Mapping[str, Sequence[str]]) -> None:
-        conditions = [pair for name, columns in features.items() for pair in _conditions(frame, name, columns)]
+        conditions = [pair for name, columns in features.items() for pair in conditions_on(frame, name, columns)]
         self._words = [words for words, _ in conditions]
         self._holds = np.array([holds for _, holds in conditions], dtype=bool)
 
@@ -38,7 +38,7 @@ class Describer:
         }
 
 
-def _conditions(frame: pd.DataFrame, name: str, columns: Sequence[str]) -> list[tuple[str, Flags]]:
+def conditions_on(frame: pd.DataFrame, name: str, columns: Sequence[str]) -> list[tuple[str, Flags]]:
     if not is_continuous(frame, columns, 4):
         binned = bin_values(frame, columns)
         common = np.argsort(-np.bincount(binned.codes), kind="stable")[:MAX_LEVELS]

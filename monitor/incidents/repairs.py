@@ -29,11 +29,11 @@ def repaired(features: pd.DataFrame, repair: Repair) -> pd.DataFrame:
     else:
         changes = repair.old_names or dict(zip(repair.values, repair.values[::-1], strict=True))
         for name in repair.columns:
-            mended[name] = recoded(features[name], changes)
+            mended[name] = _recoded(features[name], changes)
     return mended
 
 
-def recoded(column: pd.Series, changes: Mapping[str, str]) -> pd.Series:
+def _recoded(column: pd.Series, changes: Mapping[str, str]) -> pd.Series:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.astype(object).replace(dict(changes)).astype("category")
     return column.replace({float(old): float(new) for old, new in changes.items()})

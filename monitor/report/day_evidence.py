@@ -49,7 +49,8 @@ def monitoring_figure(history: History, incidents: Sequence[Reported], calendar:
         own = [incident for incident in in_time if name in incident.blamed]
         if (split := history.by_value(name)).values:
             concerned = [value for incident in own for value in history.concerned(incident, name)]
-            if old_names := [old for each in own if each.blamed[0] == name for old in each.old_names.values()]:
+            repairs = [each.repair for each in own if each.repair and each.blamed[0] == name]
+            if old_names := [old for repair in repairs for old in repair.old_names.values()]:
                 # One line through the change of name; else "others" would jump as these rows leave it.
                 split, concerned = split.merged([*old_names, "(unseen)"], RENAMED), [*concerned, RENAMED]
             tracks.append(FeatureTrack(name, split.on(calendar), _spells(own), concerned))

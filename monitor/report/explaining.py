@@ -73,8 +73,8 @@ def explain_incident(project: Project, name: str, incident_id: int, question: Qu
     during = samples.rows_on(monitored, history, days, labelled=True)
     rows = samples.compared(monitored, samples.reference_rows(monitored, history, labelled=True), during)
     if question.method == "clusters":
-        ignored = incident.blamed_besides(incidents, days)
-        return clusters_of(samples.under_new_names(rows, incident), incident.blamed, ignored, question.seed)
+        gains = samples.repair_gains(monitored, incident, during)
+        return clusters_of(rows, incident.blamed, incident.blamed_besides(incidents, days), question.seed, gains)
     worst = during.take(samples.worst_first(monitored, incident, during, rows)[:CANDIDATES])
     labels = worst.log["label"] if question.of_loss else None
     case = explain.Case(

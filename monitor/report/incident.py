@@ -27,13 +27,16 @@ class Reported:
     recovered_on: date | None
     resolved_on: date | None
     added_loss: float | None
-    repair: dict[str, Any] | None
+    repair: Repair | None
+    loss_removed: float | None  # by the repair, as a share of the added loss
     example_ids: list[str]
     actions: list[dict[str, Any]]
 
     @classmethod
     def from_stored(cls, row: incidents.Stored, actions: list[dict[str, Any]]) -> Self:
         details = row["details"]
+        repair = dict(details["repair"] or {})
+        loss_removed = repair.pop("loss_removed", None)
         return cls(
             **{key: row[key] for key in ("id", "baseline_id", "kind", "summary", "added_loss")},
             **{key: row[key] for key in ("started_on", "opened_on", "resolved_on")},
@@ -43,7 +46,8 @@ class Reported:
             values=row["category_values"],
             slices=details["slices"],
             recovered_on=details["recovered_on"] and date.fromisoformat(details["recovered_on"]),
-            repair=details["repair"],
+            repair=Repair(**repair) if repair else None,
+            loss_removed=loss_removed,
             example_ids=details["example_ids"],
             actions=actions,
         )
@@ -51,11 +55,6 @@ class Reported:
     @property
     def is_open(self) -> bool:
         return self.resolved_on is None
-
-    @property
-    def old_names(self) -> dict[str, str]:
-        """By new name, if values were renamed."""
-        return Repair(self.repair["action"], (), self.repair["values"]).old_names if self.repair else {}
 
     @property
     def ended_on(self) -> date | None:

@@ -71,7 +71,8 @@ class RowEvidence:
         return pair_changes(explainer, self.rows, self._features(3)) if has_trees(explainer) else None
 
     def clusters(self) -> list[Exhibit]:
-        found = clusters_of(samples.under_new_names(self.rows, self.incident), self.incident.blamed, self.ignored)
+        gains = samples.repair_gains(self.monitored, self.incident, self._sides[1])
+        found = clusters_of(self.rows, self.incident.blamed, self.ignored, gains=gains)
         named = found.clusters[:-1]
         lines = [
             [c.description, percent(c.share_of_rows), percent(max(c.share_of_added_loss, 0))] for c in found.clusters

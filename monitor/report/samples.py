@@ -1,17 +1,16 @@
 """The logged rows that explanations are made of."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
 
-from monitor.arrays import Ints
+from monitor.arrays import Floats, Ints
 from monitor.errors import InputError
 from monitor.explain.causal.graph import names_in
 from monitor.explain.comparison import Comparison
-from monitor.incidents.repairs import recoded
+from monitor.incidents.repairs import repaired
 from monitor.models.inputs import Input
 from monitor.pipeline.monitored import Monitored, load_monitored
 from monitor.pipeline.project import Project
@@ -97,13 +96,15 @@ def compared(monitored: Monitored, before: Rows, after: Rows) -> Comparison:
     )
 
 
-def under_new_names(rows: Comparison, incident: Reported) -> Comparison:
-    """The reference's rows with renamed values as they are called now, so that like is compared with like."""
-    if not incident.repair or not incident.old_names:
-        return rows
-    new_names = {old: new for new, old in incident.old_names.items()}
-    renamed = {name: recoded(rows.frame[name], new_names) for name in incident.repair["columns"]}
-    return replace(rows, frame=rows.frame.assign(**renamed))
+def repair_gains(monitored: Monitored, incident: Reported, during: Rows) -> Floats | None:
+    """What each row's loss falls by when it is repaired, if the incident has a repair that undoes most of it."""
+    if not incident.repair or (incident.loss_removed or 0) <= 0.5:
+        return None
+    logged, mended = (
+        monitored.explainer.score(features, during.log["label"]).loss
+        for features in (during.features, repaired(during.features, incident.repair))
+    )
+    return logged - mended
 
 
 def worst_first(monitored: Monitored, incident: Reported, during: Rows, rows: Comparison) -> Ints:

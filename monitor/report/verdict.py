@@ -155,13 +155,13 @@ def _repair(incident: Reported) -> str:
     repair = incident.repair
     if repair is None:
         return "No swap, renaming or rescaling of the logged values was found that undoes this."
-    columns, values = listed(repair["columns"]), repair["values"]
+    columns, values = listed(repair.columns), repair.values
     change = {
         "swap_columns": f"{columns} swapped back",
         "swap_values": f"the values {listed(values)} of {columns} swapped back",
         "rename": f"{listed(values[::2])} in {columns} renamed to {listed(values[1::2])}",
         "rescale": f"{columns} converted back",
-    }[repair["action"]]
-    if repair["loss_removed"] is None:
+    }[repair.action]
+    if incident.loss_removed is None:
         return f"Once there are labels, the rows will be scored again with {change}."
-    return f"Scoring the rows again with {change} removes {percent(repair['loss_removed'])} of the added loss."
+    return f"Scoring the rows again with {change} removes {percent(incident.loss_removed)} of the added loss."
