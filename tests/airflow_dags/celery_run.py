@@ -36,7 +36,6 @@ def test_shards_add_up_to_the_unsharded_day_although_a_worker_dies(twins, new_ai
     big_day = (datetime.now(UTC) - timedelta(hours=26)).date()
     story = Story(days=40, end=big_day - timedelta(days=1), reference_days=28)
     scheduled, plain = twins(story)
-    rows = add_big_day(story, (scheduled, plain))
     port = free_port()
     airflow = new_airflow(
         scheduled,
@@ -56,16 +55,16 @@ def test_shards_add_up_to_the_unsharded_day_although_a_worker_dies(twins, new_ai
             )
             for name in ("first", "second")
         ]
-        # Made while the DAG is paused, this run is ahead of the scheduled one.
-        conf = {"shard_rows": rows // SHARDS + 1}
-        manual = airflow.api("POST", f"/dags/{DAG}/dagRuns", logical_date=None, conf=conf)["dag_run_id"]
         airflow.api("PATCH", f"/dags/{DAG}", is_paused=False)
+        airflow.finished_runs(DAG, 1)  # else the scheduled run might do the big day first, unsharded
+        conf = {"shard_rows": add_big_day(story, (scheduled, plain)) // SHARDS + 1}
+        manual = airflow.api("POST", f"/dags/{DAG}/dagRuns", logical_date=None, conf=conf)["dag_run_id"]
 
         def attribute_tasks():
             return [t for t in airflow.tasks(DAG) if (t["task_id"], t["dag_run_id"]) == ("attribute", manual)]
 
         def shards_on_both_workers():
-            busy = [task for task in attribute_tasks() if task["state"] == "running" and task["map_index"] > 0]
+            busy = [task for task in attribute_tasks() if task["state"] == "running"]
             return busy if len(busy) == 2 else None
 
         busy = wait_until(shards_on_both_workers, "both workers to hold a shard", 600, 0.2)
@@ -79,7 +78,7 @@ def test_shards_add_up_to_the_unsharded_day_although_a_worker_dies(twins, new_ai
         tasks = sorted(attribute_tasks(), key=lambda task: task["map_index"])
 
     assert {run["run_type"]: run["state"] for run in runs} == {"manual": "success", "scheduled": "success"}
-    assert [task["rendered_map_index"] for task in tasks[1:]] == [
+    assert [task["rendered_map_index"] for task in tasks] == [
         f"hospital {big_day} shard {shard + 1} of {SHARDS}" for shard in range(SHARDS)
     ]
     assert [task["map_index"] for task in tasks if task["try_number"] == 2] == [victim["map_index"]]
