@@ -11,11 +11,11 @@ from monitor.attribution.results import Attribution, Scores
 from monitor.incidents.scene import Policy
 from monitor.incidents.watch import Watch
 from monitor.incidents.witness import Witness
-from monitor.series.calibration import fit_calibration
-from monitor.series.slices import choose_slices
-from monitor.series.slicing import Slicing
-from monitor.series.summing import add_attribution, add_scores
-from monitor.series.sums import BySlice, Sums
+from monitor.stats.accumulate import add_attribution, add_scores
+from monitor.stats.calibration import fit_calibration
+from monitor.stats.feature_slices import choose_slices
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import BySlice, Sums
 from monitor.traffic.rows import Rows
 
 FIRST_DAY = date(2021, 1, 4)

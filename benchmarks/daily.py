@@ -14,12 +14,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.daily_worlds import REFERENCE_DAYS, World, append_to_table, day, repeat_in_table
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.attribute import attribute
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.monitored import load_monitored
 from monitor.pipeline.planning import plan
-from monitor.pipeline.project import Project
+from monitor.project.monitored import load_monitored
+from monitor.project.project import Project
 from tests.support.postgres import Postgres
 
 FOUR_YEARS = 1461

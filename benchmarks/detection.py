@@ -19,10 +19,10 @@ from benchmarks import detection_rivals as rivals
 from benchmarks import detection_worlds as worlds
 from benchmarks.detection_worlds import DAYS, FAULTS, HARMLESS, ONSET, REFERENCE_DAYS, WORLDS
 from monitor import LossExplainer
+from monitor.operations.ingest import ingest_file
+from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.listing import list_incidents
-from monitor.pipeline.project import Project
+from monitor.project.project import Project
 
 BACKGROUND_ROWS = 100  # as many as shap uses
 

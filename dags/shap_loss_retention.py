@@ -20,8 +20,8 @@ def list_models() -> list[str]:
 
 @task(map_index_template="{{ task.op_kwargs.model }}")
 def remove_old_rows(model: str) -> int:
-    from monitor.pipeline.project import Project
-    from monitor.pipeline.retention import apply_retention
+    from monitor.operations.retention import apply_retention
+    from monitor.project.project import Project
 
     with Project.open() as project:
         return apply_retention(project, model)

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from monitor.pipeline.listing import list_incidents
-from monitor.pipeline.project import Project
+from monitor.operations.listing import list_incidents
+from monitor.project.project import Project
 from monitor.report.writing import write_report
 
 WIDTH = 1000

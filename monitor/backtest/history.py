@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
+from monitor.checks.rehearsal import Rehearsal
 from monitor.detection.window import DAYS
 from monitor.incidents.watch import Watch
-from monitor.pipeline.progress import Progress
-from monitor.pipeline.reconciling import columns_of
-from monitor.pipeline.rehearsal import Rehearsal
-from monitor.series.sums import Sums
+from monitor.pipeline.reconcile import columns_of
+from monitor.progress import Progress
+from monitor.stats.sums import Sums
 
 Found = dict[str, Any]  # an incident, as `columns_of` gives it
 

@@ -11,12 +11,12 @@ import numpy as np
 from monitor.backtest.faults import KINDS, faults_of
 from monitor.backtest.history import replay_history
 from monitor.backtest.trial import Stretch, Trial
+from monitor.checks.rehearsal import Rehearsal
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
-from monitor.pipeline.progress import Progress, silently
-from monitor.pipeline.project import Project
-from monitor.pipeline.rehearsal import Rehearsal
-from monitor.series.sums import ByFeature
+from monitor.progress import Progress, silently
+from monitor.project.project import Project
+from monitor.stats.sums import ByFeature
 
 DEFAULT_FEATURES = 10
 _SHOWN = ("kind", "features", "started_on", "opened_on", "resolved_on", "added_loss", "summary")

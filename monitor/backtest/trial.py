@@ -9,8 +9,8 @@ import pandas as pd
 
 from monitor.backtest.faults import Fault
 from monitor.backtest.history import Found, History, incidents_of
+from monitor.checks.rehearsal import Rehearsal
 from monitor.errors import InputError
-from monitor.pipeline.rehearsal import Rehearsal
 from monitor.traffic.rows import Rows
 
 

@@ -19,7 +19,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 def ack(incident: IncidentArgument, by: ByOption = None, note: NoteOption = "", config: ConfigOption = None) -> None:
     """Record that someone is looking at an incident. It stays open."""
-    from monitor.pipeline import actions
+    from monitor.operations import actions
 
     with open_project(config) as project:
         actions.acknowledge(project, incident, _actor(by), note)
@@ -36,7 +36,7 @@ def mute(
     config: ConfigOption = None,
 ) -> None:
     """Silence an incident's page for a while."""
-    from monitor.pipeline import actions
+    from monitor.operations import actions
 
     if [duration is not None, until is not None, off].count(True) != 1:
         raise InputError("Say how long with exactly one of --for 3d, --until DATE and --off.")
@@ -55,7 +55,7 @@ def accept(
     config: ConfigOption = None,
 ) -> None:
     """Take a change as the new normal: close its incident and start a new baseline."""
-    from monitor.pipeline import actions
+    from monitor.operations import actions
 
     with open_project(config) as project:
         reference = actions.accept(project, incidents, _actor(by), note)

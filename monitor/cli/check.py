@@ -14,7 +14,7 @@ def check(
     config: ConfigOption = None,
 ) -> None:
     """Say whether config, database, model and traffic fit together, and how to mend what doesn't."""
-    from monitor.pipeline.check import check_model
+    from monitor.checks.project import check_model
 
     with open_project(config) as project:
         names = progress([model] if model else list(project.settings.models), "Checking models")

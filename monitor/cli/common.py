@@ -13,7 +13,7 @@ from rich.progress import track
 from rich.table import Table
 
 if TYPE_CHECKING:
-    from monitor.pipeline.project import Project
+    from monitor.project.project import Project
 
 Step = TypeVar("Step")
 
@@ -44,7 +44,7 @@ def day_option(description: str) -> Any:
 
 
 def open_project(config: Path | None) -> "Project":
-    from monitor.pipeline.project import Project
+    from monitor.project.project import Project
 
     return Project.open(config)
 

@@ -12,7 +12,7 @@ from monitor.cli.incidents import print_incidents
 
 if TYPE_CHECKING:
     from monitor.demo.story import Story
-    from monitor.pipeline.project import Project
+    from monitor.project.project import Project
 
 
 def _parse_end(text: str) -> date:
@@ -34,7 +34,7 @@ def demo(
     from monitor.demo.folder import CONFIG_FILE, MODEL_NAME, REPORT_FILE
     from monitor.demo.playing import play, set_up
     from monitor.demo.story import Story
-    from monitor.pipeline.listing import list_incidents
+    from monitor.operations.listing import list_incidents
     from monitor.report.writing import write_report
 
     story = set_up(folder, Story(end=end) if end else Story())

@@ -33,8 +33,8 @@ def drift(
     config: ConfigOption = None,
 ) -> None:
     """Compare a week's inputs, predictions and SHAP loss with the reference, using Evidently."""
-    from monitor.pipeline.drift import check_drift, drift_report
-    from monitor.store.drift import scores_of
+    from monitor.drift.daily import check_drift, drift_report
+    from monitor.store.results.drift import scores_of
 
     if out is not None:
         check_target(out)

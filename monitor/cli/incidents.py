@@ -14,7 +14,7 @@ def incidents(
     config: ConfigOption = None,
 ) -> None:
     """List pages and notices, resolved ones too."""
-    from monitor.pipeline.listing import list_incidents
+    from monitor.operations.listing import list_incidents
 
     with open_project(config) as project:
         found = list_incidents(project, model, only_open)

@@ -35,8 +35,8 @@ def ingest(
     config: ConfigOption = None,
 ) -> None:
     """Load scored rows, upserting by id. A file with only id and label adds labels."""
-    from monitor.pipeline.ingest import ingest_file
-    from monitor.traffic.files import FileOptions
+    from monitor.operations.ingest import ingest_file
+    from monitor.traffic.files.reader import FileOptions
 
     with open_project(config) as project:
         outcome = ingest_file(project, model, file, FileOptions(encoding, date_format, decimal, null or ()))

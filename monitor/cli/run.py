@@ -17,10 +17,10 @@ def run(
     config: ConfigOption = None,
 ) -> None:
     """Do every day that is due or has changed, in order."""
+    from monitor.drift.daily import check_drift
     from monitor.pipeline.daily import run_model
-    from monitor.pipeline.drift import check_drift
     from monitor.pipeline.status import status_of
-    from monitor.store import incidents
+    from monitor.store.results import incidents
 
     exit_codes = set()
     with open_project(config) as project:

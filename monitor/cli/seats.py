@@ -10,7 +10,7 @@ from monitor.cli.outputs import PlotOption, check_plot, show, write_plot
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.pipeline.project import Project
+    from monitor.project.project import Project
     from monitor.report.votes import Votes
 
 Source = Literal["shap", "gain", "loss"]
@@ -62,7 +62,7 @@ def _alliances(given: list[str]) -> dict[str, list[str]]:
 
 def _count(project: "Project", model: str, source: Source, incident_id: int | None) -> tuple[str, "Votes", "Votes"]:
     """What was counted, the reference's votes if it has any, and the votes now."""
-    from monitor.pipeline.monitored import load_monitored
+    from monitor.project.monitored import load_monitored
     from monitor.report import votes
     from monitor.report.history import History
     from monitor.report.incident import incidents_of, numbered

@@ -18,7 +18,7 @@ def series(
     config: ConfigOption = None,
 ) -> None:
     """Print each feature's mean SHAP loss and excess by day, as CSV."""
-    from monitor.store.series import daily_means
+    from monitor.store.results.series import daily_means
 
     count = 0
     with open_project(config) as project, project.database.read() as connection:

@@ -10,8 +10,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from monitor.config.complaints import complaint
 from monitor.config.settings import Settings
+from monitor.config.validation_messages import complaint
 from monitor.errors import InputError
 
 MAX_BYTES = 2**20

@@ -8,9 +8,9 @@ import pandas as pd
 from monitor.demo.folder import MODEL_NAME
 from monitor.demo.hospital import SWAPPED_ROOMS
 from monitor.demo.story import Story
-from monitor.pipeline.project import Project
-from monitor.series.sums import Total
-from monitor.store import baselines, days, series
+from monitor.project.project import Project
+from monitor.stats.sums import Total
+from monitor.store.results import baselines, days, series
 
 _BARS = "▁▂▃▄▅▆▇█"
 

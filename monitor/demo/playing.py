@@ -10,15 +10,15 @@ from pathlib import Path
 from monitor.config.loading import load_config
 from monitor.demo.folder import CONFIG_FILE, MODEL_NAME, TRAFFIC_FILE, holds_project, write_project
 from monitor.demo.story import Story
+from monitor.drift.daily import check_drift
 from monitor.errors import InputError
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.drift import check_drift
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.progress import Progress, silently
-from monitor.pipeline.project import Project
-from monitor.store import states
-from monitor.store.blocks import Blocks
+from monitor.progress import Progress, silently
+from monitor.project.project import Project
 from monitor.store.database import open_database
+from monitor.store.results import states
+from monitor.store.traffic.blocks import Blocks
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.detection.readings import Readings
-from monitor.series.means import ratio, whole_day
-from monitor.series.slicing import Slicing
-from monitor.series.sums import ByFeature, BySlice, Sums, Total
+from monitor.stats.means import ratio, whole_day
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import ByFeature, BySlice, Sums, Total
 
 _MIN_REFERENCE_ROWS = 10
 _PRIOR_ROWS = 30  # a slice's or a day's own spread is trusted once it has more rows than this

@@ -7,7 +7,7 @@ from prometheus_client import Metric, generate_latest
 
 from monitor.export.metrics import families
 from monitor.store.database import Database
-from monitor.store.present import read_present
+from monitor.store.results.snapshot import read_present
 
 MOST_FEATURES = 20
 

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time
 
 from prometheus_client import Metric
 
-from monitor.store.present import Present
+from monitor.store.results.snapshot import MetricsSnapshot
 
 PREFIX = "shaploss_"
 STATES = ("ok", "warming_up", "no_traffic", "waiting_for_labels", "failed", "never_run")
@@ -44,7 +44,7 @@ HELP = {
 Reading = tuple[str, dict[str, str], float | None]
 
 
-def families(models: Iterable[Present] | None, now: datetime) -> list[Metric]:
+def families(models: Iterable[MetricsSnapshot] | None, now: datetime) -> list[Metric]:
     """All metrics. `models` is None when the database could not be read."""
     by_name = {name: Metric(PREFIX + name, text, "gauge") for name, text in HELP.items()}
     by_name["database_up"].add_sample(PREFIX + "database_up", {}, float(models is not None))
@@ -55,7 +55,7 @@ def families(models: Iterable[Present] | None, now: datetime) -> list[Metric]:
     return [family for family in by_name.values() if family.samples]
 
 
-def _health(model: Present) -> Iterator[Reading]:
+def _health(model: MetricsSnapshot) -> Iterator[Reading]:
     run = model.run
     for state in STATES:
         yield "state", {"state": state}, state == (run.state if run else "never_run")
@@ -73,7 +73,7 @@ def _health(model: Present) -> Iterator[Reading]:
         yield "label_coverage_ratio", {}, model.newest.labelled / model.newest.rows
 
 
-def _losses(model: Present) -> Iterator[Reading]:
+def _losses(model: MetricsSnapshot) -> Iterator[Reading]:
     if model.judged:
         yield "loss", {}, model.judged.loss
         yield "reference_loss", {}, model.judged.reference_loss
@@ -85,7 +85,7 @@ def _losses(model: Present) -> Iterator[Reading]:
         yield "feature_statistic", labels, feature.statistic
 
 
-def _incidents(model: Present, now: datetime) -> Iterator[Reading]:
+def _incidents(model: MetricsSnapshot, now: datetime) -> Iterator[Reading]:
     for incident in model.incidents:
         key = {"incident": str(incident.id)}
         diagnosis = {
@@ -100,7 +100,7 @@ def _incidents(model: Present, now: datetime) -> Iterator[Reading]:
         yield "incident_acknowledged", key, incident.acknowledged_by is not None
 
 
-def _drift(model: Present) -> Iterator[Reading]:
+def _drift(model: MetricsSnapshot) -> Iterator[Reading]:
     yield "drift_day_timestamp_seconds", {}, _seconds(model.drift_day)
     for column in model.drift:
         labels = {"subject": column.subject, "name": column.name}

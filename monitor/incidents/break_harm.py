@@ -9,7 +9,7 @@ from monitor.detection.harm_series import Role
 from monitor.detection.scan import Echo, Shapes, scan
 from monitor.incidents.incident import Incident
 from monitor.incidents.scene import Scene
-from monitor.series.sums import ByFeature
+from monitor.stats.sums import ByFeature
 
 CONFIRMATION_DAYS = 28  # later, a rise in loss is no longer likely to be this break's doing
 _CONFIRMED = 3.5  # lower than an alarm's limit: the feature and the day are given

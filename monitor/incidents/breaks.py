@@ -13,7 +13,7 @@ from monitor.incidents.incident import Incident, Kind, Repair
 from monitor.incidents.renaming import old_names
 from monitor.incidents.scene import Scene
 from monitor.incidents.units import conversion, looks_like
-from monitor.series.sums import BySlice
+from monitor.stats.sums import BySlice
 
 LEAST_SHARE = 0.02  # of rows; fewer odd values are no break
 _GLARING = 5.0  # standard deviations within one day

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from monitor.arrays import Floats, Ints
 from monitor.incidents.scene import Scene
 from monitor.incidents.witness import Sample
-from monitor.series.sums import ByFeature
+from monitor.stats.sums import ByFeature
 
 _MAX_FEATURES = 100
 _PRIOR_ROWS = 20

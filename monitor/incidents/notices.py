@@ -9,7 +9,7 @@ from monitor.detection.input_series import InputRole
 from monitor.detection.scan import Finding
 from monitor.incidents.incident import Incident
 from monitor.incidents.scene import Scene
-from monitor.series.sums import Total
+from monitor.stats.sums import Total
 
 _MOVED_ROWS = 0.1  # share of rows that must have changed slice
 _MOVED_SPREAD = 0.25  # or how far a mean SHAP value must move, in standard deviations of the rows' values

@@ -9,7 +9,7 @@ from monitor.arrays import Floats
 from monitor.detection.harm_series import Role
 from monitor.detection.readings import Readings
 from monitor.incidents.scene import Scene
-from monitor.series.sums import Sums
+from monitor.stats.sums import Sums
 
 MIN_DAYS = 28
 MIN_LABELLED_ROWS = 1000

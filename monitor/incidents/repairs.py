@@ -11,8 +11,8 @@ from monitor.attribution.results import Scores
 from monitor.incidents.incident import Incident, Repair
 from monitor.incidents.scene import Scene
 from monitor.incidents.witness import Sample
-from monitor.series.means import ratio, whole_day
-from monitor.series.sums import BySlice
+from monitor.stats.means import ratio, whole_day
+from monitor.stats.sums import BySlice
 
 TRIAL_DAYS = 14
 EXAMPLES = 5

@@ -17,10 +17,10 @@ from monitor.detection.weather import Weather
 from monitor.detection.window import DAYS, Window
 from monitor.incidents.incident import SEEN_WITHOUT_LABELS, Incident
 from monitor.incidents.witness import Witness
-from monitor.series.calibration import Calibration
-from monitor.series.means import ratio, whole_day
-from monitor.series.slicing import Slicing
-from monitor.series.sums import BySlice, Sums, Total
+from monitor.stats.calibration import Calibration
+from monitor.stats.means import ratio, whole_day
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import BySlice, Sums, Total
 
 RECENT_DAYS = 32  # whose sums are kept whole, and whose rows a diagnosis may read
 _COVERAGE_SLACK = 0.02

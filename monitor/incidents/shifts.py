@@ -6,8 +6,8 @@ from monitor.detection.dating import onset
 from monitor.detection.harm_series import Role
 from monitor.incidents.incident import Incident
 from monitor.incidents.scene import Scene
-from monitor.series.means import ratio
-from monitor.series.sums import BySlice
+from monitor.stats.means import ratio
+from monitor.stats.sums import BySlice
 
 
 def measure(scene: Scene, incident: Incident, earliest: int) -> None:

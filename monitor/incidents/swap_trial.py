@@ -17,7 +17,7 @@ from monitor.incidents.likeness import Likeness
 from monitor.incidents.repairs import repaired
 from monitor.incidents.scene import Scene
 from monitor.incidents.witness import Sample
-from monitor.series.means import ratio
+from monitor.stats.means import ratio
 
 _LENGTHS = (2, 3, 4, 5, 6, 8, 10, 14, 20, 28)
 _REFUTED = 3.0  # standard errors

@@ -14,7 +14,7 @@ from monitor.incidents.incident import Incident
 from monitor.incidents.likeness import Likeness
 from monitor.incidents.scene import Scene
 from monitor.incidents.swap_trial import SwapTrial, Verdict
-from monitor.series.sums import BySlice
+from monitor.stats.sums import BySlice
 
 LOOK_BACK = 28
 LABELS_AGREE = 2.0  # once the inputs show a swap, this z from the labels confirms that it harms

@@ -16,9 +16,9 @@ from monitor.incidents.ledger import Ledger
 from monitor.incidents.scene import Policy, Scene
 from monitor.incidents.swap_watch import SwapWatch
 from monitor.incidents.witness import Witness
-from monitor.series.calibration import Calibration
-from monitor.series.slicing import Slicing
-from monitor.series.sums import Sums
+from monitor.stats.calibration import Calibration
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import Sums
 
 _STATE = TypeAdapter(list[Incident])
 _CALM_DAYS, _CALM_DAYS_AFTER_RELAPSE = 4, 14

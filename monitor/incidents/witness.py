@@ -11,7 +11,7 @@ import pandas as pd
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.results import Scores
-from monitor.series.slicing import Slicing
+from monitor.stats.slice_index import Slicing
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _DAYS_KEPT = 40

@@ -3,7 +3,7 @@
 from datetime import date
 
 from monitor.incidents.incident import Incident, Repair
-from monitor.series.slicing import Slicing
+from monitor.stats.slice_index import Slicing
 
 _NAMED = 3
 _MAX_LENGTH = 60  # of one name or value

@@ -8,12 +8,12 @@ from functools import reduce
 from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
-from monitor.pipeline.monitored import Monitored, load_monitored
 from monitor.pipeline.planning import Plan, Work
-from monitor.pipeline.progress import Progress, silently
-from monitor.pipeline.project import Project
-from monitor.series.sums import Sums
-from monitor.store import baselines, days
+from monitor.progress import Progress, silently
+from monitor.project.monitored import Monitored, load_monitored
+from monitor.project.project import Project
+from monitor.stats.sums import Sums
+from monitor.store.results import baselines, days
 
 
 def attribute(project: Project, work: Sequence[Work], progress: Progress = silently) -> None:

@@ -5,9 +5,9 @@ from datetime import date
 from monitor.pipeline.attribute import attribute, merge
 from monitor.pipeline.detect import detect
 from monitor.pipeline.planning import plan
-from monitor.pipeline.progress import Progress, silently
-from monitor.pipeline.project import Project
 from monitor.pipeline.status import failure_recorded
+from monitor.progress import Progress, silently
+from monitor.project.project import Project
 
 
 def run_model(

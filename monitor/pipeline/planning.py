@@ -7,11 +7,11 @@ from pydantic import BaseModel
 
 from monitor.config.settings import ModelSettings
 from monitor.pipeline.changes import changed_days
-from monitor.pipeline.freezing import ReferenceLacksLabelsError, freeze
-from monitor.pipeline.project import Project
-from monitor.pipeline.reigns import Reign, current_reigns, follow_config
-from monitor.pipeline.sources import open_traffic
-from monitor.store import states
+from monitor.pipeline.freeze import ReferenceLacksLabelsError, freeze
+from monitor.project.periods import BaselinePeriod, current_periods, follow_config
+from monitor.project.project import Project
+from monitor.project.sources import open_traffic
+from monitor.store.results import states
 from monitor.traffic.rows import Traffic
 
 
@@ -52,34 +52,36 @@ def plan(
     yesterday = project.today(name) - timedelta(days=1)
     with project.database.lock(f"model {name}"):
         follow_config(project, name)
-        reigns, span = current_reigns(project, name), traffic.span(last=yesterday)
+        periods, span = current_periods(project, name), traffic.span(last=yesterday)
         # A run over old dates must not undo later days.
-        done = max((reign.record.checked_through or date.min for reign in reigns), default=date.min)
+        done = max((period.record.checked_through or date.min for period in periods), default=date.min)
         asked = max(min(until or yesterday, yesterday), done)
         expected = yesterday if until and until < done and _had_stopped(project, name) else asked
         if span is None:
             return Plan(model=name, through=None, expected_through=expected)
         through = asked if until else max(span[1], done)
 
-        unlabelled, waiting = {}, {reign.record.id for reign in reigns if not reign.record.frozen_at}
-        for reign in reigns:
-            if not reign.record.frozen_at and _reference_is_over(project, reign, min(through, span[1]), through):
+        unlabelled, waiting = {}, {period.record.id for period in periods if not period.record.frozen_at}
+        for period in periods:
+            if not period.record.frozen_at and _reference_is_over(project, period, min(through, span[1]), through):
                 try:
-                    freeze(project, reign.record)
+                    freeze(project, period.record)
                 except ReferenceLacksLabelsError as error:
-                    unlabelled[reign.record.reference_start] = str(error)
+                    unlabelled[period.record.reference_start] = str(error)
         work = [
             Work(
                 model=name,
-                baseline_id=reign.record.id,
+                baseline_id=period.record.id,
                 day=day,
-                in_force=reign.in_force(day),
+                in_force=period.in_force(day),
                 rows=stamp.rows,
                 fingerprint=stamp.fingerprint,
             )
-            for reign in current_reigns(project, name)
-            if reign.record.frozen_at
-            for day, stamp in changed_days(project, traffic, reign, through, since, reign.record.id in waiting).items()
+            for period in current_periods(project, name)
+            if period.record.frozen_at
+            for day, stamp in changed_days(
+                project, traffic, period, through, since, period.record.id in waiting
+            ).items()
         ]
     return Plan(
         model=name,
@@ -107,9 +109,9 @@ def _had_stopped(project: Project, name: str) -> bool:
         return states.by_model(connection).get(name, {}).get("state") == "no_traffic"
 
 
-def _reference_is_over(project: Project, reign: Reign, newest_day: date, through: date) -> bool:
-    end = reign.record.reference_end
-    return end <= newest_day and is_final(project, reign.record.model, end, through, fully_labelled=False)
+def _reference_is_over(project: Project, period: BaselinePeriod, newest_day: date, through: date) -> bool:
+    end = period.record.reference_end
+    return end <= newest_day and is_final(project, period.record.model, end, through, fully_labelled=False)
 
 
 def _split(whole: Work, shard_rows: int | None) -> list[Work]:

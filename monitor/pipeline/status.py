@@ -8,8 +8,8 @@ from typing import Any, Literal
 from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
-from monitor.pipeline.project import Project
-from monitor.store import baselines, incidents, states
+from monitor.project.project import Project
+from monitor.store.results import baselines, incidents, states
 
 State = Literal["ok", "warming_up", "no_traffic", "waiting_for_labels", "failed"]
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
+from monitor.drift.daily import check_drift
 from monitor.errors import InputError, MonitorError
 from monitor.pipeline import attribute, detect, planning
 from monitor.pipeline.batches import pack
-from monitor.pipeline.drift import check_drift
 from monitor.pipeline.planning import Plan, Work
-from monitor.pipeline.project import Project
 from monitor.pipeline.status import failure_recorded, record_state
-from monitor.store import states
+from monitor.project.project import Project
+from monitor.store.results import states
 
 Json = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from monitor.errors import InputError, MonitorError
 from monitor.explain.seats import apportion
-from monitor.pipeline.monitored import Monitored
+from monitor.project.monitored import Monitored
 from monitor.report import day_evidence, verdict, votes
 from monitor.report.exhibit import Exhibit, attempted
 from monitor.report.history import History

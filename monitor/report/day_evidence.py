@@ -17,7 +17,7 @@ from monitor.report.figures.timeline import FeatureTrack, Spell, timeline
 from monitor.report.history import History
 from monitor.report.incident import Reported
 from monitor.report.verdict import day_words, listed, span_words
-from monitor.store.drift import scores_of
+from monitor.store.results.drift import scores_of
 
 TRACKS = 6
 TRACKS_AN_INCIDENT = 3

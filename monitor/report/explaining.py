@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor import explain
+from monitor.baseline.logged_predictions import mismatches
 from monitor.errors import InputError
 from monitor.explain.clusters import Clusters, clusters_of
 from monitor.explain.credit import Credit
 from monitor.explain.pick import Pick
-from monitor.pipeline.logged import mismatches
-from monitor.pipeline.monitored import Monitored
-from monitor.pipeline.project import Project
+from monitor.project.monitored import Monitored
+from monitor.project.project import Project
 from monitor.report import samples
 from monitor.report.history import History
 from monitor.report.incident import incidents_of, numbered

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from monitor.config.settings import Span
-from monitor.pipeline.project import Project
+from monitor.project.project import Project
 from monitor.report.by_value import ByValue
 from monitor.report.incident import Reported
-from monitor.store import baselines, history, states
+from monitor.store.results import baselines, history, states
 
 RECENT_DAYS = 28
 INCIDENT_DAYS = 60

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from monitor.errors import InputError
 from monitor.incidents.incident import Repair
-from monitor.pipeline.project import Project
-from monitor.store import incidents
+from monitor.project.project import Project
+from monitor.store.results import incidents
 
 
 @dataclass(frozen=True)

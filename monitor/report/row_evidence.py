@@ -20,7 +20,7 @@ from monitor.explain.plots.scatter import beeswarm, dependence, shades
 from monitor.explain.plots.waterfall import waterfall
 from monitor.explain.trees import has_trees
 from monitor.explain.words import cell, cells, loss_words, number, percent, printable
-from monitor.pipeline.monitored import Monitored
+from monitor.project.monitored import Monitored
 from monitor.report import samples
 from monitor.report.exhibit import Exhibit
 from monitor.report.history import History

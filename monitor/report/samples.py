@@ -12,13 +12,13 @@ from monitor.explain.causal.graph import names_in
 from monitor.explain.comparison import Comparison
 from monitor.incidents.repairs import repaired
 from monitor.models.inputs import Input
-from monitor.pipeline.monitored import Monitored, load_monitored
-from monitor.pipeline.project import Project
-from monitor.pipeline.sampling import draw
-from monitor.pipeline.sources import open_traffic
+from monitor.project.monitored import Monitored, load_monitored
+from monitor.project.project import Project
+from monitor.project.sources import open_traffic
 from monitor.report.history import History
 from monitor.report.incident import Reported
 from monitor.traffic.rows import Rows
+from monitor.traffic.sampling import draw
 
 SAMPLE_ROWS = 6000
 SAMPLE_CELLS = 3_000_000

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.errors import InputError
 from monitor.explain.trees import split_gains
-from monitor.pipeline.monitored import Monitored
+from monitor.project.monitored import Monitored
 from monitor.report.history import History
 from monitor.report.incident import Reported
 from monitor.report.samples import reference_rows, rows_on

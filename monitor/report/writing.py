@@ -10,10 +10,10 @@ from markupsafe import Markup
 
 from monitor.errors import InputError
 from monitor.explain.words import percent, printable
-from monitor.pipeline.progress import Progress, silently
-from monitor.pipeline.project import Project
-from monitor.pipeline.reigns import current_reigns
 from monitor.pipeline.status import status_of
+from monitor.progress import Progress, silently
+from monitor.project.periods import current_periods
+from monitor.project.project import Project
 from monitor.report import verdict
 from monitor.report.chapter import Chapter
 from monitor.report.history import History
@@ -56,9 +56,9 @@ def report_on(project: Project, name: str, incident_id: int | None, progress: Pr
     if incident_id is None:
         # Every page comes before any notice; a notice that is over is only listed.
         detailed = [each for each in incidents if each.is_page or each.is_open][:DETAILED]
-        reigns = [reign for reign in current_reigns(project, name) if reign.record.frozen_at]
-        serving = [reign for reign in reigns if reign.in_force(status["newest_day"] or date.max)]
-        baseline_ids = [reign.record.id for reign in serving[::-1] or reigns[-1:]]
+        periods = [period for period in current_periods(project, name) if period.record.frozen_at]
+        serving = [period for period in periods if period.in_force(status["newest_day"] or date.max)]
+        baseline_ids = [period.record.id for period in serving[::-1] or periods[-1:]]
     else:
         detailed, baseline_ids = [numbered(incidents, name, incident_id)], []
     ids = dict.fromkeys([*baseline_ids, *(incident.baseline_id for incident in detailed)])

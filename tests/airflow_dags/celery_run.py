@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import psutil
 
 from monitor.demo.story import Story, score_traffic, train_model
-from monitor.pipeline.ingest import ingest_file
+from monitor.operations.ingest import ingest_file
 from tests.support.comparison import assert_same_as_a_plain_run
 from tests.support.servers import free_port, require_program, running, wait_until
 

@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.demo.folder import write_project
-from monitor.pipeline.ingest import ingest_file
+from monitor.operations.ingest import ingest_file
 from tests.support.airflow import Airflow
 from tests.support.demo import DemoProject
 

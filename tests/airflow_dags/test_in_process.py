@@ -6,9 +6,9 @@ from datetime import date
 import pandas as pd
 
 from monitor.demo.story import Story
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.sources import open_traffic
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.status import status_of
+from monitor.project.sources import open_traffic
 from tests.support.airflow import DAGS
 from tests.support.comparison import assert_same_as_a_plain_run
 

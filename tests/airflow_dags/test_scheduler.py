@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from monitor.demo.story import Story
 from monitor.pipeline.status import status_of
-from monitor.store import drift
+from monitor.store.results import drift
 from tests.support.comparison import assert_same_as_a_plain_run, results_of
 from tests.support.postgres import PASSWORD
 

@@ -12,9 +12,9 @@ from monitor.backtest.running import Options, run_backtest
 from monitor.demo.folder import write_project
 from monitor.demo.story import Story
 from monitor.errors import InputError
+from monitor.operations.ingest import ingest_file
+from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.listing import list_incidents
 from tests.support.demo import DemoProject
 
 HEALTHY = Story(days=70, reference_days=49, swap=range(0), outage=range(0), drift=range(0), trees=60)

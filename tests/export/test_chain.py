@@ -8,10 +8,10 @@ import pandas as pd
 
 from monitor.demo.folder import TRAFFIC_FILE, write_project
 from monitor.demo.story import Story
+from monitor.operations.ingest import ingest_file
+from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.listing import list_incidents
-from monitor.pipeline.project import Project
+from monitor.project.project import Project
 from tests.support.postgres import Postgres
 from tests.support.prometheus import alertmanager, exporter, pager, prometheus
 from tests.support.servers import wait_until

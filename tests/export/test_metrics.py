@@ -7,7 +7,7 @@ from sqlalchemy import delete, event, update
 
 from monitor.export.collector import MOST_FEATURES, Collector
 from monitor.export.metrics import HELP
-from monitor.store import schema
+from monitor.store.results import schema
 from tests.support.prometheus import ROOT, Scrape, promtool
 from tests.support.results import DAY, add_baseline, add_day, add_drift, add_incident, add_model
 

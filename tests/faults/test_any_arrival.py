@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.pipeline import monitored
 from monitor.pipeline.attribute import attribute, merge
 from monitor.pipeline.daily import run_model
 from monitor.pipeline.detect import detect
 from monitor.pipeline.planning import plan
 from monitor.pipeline.status import status_of
-from monitor.traffic import framing
+from monitor.project import monitored
+from monitor.traffic import to_frame
 from tests.support.shop import assert_same_results, day, traffic
 
 
@@ -47,7 +47,7 @@ def test_any_order_batches_shards_and_late_labels_end_in_the_same_series(open_sh
 def test_a_source_table_in_shards_gives_the_results_of_a_file(
     open_shop, postgres_url, swapped, undisturbed, monkeypatch
 ):
-    monkeypatch.setattr(framing, "MAX_BATCH_ROWS", 256)
+    monkeypatch.setattr(to_frame, "MAX_BATCH_ROWS", 256)
     shop = open_shop(postgres_url, source={"table": "cases"})
     shop.create_cases(swapped.sample(frac=1, random_state=0))
     run_in_shards(shop, 70, np.random.default_rng(0))

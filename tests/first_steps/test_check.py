@@ -6,12 +6,12 @@ import pytest
 import skops.io
 from sqlalchemy import text
 
+from monitor.checks.project import check_model
 from monitor.demo.folder import write_project
 from monitor.demo.story import Story, train_model
-from monitor.pipeline.check import check_model
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.store import baselines
+from monitor.store.results import baselines
 from tests.support.demo import DemoProject
 
 STORY = Story(days=45, reference_days=30, cases_per_weekday=80, trees=10)

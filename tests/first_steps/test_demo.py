@@ -8,7 +8,7 @@ import pytest
 from monitor.demo.playing import set_up
 from monitor.demo.story import Story, score_traffic, train_model
 from monitor.errors import InputError
-from monitor.pipeline.listing import list_incidents
+from monitor.operations.listing import list_incidents
 from tests.support.comparison import results_of
 from tests.support.demo import run_monitor
 

@@ -5,10 +5,10 @@ from functools import cache
 import pandas as pd
 import pytest
 
-from monitor.pipeline.freezing import build_baseline
-from monitor.pipeline.monitored import Monitored
-from monitor.pipeline.reconciling import columns_of
-from monitor.pipeline.watching import new_watch
+from monitor.pipeline.freeze import build_baseline
+from monitor.pipeline.reconcile import columns_of
+from monitor.pipeline.replay import new_watch
+from monitor.project.monitored import Monitored
 from monitor.traffic.rows import Rows
 from tests.support.shop import START, Shop, day, traffic
 

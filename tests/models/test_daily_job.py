@@ -16,13 +16,13 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from monitor.operations.ingest import ingest_file
+from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.listing import list_incidents
-from monitor.pipeline.monitored import load_monitored
-from monitor.pipeline.project import Project
-from monitor.store.series import daily_means
-from monitor.traffic.files import FileOptions
+from monitor.project.monitored import load_monitored
+from monitor.project.project import Project
+from monitor.store.results.series import daily_means
+from monitor.traffic.files.reader import FileOptions
 from tests.support import zoo
 
 pytestmark = pytest.mark.filterwarnings(

@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from monitor.errors import InputError, MonitorError
+from monitor.operations.retention import apply_retention
 from monitor.pipeline import attribute
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.monitored import load_monitored
 from monitor.pipeline.planning import plan
-from monitor.pipeline.retention import apply_retention
 from monitor.pipeline.status import status_of
-from monitor.store import states
+from monitor.project.monitored import load_monitored
+from monitor.store.results import states
 from tests.support.shop import START, assert_same_results, day, traffic
 
 CASES = traffic(45, 100, swap_from=35)

@@ -11,10 +11,10 @@ from monitor import LossExplainer
 from monitor.errors import InputError, MonitorError
 from monitor.pipeline.attribute import attribute, merge
 from monitor.pipeline.detect import detect
-from monitor.pipeline.monitored import load_monitored
 from monitor.pipeline.planning import plan
 from monitor.pipeline.status import status_of
-from monitor.store import schema
+from monitor.project.monitored import load_monitored
+from monitor.store.results import schema
 from tests.support.shop import FEATURES, START, assert_same_results, day, traffic
 
 

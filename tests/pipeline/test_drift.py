@@ -10,13 +10,13 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
+from monitor.drift import daily as step
+from monitor.drift.daily import check_drift, drift_report
 from monitor.errors import InputError
-from monitor.pipeline import drift as step
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.drift import check_drift, drift_report
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.project import Project
-from monitor.store.drift import scores_of
+from monitor.project.project import Project
+from monitor.store.results.drift import scores_of
 
 MARKUP = "</script><script>alert(1)</script>"
 FEATURES = ["prediction", "size", MARKUP]

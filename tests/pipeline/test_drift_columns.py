@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.stats import wasserstein_distance
 
-from monitor.pipeline.drift_columns import Column
-from monitor.pipeline.drift_evidently import html_report, judge
+from monitor.drift.columns import Column
+from monitor.drift.evidently_tests import html_report, judge
 
 KINDS = {
     "normal": lambda rng, size: pd.Series(rng.normal(size=size)),

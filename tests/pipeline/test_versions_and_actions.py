@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from monitor.errors import InputError
-from monitor.pipeline import actions
+from monitor.operations import actions
 from monitor.pipeline.status import status_of
-from monitor.store import baselines
+from monitor.store.results import baselines
 from tests.support.shop import FEATURES, START, day, traffic
 
 

@@ -7,9 +7,9 @@ import pytest
 import skops.io
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.project import Project
+from monitor.project.project import Project
 
 START, REFERENCE_DAYS, ONSET, DAYS = date(2023, 1, 2), 35, 42, 56
 

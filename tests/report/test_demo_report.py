@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from monitor.pipeline.listing import list_incidents
+from monitor.operations.listing import list_incidents
 from monitor.report.writing import write_report
 from tests.support.browser import DESKTOP, PHONE, visit
 

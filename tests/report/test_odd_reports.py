@@ -12,11 +12,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.tree import DecisionTreeRegressor
 from sqlalchemy import update
 
-from monitor.pipeline.project import Project
+from monitor.project.project import Project
 from monitor.report.explaining import Question, explain_incident
 from monitor.report.samples import logged_row
 from monitor.report.writing import write_report
-from monitor.store import schema
+from monitor.store.results import schema
 from tests.support.browser import PHONE, visit
 
 NAME = '_$\\frac{a}$ "x" & {{7*7}} 手術室'

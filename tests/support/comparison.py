@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.listing import list_incidents
-from monitor.store import series
+from monitor.store.results import series
 
 
 def results_of(demo):

@@ -38,7 +38,7 @@ class DemoProject:
         return {"MONITOR_CONFIG": str(self.config), "MONITOR_DATABASE_URL": self.url}
 
     def open(self):
-        from monitor.pipeline.project import Project
+        from monitor.project.project import Project
 
         return Project.open(self.config, self.url)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from sqlalchemy import Engine, event
 
 from monitor.errors import MonitorError
+from monitor.operations.ingest import ingest_file
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.project import Project
+from monitor.project.project import Project
 
 # Forks of a process that has imported everything and computed nothing start at once, and are safe from OpenMP.
 _processes = multiprocessing.get_context("forkserver")

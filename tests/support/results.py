@@ -6,8 +6,8 @@ from datetime import UTC, date, datetime, timedelta
 import numpy as np
 from sqlalchemy import insert
 
-from monitor.store import drift, schema
 from monitor.store.bulk import insert_many, upsert
+from monitor.store.results import drift, schema
 
 DAY = date(2022, 6, 1)
 

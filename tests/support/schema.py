@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 import monitor.store
-from monitor.store.schema import metadata
+from monitor.store.results.schema import metadata
 
 
 def declared_tables():

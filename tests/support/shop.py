@@ -10,13 +10,13 @@ import pandas as pd
 import psycopg2
 from scipy.special import expit
 
+from monitor.operations.ingest import ingest_file
+from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.listing import list_incidents
-from monitor.pipeline.project import Project
-from monitor.pipeline.sources import open_traffic
-from monitor.store.series import daily_means
-from monitor.traffic.files import FileOptions
+from monitor.project.project import Project
+from monitor.project.sources import open_traffic
+from monitor.store.results.series import daily_means
+from monitor.traffic.files.reader import FileOptions
 from monitor.traffic.rows import Rows
 
 START = date(2022, 1, 10)

@@ -15,8 +15,9 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.models.inputs import Input
-from monitor.pipeline.ingest import ingest_file
-from monitor.traffic import files, framing
+from monitor.operations.ingest import ingest_file
+from monitor.traffic import to_frame
+from monitor.traffic.files import reader as files
 from tests.support.demo import run_monitor
 from tests.support.shop import FEATURES, Shop, day, traffic
 
@@ -200,7 +201,7 @@ def test_a_bad_option_is_named(options, open_shop):
 
 
 def test_a_bad_row_of_a_later_batch_is_found(open_shop, monkeypatch):
-    monkeypatch.setattr(framing, "MAX_BATCH_ROWS", 256)
+    monkeypatch.setattr(to_frame, "MAX_BATCH_ROWS", 256)
     shop = open_shop()
     with pytest.raises(InputError, match="line 702, column 'age'"):
         shop.ingest(saved(with_cell("age", "?", 700, traffic(days=8, rows=100))))

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from monitor.errors import InputError
 from monitor.models.inputs import Input
-from monitor.pipeline.ingest import ingest_file
-from monitor.pipeline.sources import open_traffic
-from monitor.store.ingesting import Outcome
-from monitor.traffic import framing
+from monitor.operations.ingest import ingest_file
+from monitor.project.sources import open_traffic
+from monitor.store.traffic.writer import Outcome
+from monitor.traffic import to_frame
 from monitor.traffic.rows import Rows
 from tests.support.shop import day, plain, traffic
 
@@ -105,7 +105,7 @@ def test_any_files_end_as_if_their_rows_were_upserted_one_by_one(shop):
 
 
 def test_batches_are_bounded_and_shards_partition_the_rows(shop, monkeypatch):
-    monkeypatch.setattr(framing, "MAX_BATCH_ROWS", 256)
+    monkeypatch.setattr(to_frame, "MAX_BATCH_ROWS", 256)
     many = traffic(days=3, rows=400)
     shop.ingest(many.sample(frac=1, random_state=0))
     assert max(map(len, shop.traffic.read(shop.inputs, day(0), day(2)))) <= 256

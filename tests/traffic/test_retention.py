@@ -1,7 +1,7 @@
 import pytest
 
-from monitor.pipeline.retention import apply_retention
-from monitor.store.ingesting import Outcome
+from monitor.operations.retention import apply_retention
+from monitor.store.traffic.writer import Outcome
 from tests.support.shop import day, traffic
 
 ROWS = 40

@@ -8,7 +8,7 @@ import pytest
 
 from monitor.errors import InputError, MonitorError
 from monitor.models.inputs import Input
-from monitor.pipeline.sources import traffic_warnings
+from monitor.project.sources import traffic_warnings
 from tests.support.postgres import PASSWORD
 from tests.support.shop import FEATURES, day, plain, traffic
 

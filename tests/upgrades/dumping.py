@@ -17,10 +17,10 @@ from pathlib import Path
 from sqlalchemy import inspect
 
 from monitor.cli.common import to_json
-from monitor.pipeline import actions
-from monitor.pipeline.drift import check_drift
+from monitor.drift.daily import check_drift
+from monitor.operations import actions
 from monitor.store.migrating import VERSION_TABLE
-from monitor.store.series import daily_means
+from monitor.store.results.series import daily_means
 from tests.support.postgres import Postgres, postgres_program
 from tests.support.shop import FEATURES, Shop, day, traffic
 

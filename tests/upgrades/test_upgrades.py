@@ -10,7 +10,7 @@ from importlib.metadata import version
 import psycopg2
 import pytest
 
-from monitor.pipeline.ingest import ingest_file
+from monitor.operations.ingest import ingest_file
 from tests.support.shop import Shop
 from tests.upgrades.dumping import RELEASES, contents, row_counts
 

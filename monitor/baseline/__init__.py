@@ -1,0 +1,1 @@
+"""What is frozen from a model's reference days."""

@@ -1,0 +1,77 @@
+"""What is frozen from a model's reference days, and its stored form."""
+
+import io
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from monitor.arrays import Floats, Ints
+from monitor.models.inputs import Input
+from monitor.stats.calibration import Calibration
+from monitor.stats.feature_slices import FeatureSlices
+from monitor.stats.slice_index import Slicing
+from monitor.traffic.rows import Rows
+
+
+@dataclass(frozen=True)
+class _Frozen:
+    inputs: tuple[Input, ...]
+    slices: tuple[FeatureSlices, ...]
+    calibration: Calibration
+    background_rows: int
+    prediction_spread: float
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Every day is measured with the same background, slices and calibration."""
+
+    inputs: tuple[Input, ...]
+    slicing: Slicing
+    calibration: Calibration
+    background_rows: int
+    prediction_spread: float  # standard deviation on the reference
+    sample: Rows
+
+    @property
+    def background(self) -> pd.DataFrame:
+        return self.sample.features.head(self.background_rows)
+
+    @property
+    def outputs(self) -> int:
+        return max(1, len(self.calibration.slopes))
+
+    @cached_property
+    def sample_codes(self) -> Ints:
+        return self.slicing.codes(self.sample.features)
+
+    @cached_property
+    def slice_shares(self) -> Floats:
+        return np.bincount(self.sample_codes.ravel(), minlength=len(self.slicing)) / len(self.sample)
+
+    def stored(self) -> tuple[dict[str, Any], bytes]:
+        frozen = _Frozen(
+            self.inputs, self.slicing.features, self.calibration, self.background_rows, self.prediction_spread
+        )
+        # Features go by position, so that none can clash with a column of the log.
+        numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
+        return asdict(frozen), pd.concat([numbered, self.sample.log], axis=1).to_parquet(compression="zstd")
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], parquet: bytes) -> Self:
+        frozen = TypeAdapter(_Frozen).validate_python(stored)
+        table, count = pd.read_parquet(io.BytesIO(parquet)), len(frozen.inputs)
+        features = table.iloc[:, :count].set_axis([each.name for each in frozen.inputs], axis=1)
+        sample = Rows(features, table.iloc[:, count:])
+        slicing = Slicing(frozen.slices)
+        return cls(frozen.inputs, slicing, frozen.calibration, frozen.background_rows, frozen.prediction_spread, sample)
+
+
+def settled_inputs(inputs: tuple[Input, ...], sample: pd.DataFrame) -> tuple[Input, ...]:
+    """Where the model does not say what a column is, the reference decides once and for all."""
+    categories = set(sample.select_dtypes("category").columns)
+    return tuple(replace(each, kind="category" if each.name in categories else "number") for each in inputs)

@@ -1,0 +1,1 @@
+"""`monitor check`: whether config, model and traffic fit together."""

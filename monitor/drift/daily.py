@@ -1,0 +1,84 @@
+"""The daily drift tests. What they find is stored and exported, and never pages."""
+
+from datetime import date
+from typing import Any
+
+from monitor.drift.columns import Column
+from monitor.drift.windows import Sampler, Window, window_on
+from monitor.errors import InputError
+from monitor.progress import Progress, silently
+from monitor.project.monitored import load_monitored
+from monitor.project.project import Project
+from monitor.store.results import baselines, days, drift, states
+
+
+def check_drift(
+    project: Project, name: str, until: date | None = None, since: date | None = None, progress: Progress = silently
+) -> list[date]:
+    """Test the newest finished day up to `until`, or with `since` each day from then on. Returns those days.
+
+    A day whose window has not changed since it was tested costs nothing.
+    """
+    with project.database.lock(f"drift {name}"):
+        windows = _windows(project, name, since, until)
+        for baseline_id, own in windows.items():
+            with project.database.read() as connection:
+                tested = drift.fingerprints(connection, baseline_id, own[0].day)
+            if due := [window for window in own if tested.get(window.day) != window.fingerprint]:
+                _test(project, name, baseline_id, due, progress)
+    return sorted({window.day for own in windows.values() for window in own})
+
+
+def drift_report(project: Project, name: str, day: date) -> str:
+    """Evidently's HTML report for a finished day. Of versions that served side by side, it shows the busier."""
+    from monitor.drift.evidently_tests import html_report, judge
+
+    candidates = [(own[0], baseline_id) for baseline_id, own in _windows(project, name, day, day).items()]
+    if not candidates:
+        raise InputError(f"Model {name!r} has no finished day {day} after its reference; choose one that has.")
+    window, baseline_id = max(candidates, key=lambda pair: pair[0].inputs.rows)
+    columns = Sampler(load_monitored(project, name, baseline_id=baseline_id)).columns(window)
+    if not columns:
+        raise InputError(f"The rows of {name!r} up to {day} are no longer kept; choose a later day.")
+    return html_report([verdict for verdict in map(judge, columns) if verdict])
+
+
+def _windows(project: Project, name: str, since: date | None, until: date | None) -> dict[int, list[Window]]:
+    """By baseline, for those that served on one of the days."""
+    project.settings.model_named(name)
+    with project.database.read() as connection:
+        judged_through = states.by_model(connection).get(name, {}).get("judged_through")
+        served = {
+            record.id: {
+                day: stored
+                for day, stored in days.index(connection, record.id).items()
+                if stored.in_force and record.reference_end < day <= (until or date.max)
+            }
+            for record in baselines.of_model(connection, name)
+            if not record.superseded
+        }
+    first = since or max((day for own in served.values() for day in own), default=date.max)
+    found = {key: [window_on(day, own, judged_through) for day in own if day >= first] for key, own in served.items()}
+    return {baseline_id: windows for baseline_id, windows in found.items() if windows}
+
+
+def _test(project: Project, name: str, baseline_id: int, windows: list[Window], progress: Progress) -> None:
+    sampler = Sampler(load_monitored(project, name, baseline_id=baseline_id))
+    for window in progress(windows, "Testing for drift"):
+        if scores := [_score(column) for column in sampler.columns(window)]:
+            with project.database.write() as connection:
+                drift.save(connection, baseline_id, window.day, window.fingerprint, scores)
+
+
+def _score(column: Column) -> dict[str, Any]:
+    from monitor.drift.evidently_tests import judge
+
+    verdict = judge(column)
+    return {
+        "subject": column.subject,
+        "name": column.name,
+        "method": verdict.comparison.method if verdict else "untested",
+        "score": verdict.score if verdict else None,
+        "threshold": verdict.threshold if verdict else None,
+        "drifted": verdict is not None and verdict.strength >= 1,
+    }

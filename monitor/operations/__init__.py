@@ -1,0 +1,1 @@
+"""What people do to a project: load rows, act on incidents, list them, remove old rows."""

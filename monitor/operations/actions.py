@@ -1,0 +1,99 @@
+"""What the person on call can do about an incident."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from monitor.config.settings import Span
+from monitor.errors import InputError
+from monitor.project.project import Project
+from monitor.store.results import baselines, incidents, states
+
+ACCEPTED_REFERENCE_DAYS = (28, 90)  # at least, at most
+
+
+def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> None:
+    with project.database.write() as connection:
+        _find(connection, incident_id)
+        incidents.change(connection, incident_id, {"acknowledged_by": actor})
+        _record(connection, incident_id, "ack", actor, note)
+
+
+def mute(project: Project, incident_id: int, until: datetime | None, actor: str, note: str) -> None:
+    """Silence the incident's page for a while; None lifts the silence."""
+    with project.database.write() as connection:
+        _find(connection, incident_id)
+        incidents.change(connection, incident_id, {"muted_until": until})
+        _record(connection, incident_id, "mute" if until else "unmute", actor, note, until)
+
+
+def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str) -> Span | None:
+    """Close incidents as the new normal. Returns the reference of the baseline that will take over, if one does."""
+    with project.database.read() as connection:
+        model = _find(connection, incident_ids[0])["model"]
+    with project.database.lock(f"model {model}"), project.database.write() as connection:
+        accepted = [_find(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
+        _require_all_pages_of_one_baseline(connection, accepted)
+        newest_day = states.by_model(connection)[model]["newest_day"] or accepted[0]["opened_on"]
+        for incident in accepted:
+            closing = {"resolved_on": max(newest_day, incident["opened_on"])}
+            incidents.change(connection, incident["id"], closing)
+            _record(connection, incident["id"], "accept", actor, note)
+        old = baselines.by_id(connection, accepted[0]["baseline_id"])
+        successors = [r for r in baselines.of_model(connection, model) if r.version == old.version and r.id > old.id]
+        if old.superseded or any(heir.frozen_at and not heir.superseded for heir in successors):
+            return None  # it has a successor already
+        reference = _new_reference(accepted, newest_day)
+        window = {
+            "reference_start": reference.start,
+            "reference_end": reference.end,
+            "first_day": reference.end + timedelta(days=1),
+        }
+        if waiting := [heir for heir in successors if not heir.superseded]:
+            baselines.change(connection, waiting[-1].id, **window)
+        else:
+            same = {key: getattr(old, key) for key in ("model", "version", "model_hash", "settings_hash")}
+            baselines.add(connection, **same, **window)
+    return reference
+
+
+def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date) -> Span:
+    shortest, longest = (timedelta(days=count - 1) for count in ACCEPTED_REFERENCE_DAYS)
+    # The early part of a drift is not the new normal.
+    start = max(
+        max(i["started_on"], newest_day - shortest) if i["kind"] == "drift" else i["started_on"] for i in accepted
+    )
+    end = max(start + shortest, newest_day)
+    return Span(start=max(start, end - longest), end=end)
+
+
+def _require_all_pages_of_one_baseline(connection: Connection, accepted: Sequence[incidents.Stored]) -> None:
+    if resolved := [incident["id"] for incident in accepted if incident["resolved_on"]]:
+        raise InputError(f"Incident {resolved[0]} is resolved, so there is nothing to accept.")
+    if len({incident["baseline_id"] for incident in accepted}) > 1:
+        raise InputError("These incidents belong to different models or baselines; accept them one at a time.")
+    ids = [incident["id"] for incident in accepted]
+    others = [
+        other["id"]
+        for other in incidents.find(connection, accepted[0]["model"], only_open=True)
+        if other["severity"] == "page" and other["baseline_id"] == accepted[0]["baseline_id"] and other["id"] not in ids
+    ]
+    if others:
+        raise InputError(
+            f"A new baseline would also make page {others[0]} the new normal; mend that first, or accept "
+            f"all together with `monitor accept {' '.join(map(str, ids + others))}`."
+        )
+
+
+def _find(connection: Connection, incident_id: int) -> incidents.Stored:
+    if found := 0 < incident_id < 2**31 and incidents.find(connection, incident_id=incident_id):
+        return found[0]
+    raise InputError(f"There is no incident {incident_id}; `monitor incidents` lists them.")
+
+
+def _record(
+    connection: Connection, incident_id: int, action: str, actor: str, note: str, until: datetime | None = None
+) -> None:
+    when = {"acted_at": datetime.now(UTC), "expires_at": until}
+    incidents.record_action(connection, incident_id=incident_id, action=action, actor=actor, note=note, **when)

@@ -1,0 +1,40 @@
+"""Removes old ingested rows. Their results stay."""
+
+from datetime import date, timedelta
+
+from monitor.project.periods import current_periods
+from monitor.project.project import Project
+from monitor.store.results import baselines, days, incidents
+from monitor.store.traffic.reader import IngestedTraffic
+from monitor.store.traffic.writer import changing, remove_days
+from monitor.traffic.times import Calendar
+
+
+def apply_retention(project: Project, name: str) -> int:
+    """Remove the rows that are more than `keep_rows_days` old and no longer needed, and return how many."""
+    settings, database = project.settings.model_named(name), project.database
+    if settings.keep_rows_days is None or settings.source:
+        return 0
+    with database.lock(f"model {name}"), changing(database, name, Calendar.of(settings)) as blocks:
+        periods = current_periods(project, name)
+        # Counted from the newest day that a run has reached, so that a stalled monitor loses nothing.
+        reached = max((period.record.checked_through or date.min for period in periods), default=date.min)
+        if reached == date.min:
+            return 0
+        before = reached - timedelta(days=max(settings.keep_rows_days - 1, settings.labels_final_after_days))
+        records = baselines.of_model(blocks.connection, name)
+        still_open = incidents.find(blocks.connection, name, only_open=True)
+        needed = [
+            *((version.reference.start, version.reference.end) for version in settings.all_versions),
+            *((record.reference_start, record.reference_end) for record in records),
+            *((incident["started_on"], date.max) for incident in still_open),
+        ]
+        stamps = IngestedTraffic(database, name, settings).stamps(date.min, before)
+        done = {period.record.id: days.index(blocks.connection, period.record.id) for period in periods}
+
+        def may_go(day: date) -> bool:
+            results = [done[period.record.id].get(day) for period in periods if period.covers(day)]
+            is_done = all(day in stamps and each and each.fingerprint == stamps[day].fingerprint for each in results)
+            return is_done and not any(first <= day <= last for first, last in needed)
+
+        return remove_days(blocks, before, may_go)

@@ -1,0 +1,1 @@
+"""A config with its database, models, traffic and baselines."""

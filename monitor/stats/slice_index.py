@@ -1,0 +1,94 @@
+"""Numbers every slice of every feature, and finds the slices of rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numba import njit
+
+from monitor.arrays import Flags, Floats, Ints
+from monitor.stats.feature_slices import FeatureSlices
+
+
+class Slicing:
+    """All features' slices in one range of indices, feature after feature."""
+
+    def __init__(self, features: Sequence[FeatureSlices]) -> None:
+        self.features = tuple(features)
+        self.names = tuple(feature.name for feature in features)
+        labels = [feature.labels for feature in features]
+        sizes = np.array([len(own) for own in labels])
+        self.labels = tuple(label for own in labels for label in own)
+        self.starts: Ints = np.cumsum(sizes) - sizes
+        self.unseen: Ints = self.starts + sizes - 2
+        self.missing: Ints = self.starts + sizes - 1
+        self.feature_of: Ints = np.repeat(np.arange(len(features)), sizes)
+
+        self._numeric = np.flatnonzero([feature.kind in ("levels", "bins") for feature in features])
+        numeric = [features[index] for index in self._numeric.tolist()]
+        self._numeric_columns = [feature.columns[0] for feature in numeric]
+        self._points = np.array([point for feature in numeric for point in feature.points], dtype=float)
+        self._bounds = np.cumsum([0, *(len(feature.points) for feature in numeric)])
+        self._binned = np.array([feature.kind == "bins" for feature in numeric], dtype=bool)
+        self._positions = {
+            feature.name: dict.fromkeys(feature.rare, len(feature.values))
+            | {value: position for position, value in enumerate(feature.values)}
+            for feature in features
+            if feature.kind == "categories"
+        }
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def of_feature(self, feature: int) -> Ints:
+        return np.arange(self.starts[feature], self.missing[feature] + 1)
+
+    def codes(self, rows: pd.DataFrame) -> Ints:
+        """The slice of each row in each feature: (rows, features)."""
+        codes = np.empty((len(rows), len(self.features)), dtype=np.int32)
+        numbers = np.asfortranarray(rows[self._numeric_columns].to_numpy(dtype=float))
+        _locate_numbers(numbers.T, self._points, self._bounds, self._binned, self._numeric, codes)
+        for index, feature in enumerate(self.features):
+            if feature.kind == "categories":
+                codes[:, index] = self._locate_categories(feature, rows[feature.columns[0]])
+            elif feature.kind == "one_hot":
+                codes[:, index] = _locate_hot_column(rows[list(feature.columns)].to_numpy(dtype=float))
+        codes += self.starts.astype(np.int32)
+        return codes
+
+    def _locate_categories(self, feature: FeatureSlices, column: pd.Series) -> Ints:
+        positions, unseen = self._positions[feature.name], len(feature.values) + 1
+        categorical = column.astype("category").cat
+        # pandas gives a missing value the code -1, which picks the last entry.
+        by_code = np.array([*(positions.get(value, unseen) for value in categorical.categories), unseen + 1])
+        located: Ints = by_code[categorical.codes.to_numpy()]
+        return located
+
+
+def _locate_hot_column(flags: Floats) -> Ints:
+    none = flags.shape[1]
+    on = (flags != 0).sum(axis=1)
+    odd = [np.isnan(flags).any(axis=1), on > 1, on == 0]
+    located: Ints = np.select(odd, [none + 2, none + 1, none], flags.argmax(axis=1))
+    return located
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _locate_numbers(columns: Floats, points: Floats, bounds: Ints, binned: Flags, targets: Ints, codes: Ints) -> None:
+    for column in range(columns.shape[0]):
+        own = points[bounds[column] : bounds[column + 1]]
+        unseen = len(own) - 1 if binned[column] else len(own)
+        for row in range(columns.shape[1]):
+            value = columns[column, row]
+            reached = 0
+            for point in own:
+                reached += value >= point
+            if np.isnan(value):
+                code = unseen + 1
+            elif reached == 0 or value > own[-1]:
+                code = unseen
+            elif binned[column]:
+                code = min(reached, unseen) - 1
+            else:
+                code = reached - 1 if value == own[reached - 1] else unseen
+            codes[row, targets[column]] = code

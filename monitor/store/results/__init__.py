@@ -1,0 +1,1 @@
+"""The tables that hold baselines, daily sums and incidents."""

@@ -1,0 +1,85 @@
+"""Stored baselines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import date, datetime
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from monitor.store.bulk import insert_many
+from monitor.store.results import schema
+from monitor.store.results.drift_schema import drift_days
+
+_table = schema.baselines
+
+
+@dataclass(frozen=True)
+class BaselineRecord:
+    """A row of `baselines`, without its bulky parts."""
+
+    id: int
+    model: str
+    version: str
+    model_hash: str
+    settings_hash: str
+    reference_start: date
+    reference_end: date
+    first_day: date | None
+    superseded: bool
+    reference_loss: float | None
+    warnings: list[str]
+    frozen_at: datetime | None
+    policy_hash: str | None
+    checked_through: date | None
+
+
+_records = select(*(_table.c[field.name] for field in fields(BaselineRecord))).order_by(_table.c.id)
+
+
+def of_model(connection: Connection, model: str) -> list[BaselineRecord]:
+    """All the model's baselines, oldest first."""
+    return [BaselineRecord(*row) for row in connection.execute(_records.where(_table.c.model == model))]
+
+
+def by_id(connection: Connection, baseline_id: int) -> BaselineRecord:
+    return BaselineRecord(*connection.execute(_records.where(_table.c.id == baseline_id)).one())
+
+
+def add(connection: Connection, **columns: Any) -> None:
+    """Add a baseline that waits to be frozen."""
+    connection.execute(insert(_table).values(superseded=False, warnings=[], **columns))
+
+
+def change(connection: Connection, baseline_id: int, **columns: Any) -> None:
+    connection.execute(update(_table).where(_table.c.id == baseline_id).values(**columns))
+
+
+def forget_results(connection: Connection, baseline_id: int) -> None:
+    """Its incidents stay, so that they keep their ids."""
+    for table in (schema.days, schema.shard_sums, schema.slices, schema.features, drift_days):
+        connection.execute(delete(table).filter_by(baseline_id=baseline_id))
+    change(connection, baseline_id, checked_through=None, policy_hash=None)
+
+
+def frozen_parts(connection: Connection, baseline_id: int) -> tuple[dict[str, Any], bytes]:
+    frozen, sample = connection.execute(
+        select(_table.c.frozen, _table.c.sample).where(_table.c.id == baseline_id)
+    ).one()
+    return frozen, bytes(sample)
+
+
+def name_slices(
+    connection: Connection, baseline_id: int, features: Sequence[str], feature_of: Sequence[int], labels: Sequence[str]
+) -> None:
+    """Record the names behind the numbers in `feature_days` and `slice_days`."""
+    numbered = {"baseline_id": [baseline_id] * len(features), "feature": list(range(len(features))), "name": features}
+    insert_many(connection, schema.features, numbered)
+    numbered = {"baseline_id": [baseline_id] * len(labels), "slice": list(range(len(labels))), "label": labels}
+    insert_many(connection, schema.slices, numbered | {"feature": feature_of})
+
+
+def set_reference_shap_loss(connection: Connection, baseline_id: int, means: Sequence[float]) -> None:
+    table = schema.features
+    statement = update(table).where(table.c.baseline_id == baseline_id, table.c.feature == bindparam("number"))
+    connection.execute(statement, [{"number": k, "reference_shap_loss": mean} for k, mean in enumerate(means)])

@@ -1,0 +1,57 @@
+"""Stored incidents, their change points, and what people did about them."""
+
+from collections.abc import Collection, Mapping
+from datetime import date
+from typing import Any
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from monitor.store.results.schema import actions, baselines, change_points, incidents
+
+Stored = dict[str, Any]  # a row of `incidents`, with its baseline's `version`
+
+
+def find(
+    connection: Connection, model: str | None = None, incident_id: int | None = None, only_open: bool = False
+) -> list[Stored]:
+    """Incidents in the order of their ids."""
+    query = select(incidents, baselines.c.version).join(baselines).order_by(incidents.c.id)
+    if model is not None:
+        query = query.where(incidents.c.model == model)
+    if incident_id is not None:
+        query = query.where(incidents.c.id == incident_id)
+    if only_open:
+        query = query.where(incidents.c.resolved_on.is_(None))
+    return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def add(connection: Connection, columns: Mapping[str, Any]) -> int:
+    return int(connection.execute(insert(incidents).values(**columns).returning(incidents.c.id)).scalar_one())
+
+
+def change(connection: Connection, incident_id: int, columns: Mapping[str, Any]) -> None:
+    connection.execute(update(incidents).where(incidents.c.id == incident_id).values(**columns))
+
+
+def remove(connection: Connection, incident_id: int) -> None:
+    connection.execute(delete(incidents).where(incidents.c.id == incident_id))
+
+
+def set_change_points(connection: Connection, incident_id: int, points: Mapping[str, date | None]) -> None:
+    connection.execute(delete(change_points).filter_by(incident_id=incident_id))
+    rows = [{"incident_id": incident_id, "kind": kind, "day": day} for kind, day in points.items() if day]
+    if rows:
+        connection.execute(insert(change_points), rows)
+
+
+def record_action(connection: Connection, **columns: Any) -> None:
+    connection.execute(insert(actions).values(**columns))
+
+
+def actions_on(connection: Connection, incident_ids: Collection[int]) -> dict[int, list[dict[str, Any]]]:
+    """Each incident's actions, oldest first."""
+    found: dict[int, list[dict[str, Any]]] = {incident_id: [] for incident_id in incident_ids}
+    for row in connection.execute(select(actions).order_by(actions.c.id)).mappings():
+        if row["incident_id"] in found:
+            found[row["incident_id"]].append(dict(row))
+    return found

@@ -1,0 +1,36 @@
+"""How each model's last run ended."""
+
+from typing import Any
+
+from sqlalchemy import Connection, case, func, select
+
+from monitor.store.bulk import upsert
+from monitor.store.results import schema
+
+
+def record(connection: Connection, name: str, **columns: Any) -> None:
+    """Columns that are not given keep their values."""
+    upsert(connection, schema.models, [{"name": name, **columns}])
+
+
+def by_model(connection: Connection) -> dict[str, dict[str, Any]]:
+    return {row["name"]: dict(row) for row in connection.execute(select(schema.models)).mappings()}
+
+
+def label_coverage(connection: Connection, model: str) -> list[dict[str, Any]]:
+    """Rows and label coverage of the newest day and of all provisional ones, oldest first."""
+    c = schema.days.c
+    provisional = func.max(case((c.final, 0), else_=1))
+    query = (
+        select(c.day, func.sum(c.rows), func.sum(c.labelled), provisional)
+        .join(schema.baselines)
+        .where(schema.baselines.c.model == model, ~schema.baselines.c.superseded, c.in_force)
+        .group_by(c.day)
+        .order_by(c.day)
+    )
+    found = connection.execute(query).all()
+    return [
+        {"day": day, "rows": int(rows), "label_coverage": int(labelled) / int(rows), "provisional": bool(is_open)}
+        for day, rows, labelled, is_open in found
+        if is_open or day == found[-1].day
+    ]

@@ -1,0 +1,1 @@
+"""Reads a user's own Postgres tables in place."""

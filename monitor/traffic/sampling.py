@@ -1,0 +1,27 @@
+"""Bounded samples of traffic that do not depend on the order in which rows come."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from monitor.stats.hash_sampling import uniform_hash
+from monitor.traffic.rows import Rows
+
+
+def draw(batches: Iterable[Rows], size: int) -> Rows | None:
+    """The `size` rows with the lowest uniform_hash, lowest first, so that any first part is a fair sample too."""
+    held: list[Rows] = []
+    cutoff = 1.0
+    for batch in batches:
+        lucky = uniform_hash(batch.log["id"]) <= cutoff
+        if lucky.any():
+            held.append(batch if lucky.all() else batch.take(lucky))
+        if sum(map(len, held)) > 2 * size:
+            held = [_lowest(held, size)]
+            cutoff = float(uniform_hash(held[0].log["id"])[-1])
+    return _lowest(held, size) if held else None
+
+
+def _lowest(batches: list[Rows], size: int) -> Rows:
+    rows = Rows.concat(batches)
+    return rows.take(np.argsort(uniform_hash(rows.log["id"]), kind="stable")[:size])
