@@ -84,15 +84,18 @@ def _check_values(given: Any, path: Path) -> None:
     waiting, count = [given], 0
     while waiting:
         value = waiting.pop()
-        if isinstance(value, dict | list | tuple):
-            waiting += [*value, *value.values()] if isinstance(value, dict) else value
+        if isinstance(value, dict):  # report_url is the one URL, and the settings check it
+            waiting += [*value, *(v for k, v in value.items() if not (k == "report_url" and isinstance(v, str)))]
+            count += len(value)
+        elif isinstance(value, list | tuple):
+            waiting += value
             count += len(value)
         elif isinstance(value, str) and "\0" in value:
             raise InputError(f"{path} holds a NUL character; remove it.")
         elif isinstance(value, str) and "://" in value:
             raise InputError(
-                f"{path} holds a URL, which it never needs; put a database's URL in MONITOR_DATABASE_URL or in the "
-                "variable that source.url_env names, and give a model as the path of a file."
+                f"{path} holds a URL, which may hold a secret; put it in MONITOR_DATABASE_URL, or in the variable that "
+                "source.url_env or notify_env names, and give a model as the path of a file."
             )
         if count > MAX_VALUES:
             raise InputError(f"{path} has over {MAX_VALUES:,} values once its aliases are expanded; split it.")

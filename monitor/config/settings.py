@@ -1,5 +1,6 @@
 """What monitor.yaml may say."""
 
+import re
 from datetime import date, timedelta
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
@@ -12,7 +13,7 @@ from monitor.errors import InputError
 Task = Literal["regression", "binary", "multiclass"]
 LossName = Literal["squared_error", "log_loss", "poisson", "gamma", "tweedie", "absolute_error", "quantile"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Parents = Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 def suggestion(word: str, known: list[str]) -> str:
@@ -27,6 +28,20 @@ def _known_timezone(name: str) -> str:
     except (KeyError, ValueError, OSError):
         raise ValueError(f"{name!r} is no time zone; {suggestion(name, sorted(available_timezones()))}") from None
     return name
+
+
+def _variable_name(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        raise ValueError("this should be the name of an environment variable, like FARES_NOTIFY")
+    return name
+
+
+def _web_address(url: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url):
+        raise ValueError(
+            "this should be an address like https://reports.example.com/monitor, with no password or query"
+        )
+    return url
 
 
 class Section(BaseModel):
@@ -48,12 +63,14 @@ class Section(BaseModel):
 class Columns(Section):
     """The columns that are not features."""
 
-    id: Name
+    id: Name | None = None  # needed only where labels come apart from their rows
     timestamp: Name
     label: Name
     prediction: Name | None = None
     weight: Name | None = None
     version: Name | None = None
+    offset: Name | None = None  # added to the model's margin
+    features: Name | None = None  # a struct or JSON column that holds the features
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -118,7 +135,7 @@ class ModelSettings(Section):
     keep_rows_days: int | None = Field(default=None, ge=30, le=36_600)
     labels_final_after_days: int = Field(default=0, ge=0, le=3660)
     groups: dict[Name, str | tuple[str, ...]] = {}
-    causes: dict[Name, Parents] = {}  # a derived column, and those it is made from
+    causes: dict[Name, Names] = {}  # a derived column, and those it is made from
     exclude: tuple[Span, ...] = ()
     false_pages_per_year: float = Field(default=0.25, gt=0, le=52)
     min_added_loss: float = Field(default=0.002, ge=0)
@@ -130,6 +147,30 @@ class ModelSettings(Section):
     loss: LossName | None = None
     loss_parameter: float | None = None
     explained_rows_per_day: int = Field(default=500, ge=20)
+    segments: Annotated[Names, Field(max_length=20)] = ()
+    target_transform: Literal["log", "log1p"] | None = None
+    missing_value: float | None = None
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    notify_env: Annotated[Name, AfterValidator(_variable_name)] = "MONITOR_NOTIFY_URL"
+    report_folder: Annotated[str, Field(min_length=1)] | None = None  # where the job writes each page's report
+    report_url: Annotated[str, AfterValidator(_web_address)] | None = None  # at which that folder is served
+
+    @model_validator(mode="after")
+    def _keys_fit_together(self) -> Self:
+        if self.target_transform and self.task != "regression":
+            raise ValueError("target_transform is for regression; remove it")
+        if self.threshold != 0.5 and self.task != "binary":
+            raise ValueError("threshold is for a binary model; remove it")
+        if self.report_url and not self.report_folder:
+            raise ValueError("report_url says where report_folder is served; add report_folder")
+        if self.source and self.source.labels and not self.columns.id:
+            raise ValueError("source.labels is joined to the rows by their id; add columns.id")
+        if len(set(self.segments)) < len(self.segments):
+            raise ValueError("a column is listed twice under segments; remove one")
+        for role in ("id", "timestamp", "label", "features"):
+            if (column := getattr(self.columns, role)) in self.segments:
+                raise ValueError(f"{column!r} is columns.{role}, which cannot be a segment; remove it from segments")
+        return self
 
     @model_validator(mode="after")
     def _versions_can_be_told_apart(self) -> Self:

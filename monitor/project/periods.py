@@ -19,6 +19,7 @@ RETIRED_AFTER_DAYS = 7  # without rows, where a column chooses the version
 _SHAPES_THE_SUMS = {
     "task", "timezone", "timestamps_are_utc", "groups",
     "background_rows", "features", "categories", "classes", "loss", "loss_parameter",
+    "segments", "target_transform", "missing_value", "threshold",
 }  # fmt: skip
 
 
@@ -113,5 +114,5 @@ def _settings_hash(settings: ModelSettings, version: Version) -> str:
     # Defaults are left out, so that a key added in a later release changes no hash.
     shaping = settings.model_dump(include=_SHAPES_THE_SUMS, exclude_defaults=True)
     healthy = [day for day in version.reference.days() if not settings.is_excluded(day)]
-    roles = settings.columns.model_dump(include={"timestamp", "label", "weight", "version"}, exclude_none=True)
+    roles = settings.columns.model_dump(exclude={"id", "prediction"}, exclude_none=True)
     return digest([shaping, version.reference.model_dump(), healthy, roles])
