@@ -13,7 +13,7 @@ COPY prometheus prometheus
 COPY grafana grafana
 COPY docs/runbooks.md docs/
 COPY docker docker
-RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,xgboost,lightgbm]"
+RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,xgboost-cpu,lightgbm]"
 
 # A new volume takes its owner from the folder that it is mounted over.
 RUN useradd --create-home --uid 50000 monitor && install --directory --owner monitor /project /airflow /secrets
