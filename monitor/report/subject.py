@@ -1,0 +1,42 @@
+"""All that a report is made from, free of any storage. A project's database and `analyze` each fill it in."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+from monitor.attribution.explainer import LossExplainer
+from monitor.baseline.frozen import Baseline
+from monitor.config.settings import ModelSettings, Span
+from monitor.stats.sums import Sums
+from monitor.traffic.rows import Rows, Traffic
+
+Entry = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ServedVersion:
+    """One version of the model under one baseline. The callables may raise `InputError`; the report then says why."""
+
+    name: str
+    baseline: Baseline
+    reference: Span  # the days that `baseline` was fitted on
+    sums: Callable[[], Iterable[tuple[date, Sums]]]  # of the days on which it served
+    explainer: Callable[[], LossExplainer]
+    read: Callable[[date, date], Iterable[Rows]]  # the rows that it served, both days included
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A model with its history."""
+
+    name: str
+    settings: ModelSettings
+    versions: Sequence[ServedVersion]  # oldest first
+    incidents: Sequence[Entry]  # with the columns of the `incidents` table, and optionally `actions`
+    status: Entry  # state, detail and judged_through; optionally warnings and last_success_at
+    # Entries as of `monitor performance --json`, for (by, every, first day, last day). Every None: the range as one.
+    performance: Callable[[str | None, Any, date, date], Sequence[Entry]] | None = None
+    traffic: Callable[[], Traffic] | None = None  # for columns of `causes` that the model does not read
+    drift: Callable[[date, date], Sequence[Entry]] = field(default=lambda first, last: ())
+    has_project: bool = False  # whether commands such as `monitor ack` can be offered
