@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from monitor.explain.pick import Pick
 
 Method = Literal[
-    "loss", "shap", "path", "independent", "kernel", "interactions", "lime", "flow", "asymmetric", "clusters"
+    "loss", "shap", "path", "independent", "kernel", "interactions", "lime", "text", "flow", "asymmetric", "clusters"
 ]
 
 
@@ -32,6 +32,9 @@ def explain(
     incident: Annotated[
         int | None, typer.Option(help="In place of ID: cluster this incident's rows, or pick a few with lime.")
     ] = None,
+    column: Annotated[
+        str | None, typer.Option(help="For the method text. Default: the one column that holds several words.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="For the methods that sample.")] = 0,
     plot: PlotOption = None,
     as_json: JsonOption = False,
@@ -47,11 +50,13 @@ def explain(
         raise InputError(f"The method {method} explains one row; give its id, or use --method clusters or lime.")
     if method in ("loss", "clusters") and of == "prediction":
         raise InputError(f"The method {method} explains the loss; for the prediction, use --method shap.")
+    if column is not None and method != "text":
+        raise InputError("Only the method text explains one column; add --method text, or leave out --column.")
     check_plot(plot)
 
     from monitor.report.explaining import Question, explain_incident, explain_row
 
-    question = Question(method, of == "loss" or method in ("loss", "clusters"), of_class, seed)
+    question = Question(method, of == "loss" or method in ("loss", "clusters"), of_class, seed, column)
     result: Credit | Clusters | Pick
     with open_project(config) as project:
         if incident is None:

@@ -47,9 +47,13 @@ def tabular_lime(case: Case, *, features: int = 10, samples: int = 5000, seed: i
     return lime_fits(case, features, samples, seed)[0]
 
 
-def lime_fits(case: Case, features: int, samples: int, seed: int) -> list[LimeFit]:
+def check_sizes(features: int, samples: int) -> None:
     if features < 1 or samples < 100:
         raise InputError(f"LIME needs at least 1 feature and 100 samples, not {features} and {samples}.")
+
+
+def lime_fits(case: Case, features: int, samples: int, seed: int) -> list[LimeFit]:
+    check_sizes(features, samples)
     known = len(case.background)
     pool = joined([case.background, case.rows])
     bins = {name: bin_values(pool, columns, fitted_rows=known) for name, columns in case.columns.items()}
@@ -67,7 +71,9 @@ def lime_fits(case: Case, features: int, samples: int, seed: int) -> list[LimeFi
             agrees.append(binned.codes[drawn] == binned.codes[own])
             neighbours |= {column: pool[column].array.take(drawn) for column in case.columns[name]}
         outcomes = case.outcome(pd.DataFrame(neighbours), np.full(samples, row))
-        base, weights, r2 = _sparse_fit(np.column_stack(agrees), outcomes, features)
+        design = np.column_stack(agrees)
+        closeness = np.exp(-0.5 * (~design).sum(axis=1) / (0.75**2 * design.shape[1]))
+        base, weights, r2 = sparse_fit(design, outcomes, closeness, features)
         fits.append(
             LimeFit(
                 method="LIME",
@@ -82,11 +88,9 @@ def lime_fits(case: Case, features: int, samples: int, seed: int) -> list[LimeFi
     return fits
 
 
-def _sparse_fit(agrees: Flags, outcomes: Floats, features: int) -> tuple[float, Floats, float]:
+def sparse_fit(agrees: Flags, outcomes: Floats, closeness: Floats, features: int) -> tuple[float, Floats, float]:
     """Ridge regression on the conditions that weigh most in a first fit to all of them."""
     design = agrees.astype(float)
-    squared_width = 0.75**2 * design.shape[1]
-    closeness = np.exp(-0.5 * (~agrees).sum(axis=1) / squared_width)
     # Ranked by weight times spread, or a condition that nearly always holds would win by its noise.
     first = Ridge(alpha=0.01).fit(design, outcomes, sample_weight=closeness).coef_
     kept = np.argsort(-np.abs(first) * design.std(axis=0), kind="stable")[:features]

@@ -28,6 +28,7 @@ class Question:
     of_loss: bool
     of_class: str | None
     seed: int
+    column: str | None = None
 
 
 def explain_row(project: Project, name: str, row_id: str, question: Question) -> Credit:
@@ -51,6 +52,7 @@ def explain_row(project: Project, name: str, row_id: str, question: Question) ->
         "kernel": lambda: explain.kernel_shap(case, seed=seed),
         "interactions": lambda: explain.interaction_values(case),
         "lime": lambda: explain.tabular_lime(case, seed=seed),
+        "text": lambda: explain.column_lime(case, question.column, seed=seed),
     }
     return methods[question.method]()
 

@@ -6,6 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import skops.io
+from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
@@ -121,3 +125,21 @@ def test_seats(monitor):
 def test_mistakes_are_named(monitor, arguments, message):
     with pytest.raises(InputError, match=message):
         monitor(*arguments)
+
+
+def test_the_words_of_a_text_column(small_project, tmp_path):
+    def tickets(size, rng):
+        words = ["refund", "thanks", "parcel", "today", "box"]
+        rows = pd.DataFrame({"body": [" ".join(rng.choice(words, 3, replace=False)) for _ in range(size)]})
+        rows["age"] = rng.normal(size=size)
+        return rows, 5.0 * rows.body.str.contains("refund") + rows.age + rng.normal(size=size) / 10
+
+    steps = make_column_transformer((CountVectorizer(), "body"), remainder="passthrough")
+    config = small_project(tickets, per_day=20, model=make_pipeline(steps, Ridge(0.01)), background_rows=10)
+    logged = pd.read_parquet(config.with_name("traffic.parquet"))
+    row = logged.id[logged.body.str.contains("refund")].iloc[-1]
+    command = ["explain", "m", row, "--method", "text", "--json", "--plot", tmp_path / "w.svg", "--config", config]
+    values = json.loads(CliRunner().invoke(app, list(map(str, command)), catch_exceptions=False).stdout)["values"]
+    # Every text has three words, so the model fixes only the differences between their weights.
+    assert len(values) == 3 and values["refund"] - min(values.values()) == pytest.approx(5, abs=0.1)
+    assert "refund" in (tmp_path / "w.svg").read_text(encoding="utf-8")
