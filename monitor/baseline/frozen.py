@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from monitor.arrays import Floats, Ints
+from monitor.errors import require_format
 from monitor.models.inputs import Input
 from monitor.stats.calibration import Calibration
 from monitor.stats.feature_slices import FeatureSlices
@@ -17,20 +18,24 @@ from monitor.stats.slice_index import Slicing
 from monitor.traffic.rows import Rows
 
 
+_FORMAT = 2  # 1, which does not state its format, has no segments
+
+
 @dataclass(frozen=True)
-class _Frozen:
+class _StoredBaseline:
     inputs: tuple[Input, ...]
     slices: tuple[FeatureSlices, ...]
     calibration: Calibration
     background_rows: int
     prediction_spread: float
+    segments: tuple[FeatureSlices, ...] = ()
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """Every day is measured with the same background, slices and calibration."""
+    """The background, slices and calibration with which every day is measured."""
 
-    inputs: tuple[Input, ...]
+    inputs: tuple[Input, ...]  # the columns to read: the model's own, then any others, such as segments
     slicing: Slicing
     calibration: Calibration
     background_rows: int
@@ -54,20 +59,26 @@ class Baseline:
         return np.bincount(self.sample_codes.ravel(), minlength=len(self.slicing)) / len(self.sample)
 
     def stored(self) -> tuple[dict[str, Any], bytes]:
-        frozen = _Frozen(
-            self.inputs, self.slicing.features, self.calibration, self.background_rows, self.prediction_spread
+        features, segments = (
+            self.slicing.features[: self.slicing.explained],
+            self.slicing.features[self.slicing.explained :],
+        )
+        frozen = _StoredBaseline(
+            self.inputs, features, self.calibration, self.background_rows, self.prediction_spread, segments
         )
         # Features go by position, so that none can clash with a column of the log.
         numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
-        return asdict(frozen), pd.concat([numbered, self.sample.log], axis=1).to_parquet(compression="zstd")
+        parquet = pd.concat([numbered, self.sample.log], axis=1).to_parquet(compression="zstd")
+        return {"format": _FORMAT, **asdict(frozen)}, parquet
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], parquet: bytes) -> Self:
-        frozen = TypeAdapter(_Frozen).validate_python(stored)
+        require_format("A baseline", stored.get("format", 1), 1, _FORMAT)
+        frozen = TypeAdapter(_StoredBaseline).validate_python(stored)
         table, count = pd.read_parquet(io.BytesIO(parquet)), len(frozen.inputs)
         features = table.iloc[:, :count].set_axis([each.name for each in frozen.inputs], axis=1)
         sample = Rows(features, table.iloc[:, count:])
-        slicing = Slicing(frozen.slices)
+        slicing = Slicing(frozen.slices, frozen.segments)
         return cls(frozen.inputs, slicing, frozen.calibration, frozen.background_rows, frozen.prediction_spread, sample)
 
 

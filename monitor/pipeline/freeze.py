@@ -11,6 +11,7 @@ from monitor.baseline.frozen import Baseline, settled_inputs
 from monitor.baseline.logged_predictions import mismatches
 from monitor.config.settings import Span
 from monitor.errors import InputError
+from monitor.models.inputs import Input
 from monitor.models.loading import model_hash
 from monitor.project.monitored import explainer_for, served_rows, version_filter
 from monitor.project.project import Project
@@ -38,11 +39,13 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
     """Read the reference and choose the background, slices and calibration. Nothing is stored."""
     settings, model = project.settings.model_named(name), project.model(name, version)
     where = f"model {name!r} from {reference.start} to {reference.end}"
+    own = {each.name for each in model.inputs}
+    wanted = (*model.inputs, *(Input(segment, "category") for segment in settings.segments if segment not in own))
 
     def healthy_rows() -> Iterator[Rows]:
         excluded = pd.to_datetime([day for day in reference.days() if settings.is_excluded(day)])
         chosen = version_filter(settings, version)
-        for batch in open_traffic(project, name).read(model.inputs, reference.start, reference.end, version=chosen):
+        for batch in open_traffic(project, name).read(wanted, reference.start, reference.end, version=chosen):
             yield batch.take(~batch.log["day"].isin(excluded).to_numpy()) if len(excluded) else batch
 
     size = max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(model.inputs)), settings.background_rows)
@@ -82,14 +85,16 @@ def build_baseline(project: Project, name: str, version: str, reference: Span) -
         choose_slices(player, sample.features[list(columns)], trained[columns[0]])
         for player, columns in players_of(model.inputs, settings.groups).items()
     ]
-    inputs = settled_inputs(model.inputs, sample.features)
+    sliced = {each.name for each in slices}
+    segments = [choose_slices(each, sample.features[[each]]) for each in settings.segments if each not in sliced]
+    inputs = settled_inputs(wanted, sample.features)
     calibration = fit_calibration(
         scores, None if classifies else explainer.targets(labelled.log["label"], len(labelled))[:, 0]
     )
     background_rows = settings.background_rows
     if explainer.background_matters and "background_rows" not in settings.model_fields_set:
         background_rows = COSTLY_BACKGROUND if explainer.exact else BLACK_BOX_BACKGROUND
-    return Baseline(inputs, Slicing(slices), calibration, background_rows, spread, sample)
+    return Baseline(inputs, Slicing(slices, segments), calibration, background_rows, spread, sample)
 
 
 def reference_differs(project: Project, record: BaselineRecord) -> bool:
@@ -110,7 +115,7 @@ def freeze(project: Project, record: BaselineRecord) -> None:
         baselines.change(
             connection, record.id, frozen=frozen, sample=sample, model_hash=digest, frozen_at=datetime.now(UTC)
         )
-        baselines.name_slices(connection, record.id, slicing.names, slicing.feature_of.tolist(), slicing.labels)
+        baselines.name_slices(connection, record.id, slicing)
 
 
 def _build(project: Project, record: BaselineRecord) -> Baseline:

@@ -61,7 +61,7 @@ class Monitored:
     def sums(self, batches: Iterable[Rows], rows_that_day: int) -> Sums:
         """Score, explain and add up some or all of one day's rows."""
         baseline = self.baseline
-        sums = Sums.zeros(len(baseline.slicing), len(baseline.slicing.names), baseline.outputs)
+        sums = Sums.zeros(len(baseline.slicing), baseline.slicing.explained, baseline.outputs)
         step = max(1, BATCH_CELLS // (len(baseline.inputs) * baseline.outputs))
         for batch in batches:
             for start in range(0, len(batch), step):

@@ -94,7 +94,7 @@ def _add_shap_values(
 ) -> None:
     for row in range(codes.shape[0]):
         weight = weights[row]
-        for feature in range(codes.shape[1]):
+        for feature in range(shap.shape[1]):
             code, plain, mean = codes[row, feature], shap[row, feature, predicted_output[row]], expected[row, feature]
             by_slice[BySlice.EXPLAINED_WEIGHT.value, code] += weight
             by_slice[BySlice.SHAP.value, code] += weight * plain

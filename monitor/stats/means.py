@@ -30,7 +30,8 @@ def slice_means(sums: Sums) -> Means:
 
 
 def feature_means(sums: Sums, slicing: Slicing) -> Means:
-    return _means(np.add.reduceat(sums.by_slice, slicing.starts, axis=1))
+    """One for each explained feature."""
+    return _means(np.add.reduceat(sums.by_slice, slicing.starts, axis=-1)[..., : slicing.explained])
 
 
 def whole_day(by_slice: Floats, slicing: Slicing) -> Floats:

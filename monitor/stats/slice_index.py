@@ -11,10 +11,15 @@ from monitor.stats.feature_slices import FeatureSlices
 
 
 class Slicing:
-    """All features' slices in one range of indices, feature after feature."""
+    """All features' slices in one range of indices, feature after feature.
 
-    def __init__(self, features: Sequence[FeatureSlices]) -> None:
-        self.features = tuple(features)
+    `segments` are columns that the model does not read. They follow the first `explained` entries of `features`
+    and `names`, and have slices and residual sums but no SHAP values.
+    """
+
+    def __init__(self, features: Sequence[FeatureSlices], segments: Sequence[FeatureSlices] = ()) -> None:
+        self.explained = len(features)
+        self.features = features = (*features, *segments)
         self.names = tuple(feature.name for feature in features)
         labels = [feature.labels for feature in features]
         sizes = np.array([len(own) for own in labels])

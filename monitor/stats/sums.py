@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from monitor.arrays import Floats
+from monitor.errors import require_format
 
 _HEADER = struct.Struct("<4I")  # format, slices, features, outputs
 _FORMAT = 1  # leads the stored bytes, so that a later release can tell these from its own
@@ -59,7 +60,7 @@ class Sums:
 
     total: Floats  # (Total,)
     by_slice: Floats  # (BySlice, slices)
-    by_feature: Floats  # (ByFeature, features)
+    by_feature: Floats  # (ByFeature, explained features)
     residual: Floats  # (outputs, slices)
     residual_variance: Floats  # (outputs, slices)
     judged_shap: Floats  # (outputs, features)
@@ -97,7 +98,8 @@ class Sums:
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
-        _, *sizes = _HEADER.unpack_from(stored)
+        form, *sizes = _HEADER.unpack_from(stored)
+        require_format("A day", form, _FORMAT)
         numbers = np.frombuffer(zlib.decompress(stored[_HEADER.size :]), "<f8")
         like = cls.zeros(*sizes).arrays
         parts = np.split(numbers, np.cumsum([array.size for array in like])[:-1])

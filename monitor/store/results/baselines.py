@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import date, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from monitor.store.bulk import insert_many
 from monitor.store.results import schema
 from monitor.store.results.drift_schema import drift_days
+
+if TYPE_CHECKING:
+    from monitor.stats.slice_index import Slicing
 
 _table = schema.baselines
 
@@ -32,6 +35,12 @@ class BaselineRecord:
     frozen_at: datetime | None
     policy_hash: str | None
     checked_through: date | None
+    parent_id: int | None
+
+    @property
+    def root_id(self) -> int:
+        """The baseline that holds the sample, slices and calibration."""
+        return self.parent_id or self.id
 
 
 _records = select(*(_table.c[field.name] for field in fields(BaselineRecord))).order_by(_table.c.id)
@@ -63,20 +72,19 @@ def forget_results(connection: Connection, baseline_id: int) -> None:
 
 
 def frozen_parts(connection: Connection, baseline_id: int) -> tuple[dict[str, Any], bytes]:
-    frozen, sample = connection.execute(
-        select(_table.c.frozen, _table.c.sample).where(_table.c.id == baseline_id)
-    ).one()
+    """What `Baseline.from_stored` takes. An inherited baseline gives its parent's."""
+    root_id = by_id(connection, baseline_id).root_id
+    frozen, sample = connection.execute(select(_table.c.frozen, _table.c.sample).where(_table.c.id == root_id)).one()
     return frozen, bytes(sample)
 
 
-def name_slices(
-    connection: Connection, baseline_id: int, features: Sequence[str], feature_of: Sequence[int], labels: Sequence[str]
-) -> None:
-    """Record the names behind the numbers in `feature_days` and `slice_days`."""
-    numbered = {"baseline_id": [baseline_id] * len(features), "feature": list(range(len(features))), "name": features}
-    insert_many(connection, schema.features, numbered)
-    numbered = {"baseline_id": [baseline_id] * len(labels), "slice": list(range(len(labels))), "label": labels}
-    insert_many(connection, schema.slices, numbered | {"feature": feature_of})
+def name_slices(connection: Connection, baseline_id: int, slicing: "Slicing") -> None:
+    """Record the names behind the numbers in `feature_days` and `slice_days`, which hold no segments."""
+    count, slices = slicing.explained, int(slicing.missing[slicing.explained - 1]) + 1
+    features = {"baseline_id": [baseline_id] * count, "feature": list(range(count)), "name": slicing.names[:count]}
+    insert_many(connection, schema.features, features)
+    numbered = {"baseline_id": [baseline_id] * slices, "slice": list(range(slices)), "label": slicing.labels[:slices]}
+    insert_many(connection, schema.slices, numbered | {"feature": slicing.feature_of[:slices]})
 
 
 def set_reference_shap_loss(connection: Connection, baseline_id: int, means: Sequence[float]) -> None:

@@ -66,10 +66,14 @@ def save(
     def keyed(count: int) -> dict[str, Any]:
         return {name: [value] * count for name, value in key.items()}
 
-    rows, count = sums.by_slice[BySlice.ROWS].astype(np.int64), len(slicing.names)
-    counts = {"feature": np.arange(count), "missing": rows[slicing.missing], "unseen": rows[slicing.unseen]}
+    rows, count = sums.by_slice[BySlice.ROWS].astype(np.int64), slicing.explained
+    counts = {
+        "feature": np.arange(count),
+        "missing": rows[slicing.missing[:count]],
+        "unseen": rows[slicing.unseen[:count]],
+    }
     insert_many(connection, schema.feature_days, keyed(count) | counts | vars(feature_means(sums, slicing)))
-    used = sums.by_feature[ByFeature.SHAP_SQUARED] > 0
+    used = np.pad(sums.by_feature[ByFeature.SHAP_SQUARED] > 0, (0, len(slicing.names) - count))
     shown, means = np.flatnonzero((rows > 0) & used[slicing.feature_of]), slice_means(sums)
     values = {"slice": shown, "rows": rows[shown], "shap_loss": means.shap_loss[shown], "excess": means.excess[shown]}
     insert_many(connection, schema.slice_days, keyed(len(shown)) | values)
@@ -121,7 +125,7 @@ def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping
         removed = delete(table).filter_by(baseline_id=baseline_id, day=day).returning(*table.columns)
         rows = sorted(connection.execute(removed), key=lambda row: row.feature)
         columns = dict(zip(table.columns.keys(), map(list, zip(*rows, strict=True)), strict=True))
-        insert_many(connection, table, columns | {"statistic": list(values)})
+        insert_many(connection, table, columns | {"statistic": list(values)[: len(rows)]})
 
 
 def newest_states(connection: Connection, baseline_id: int) -> Generator[tuple[date, bool, bool], None, None]:

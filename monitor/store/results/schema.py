@@ -40,7 +40,7 @@ models = Table(
     "models",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("state", Text, nullable=False),  # ok, warming_up, no_traffic, waiting_for_labels or failed
+    Column("state", Text, nullable=False),  # ok, warming_up, no_traffic, waiting_for_labels, unwatched or failed
     Column("detail", Text, nullable=False),  # the state's cause, in a sentence
     Column("timezone", Text, nullable=False),
     Column("newest_day", Date),  # the newest finished day with traffic
@@ -49,6 +49,7 @@ models = Table(
     Column("overdue_since", Date),  # the first of the newest final days that still lack labels
     Column("last_run_at", DateTime(timezone=True), nullable=False),
     Column("last_success_at", DateTime(timezone=True)),
+    Column("left_on", Date),  # when a run first found the model missing from the config
 )
 
 baselines = Table(
@@ -70,6 +71,8 @@ baselines = Table(
     Column("sample", LargeBinary),  # Parquet; the background is its first rows
     Column("policy_hash", Text),  # of the settings with which the days were last judged
     Column("checked_through", Date),  # the last day of the last finished run
+    # Set for a version with no reference of its own, which uses its parent's `frozen` and `sample`.
+    Column("parent_id", Integer, ForeignKey("baselines.id")),
 )
 
 features = Table(
@@ -105,6 +108,8 @@ days = Table(
     Column("mismatched", BigInteger, nullable=False),  # rows whose logged prediction is not the model's
     Column("sums", LargeBinary, nullable=False),
     Column("watch", JSON(none_as_null=True)),  # the detector's state after this day; null until it has run
+    Column("unscored", JSON(none_as_null=True)),  # by version, why its rows of this day could not be scored
+    Column("refused_fingerprint", Text),  # of the day as it came back with far fewer rows or labels
 )
 
 # Daily means, for people and dashboards. The detector reads days.sums.
