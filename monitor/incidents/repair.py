@@ -1,0 +1,53 @@
+"""A change to the inputs that would undo a fault."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from monitor.arrays import Flags
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What to do to which columns."""
+
+    action: Literal["swap_values", "swap_columns", "rename", "rescale"]
+    columns: tuple[str, ...]
+    values: tuple[str, ...] = ()  # to swap; or each new name, followed by its old one
+    factor: float = 1.0  # the fault made factor × value + offset of the true value
+    offset: float = 0.0
+    partial: bool = False  # only some rows need it, and no condition on the columns tells which
+
+    @property
+    def recoding(self) -> dict[str, str]:
+        """The right value for each wrong one."""
+        if self.action == "rename":
+            return dict(zip(self.values[::2], self.values[1::2], strict=True))
+        return dict(zip(self.values, self.values[::-1], strict=True))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        """Reads `details["repair"]`."""
+        lists = tuple(stored["columns"]), tuple(stored["values"])
+        return cls(stored["action"], *lists, stored["factor"], stored["offset"], stored.get("partial", False))
+
+
+def repaired(features: pd.DataFrame, repair: Repair, rows: Flags | None = None) -> pd.DataFrame:
+    """A copy of a checked frame with the repair made, in all rows or in the chosen ones."""
+    mended, chosen = features.copy(), np.ones(len(features), bool) if rows is None else rows
+    for name, other in zip(repair.columns, repair.columns[::-1], strict=True):
+        is_category = isinstance(features[name].dtype, pd.CategoricalDtype)
+        old = features[name].astype(object if is_category else float)
+        if repair.action == "swap_columns":
+            new = features[other].astype(old.dtype)
+        elif repair.action == "rescale":
+            new = (old - repair.offset) / repair.factor
+        else:
+            new = old.replace(
+                repair.recoding if is_category else {float(a): float(b) for a, b in repair.recoding.items()}
+            )
+        mended[name] = new.where(chosen, old).astype("category" if is_category else float)
+    return mended

@@ -1,0 +1,45 @@
+"""Lists, shares, numbers and dates as people read them."""
+
+from collections.abc import Sequence
+from datetime import date
+
+_NAMED = 3
+_MAX_LENGTH = 60  # of one name or value
+# Not strftime, whose months follow the locale.
+_MONTHS = "January February March April May June July August September October November December"
+
+
+def printable(text: str, width: int | None = None) -> str:
+    """Users' text on one line, with control characters spelled out, cut in the middle to `width`."""
+    line = text if text.isprintable() else "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    if width is None or len(line) <= width:
+        return line
+    # Long names tend to differ at their ends.
+    tail = width // 3
+    return f"{line[: width - tail - 1]}…{line[-tail:]}"
+
+
+def listed(words: Sequence[str], joint: str = "and") -> str:
+    """Up to four names in a row; of more, three and a count."""
+    short = [printable(word, _MAX_LENGTH) for word in words]
+    if len(short) > _NAMED + 1:
+        short = [*short[:_NAMED], f"{len(short) - _NAMED} more"]
+    return f"{', '.join(short[:-1])} {joint} {short[-1]}" if len(short) > 1 else "".join(short)
+
+
+def number(value: float, signed: bool = False) -> str:
+    """Three significant digits, but never an exponent for an everyday size."""
+    sign = "+" if signed and value else ""
+    digits = ",.0f" if 999.5 <= abs(value) < 1e11 else ".3g"
+    return format(value + 0.0, sign + digits).replace("-", "−")
+
+
+def percent(share: float, signed: bool = False) -> str:
+    """A whole percentage, with one decimal below 1%."""
+    digits = 1 if 0 < abs(share) < 0.0095 else 0
+    return f"{share:{'+' if signed else ''},.{digits}%}".replace("-", "−")
+
+
+def day_words(day: date) -> str:
+    """A date such as 4 May 2022."""
+    return f"{day.day} {_MONTHS.split()[day.month - 1]} {day.year}"
