@@ -59,3 +59,16 @@ traffic_early_labels = Table(
     Column("received_on", Date, nullable=False),
     sqlite_with_rowid=False,
 )
+
+# The days on which a run set rows aside. `version` is empty where the day's rows were not chosen by version.
+traffic_bad_rows = Table(
+    "traffic_bad_rows",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("version", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("rows", Integer, nullable=False),
+    Column("day_rows", Integer, nullable=False),
+    Column("failed", Boolean, nullable=False),
+    Column("example", Text, nullable=False),
+)
