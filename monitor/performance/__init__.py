@@ -1,0 +1,1 @@
+"""How well a model predicts, by period and segment: measured where there are labels, and estimated without them."""

@@ -1,0 +1,103 @@
+"""A model of a regressor's errors, from a row's slices and its prediction: direct loss estimation.
+
+It is gradient boosting with symmetric trees (as in CatBoost). The splits are chosen for the absolute error, which has
+the lightest tail, and the leaves hold every quantity. Written in numpy, because importing a library of boosted trees
+takes longer than a small model's whole night.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.performance.sums import Quantity
+
+_TREES, _DEPTH, _RATE = 30, 3, 0.2
+_PRIOR_ROWS = 50  # a leaf or slice of this many rows is trusted by half
+_MOST_COLUMNS = 16
+_PREDICTION_BINS = 32
+_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class LossModel:
+    """Forecasts each `Quantity` of a row without its label."""
+
+    edges: Floats  # of the prediction's bins
+    offset: int  # the first of those bins' codes; they follow the slices
+    ranks: Ints  # of each code within its column, by mean absolute error
+    columns: Ints  # (trees, depth)
+    cuts: Ints  # (trees, depth); a row goes right if its rank is higher
+    leaves: Floats  # (trees, 2 ** depth, quantities)
+
+    @classmethod
+    def fit(cls, codes: Ints, slices: int, prediction: Floats, quantities: Floats, weights: Floats) -> Self:
+        """Fit on labelled rows. `codes` are those of `Slicing.codes`, and `slices` is their number."""
+        edges = np.quantile(prediction, np.arange(1, _PREDICTION_BINS) / _PREDICTION_BINS)
+        codes = np.column_stack([codes, slices + np.searchsorted(edges, prediction)])
+        weights = weights / weights.mean()
+        cap = 4 * np.quantile(np.abs(quantities), 0.999, axis=0)  # one absurd label must not shape the model
+        left = np.clip(quantities, -cap, cap)
+        mean = np.average(left, axis=0, weights=weights)
+        left -= mean
+        ranks, chosen = _rank_slices(codes, slices + _PREDICTION_BINS, left[:, Quantity.ABSOLUTE_ERROR], weights)
+        ranked = ranks[codes[:, chosen]]
+        splitter = _Splitter(ranked, weights)
+        splits, leaves = np.empty((2, _TREES, _DEPTH), dtype=int), np.empty((_TREES, 2**_DEPTH, len(Quantity)))
+        for tree in range(_TREES):
+            leaf = np.zeros(len(ranked), dtype=int)
+            for depth in range(_DEPTH):
+                column, cut = splitter.best(leaf, 2**depth, left[:, Quantity.ABSOLUTE_ERROR])
+                splits[:, tree, depth] = chosen[column], cut
+                leaf += (ranked[:, column] > cut) << depth
+            sums = np.array([np.bincount(leaf, weights * each, 2**_DEPTH) for each in left.T])
+            leaves[tree] = _RATE * (sums / (np.bincount(leaf, weights, 2**_DEPTH) + _PRIOR_ROWS)).T
+            left -= leaves[tree, leaf]
+        leaves[0] += mean + np.average(left, axis=0, weights=weights)
+        return cls(edges, slices, ranks, splits[0], splits[1], leaves)
+
+    def predict(self, codes: Ints, prediction: Floats) -> Floats:
+        """(rows, quantities)."""
+        forecast, bins = np.empty((len(codes), len(Quantity))), self.offset + np.searchsorted(self.edges, prediction)
+        used, column = np.unique(self.columns, return_inverse=True)
+        first_leaf, leaves = np.arange(_TREES)[:, None] << _DEPTH, self.leaves.reshape(-1, len(Quantity))
+        for start in range(0, len(codes), _BLOCK_ROWS):
+            block = slice(start, start + _BLOCK_ROWS)
+            ranked = self.ranks[np.column_stack([codes[block], bins[block]]).T[used]]
+            right = (ranked[column.reshape(_TREES, _DEPTH)] > self.cuts[..., None]).view(np.uint8)
+            leaf = first_leaf + sum(right[:, depth] << depth for depth in range(_DEPTH))
+            forecast[block] = leaves.take(leaf, axis=0).sum(axis=0)
+        forecast[:, : Quantity.ERROR] = np.maximum(forecast[:, : Quantity.ERROR], 0)
+        return forecast
+
+
+def _rank_slices(codes: Ints, count: int, target: Floats, weights: Floats) -> tuple[Ints, Ints]:
+    """Each code's rank within its column, and the columns that say most about the target."""
+    ranks, gains = np.zeros(count, dtype=np.int16), []
+    starts = [0, *codes.min(axis=0)[1:].tolist(), count]
+    for column, start, end in zip(codes.T, starts, starts[1:], strict=False):
+        sums, sizes = (np.bincount(column - start, each, end - start) for each in (weights * target, weights))
+        means = sums / (sizes + _PRIOR_ROWS)
+        ranks[start:end] = np.argsort(np.argsort(means, kind="stable"))
+        gains.append(sums @ means)
+    return ranks, np.argsort(-np.array(gains), kind="stable")[:_MOST_COLUMNS]
+
+
+class _Splitter:
+    """Finds the one split that helps most when every leaf takes it."""
+
+    def __init__(self, ranked: Ints, weights: Floats) -> None:
+        self._shape = (ranked.shape[1], int(ranked.max()) + 1)
+        self._cells = np.ascontiguousarray(ranked.T + np.arange(self._shape[0])[:, None] * self._shape[1])
+        self._weights, self._tiled = weights, np.tile(weights, self._shape[0])
+
+    def best(self, leaf: Ints, leaves: int, target: Floats) -> tuple[int, int]:
+        size = self._shape[0] * self._shape[1]
+        cells = (self._cells + leaf * size).ravel()
+        sums, sizes = (
+            np.bincount(cells, each, leaves * size).reshape(leaves, *self._shape).cumsum(axis=2)
+            for each in (np.tile(self._weights * target, self._shape[0]), self._tiled)
+        )
+        gain = sums**2 / (sizes + _PRIOR_ROWS) + (sums[..., -1:] - sums) ** 2 / (sizes[..., -1:] - sizes + _PRIOR_ROWS)
+        return divmod(int(gain.sum(axis=0).argmax()), self._shape[1])

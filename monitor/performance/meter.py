@@ -1,0 +1,134 @@
+"""Adds up scored rows into `PerformanceSums`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.attribution.explainer import LossExplainer
+from monitor.attribution.results import Scores
+from monitor.baseline.frozen import Baseline
+from monitor.config.settings import ModelSettings
+from monitor.performance.histogram import EMPTY, ScoreHistogram, keys_of
+from monitor.performance.loss_model import LossModel
+from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue, segment_values
+from monitor.performance.sums import GroupSums, PerformanceSums, Quantity
+from monitor.traffic.rows import Rows
+
+
+class PerformanceMeter:
+    """Measures the rows of one version of a model."""
+
+    def __init__(self, explainer: LossExplainer, baseline: Baseline, settings: ModelSettings) -> None:
+        self._explainer, self._baseline, self._settings = explainer, baseline, settings
+
+    def sums(self, rows: Rows, codes: Ints, scores: Scores) -> dict[date, PerformanceSums]:
+        """The sums of each day in a batch. `codes` are the rows' slices."""
+        if not len(rows):
+            return {}
+        days, weights = rows.log["day"].to_numpy().astype("datetime64[D]"), rows.log["weight"].to_numpy(dtype=float)
+        targets = self._explainer.targets(rows.log["label"], len(rows))
+        forecast = cells = threshold = None
+        if self._explainer.classes is None:
+            forecast = self._loss_model.predict(codes, scores.prediction[:, 0])
+            forecast[days <= self._fitted_through] = np.nan  # the loss model has seen these days' labels
+        else:
+            threshold = self._settings.threshold if targets.shape[1] == 1 else None
+            cells = row_cells(scores.prediction, targets, weights, threshold)
+        columns = row_totals(scores.prediction, targets, scores.loss, weights, forecast)
+        segments = {name: segment_values(rows.features[name]) for name in self._settings.segments}
+        return add_up(days, segments, columns, cells, threshold, self._explainer.loss_name)
+
+    def score_and_sum(self, rows: Rows) -> dict[date, PerformanceSums]:
+        """The same, for rows that have not been scored yet."""
+        scores = self._explainer.score(rows.features, rows.log["label"])
+        return self.sums(rows, self._baseline.slicing.codes(rows.features), scores)
+
+    @cached_property
+    def _fitted_through(self) -> np.datetime64:
+        return np.datetime64(self._baseline.sample.log["day"].max(), "D")
+
+    @cached_property
+    def _loss_model(self) -> LossModel:
+        sample = self._baseline.sample
+        usable = (sample.log["label"].notna() & (sample.log["weight"] > 0)).to_numpy()
+        rows = sample if usable.all() else sample.take(usable)
+        scores = self._explainer.score(rows.features, rows.log["label"])
+        targets = self._explainer.targets(rows.log["label"], len(rows))
+        return LossModel.fit(
+            self._baseline.sample_codes[usable],
+            len(self._baseline.slicing),
+            scores.prediction[:, 0],
+            quantities(scores.prediction, targets, scores.loss).T,
+            rows.log["weight"].to_numpy(dtype=float),
+        )
+
+
+def quantities(prediction: Floats, targets: Floats, loss: Floats) -> Floats:
+    """Each `Quantity` of a regressor's rows: (quantities, rows)."""
+    error = (prediction - targets)[:, 0]
+    return np.array([loss, np.abs(error), error**2, error])
+
+
+def row_totals(prediction: Floats, targets: Floats, loss: Floats, weights: Floats, forecast: Floats | None) -> Floats:
+    """What each row adds to a group's totals: (totals, rows). `forecast` is None for a classifier."""
+    labelled = ~np.isnan(loss)
+    weight, modelled = weights * labelled, np.zeros((len(Quantity), len(loss)))
+    if forecast is None:
+        values = np.vstack([loss, modelled[1:]])
+    else:
+        values, modelled = quantities(prediction, targets, loss), forecast.T
+    weighted = np.where(labelled, values * weight, 0)
+    tallies = [np.ones(len(loss)), labelled, weights, weight, weight**2]
+    return np.vstack([*tallies, weighted, weighted * weight, weighted**2, modelled * weights, modelled * weight])
+
+
+def row_cells(prediction: Floats, targets: Floats, weights: Floats, threshold: float | None) -> tuple[Ints, Floats]:
+    """What each row adds to a histogram: keys (rows, outputs) and weights (3, rows, outputs)."""
+    if threshold is None:
+        decided = prediction.argmax(axis=1)[:, None] == np.arange(prediction.shape[1])
+    else:
+        decided = prediction >= threshold
+    shares = np.nan_to_num([np.ones_like(targets), targets, 1 - targets])
+    return keys_of(prediction, decided), shares * weights[:, None]
+
+
+def add_up(
+    days: "np.typing.NDArray[np.datetime64]",
+    segments: dict[str, tuple[Ints, list[str]]],
+    columns: Floats,
+    cells: tuple[Ints, Floats] | None,
+    threshold: float | None,
+    loss_name: str,
+) -> dict[date, PerformanceSums]:
+    """Group what rows add by their day, and by their value of each segment."""
+    outputs = cells[0].shape[1] if cells else 0
+    distinct, day_of_row = np.unique(days, return_inverse=True)
+    groups: dict[int, dict[SegmentValue, GroupSums]] = defaultdict(dict)
+    complete: dict[int, list[str]] = defaultdict(list)
+    for name, (codes, values) in {ALL_ROWS[0]: (np.zeros_like(day_of_row), [ALL_ROWS[1]]), **segments}.items():
+        found, group_of_row = np.unique(day_of_row * len(values) + codes, return_inverse=True)
+        fits = np.bincount(found // len(values)) <= MOST_VALUES
+        totals = np.column_stack([np.bincount(group_of_row, column) for column in columns])
+        kept = np.flatnonzero(fits[found // len(values)])
+        histograms = _histograms(group_of_row, kept, *cells) if cells else [EMPTY] * len(kept)
+        for group, histogram in zip(kept.tolist(), histograms, strict=True):
+            day, value = divmod(int(found[group]), len(values))
+            groups[day][name, values[value]] = GroupSums(totals[group], histogram)
+        for day in np.flatnonzero(fits).tolist() if name else ():
+            complete[day].append(name)
+    return {
+        day: PerformanceSums(groups[index], tuple(complete[index]), outputs, threshold, loss_name)
+        for index, day in enumerate(distinct.tolist())
+    }
+
+
+def _histograms(group_of_row: Ints, groups: Ints, keys: Ints, weights: Floats) -> Iterator[ScoreHistogram]:
+    order, sizes = np.argsort(group_of_row, kind="stable"), np.bincount(group_of_row)
+    ends = sizes.cumsum()
+    for group in groups.tolist():
+        own = order[ends[group] - sizes[group] : ends[group]]
+        yield ScoreHistogram.of(keys[own].ravel(), weights[:, own].reshape(3, -1), keys.shape[1])

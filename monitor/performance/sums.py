@@ -1,0 +1,133 @@
+"""The sums behind every performance metric. Those of any two sets of rows add up to those of both."""
+
+import json
+import struct
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from monitor.arrays import Floats
+from monitor.errors import InputError
+from monitor.performance.histogram import EMPTY, ScoreHistogram
+from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue
+
+_FORMAT = 1
+_HEADER = struct.Struct("<2I")  # format, length of the description
+
+
+class Tally(IntEnum):
+    """Sizes of a group of rows."""
+
+    ROWS = 0
+    LABELLED = 1
+    WEIGHT = 2
+    LABELLED_WEIGHT = 3
+    LABELLED_WEIGHT_SQUARED = 4
+
+
+class Quantity(IntEnum):
+    """What is averaged over rows. A classifier has only the first."""
+
+    LOSS = 0
+    ABSOLUTE_ERROR = 1
+    SQUARED_ERROR = 2
+    ERROR = 3  # prediction − label
+
+
+class Moment(IntEnum):
+    """Sums of a quantity x under weights w, and of the loss model's forecast m of it."""
+
+    WX = 0
+    WWX = 1
+    WWXX = 2
+    WM = 3  # over all rows; the others are over labelled ones
+    WM_LABELLED = 4
+
+
+TOTALS = len(Tally) + len(Moment) * len(Quantity)
+
+
+def moments(totals: Floats, moment: Moment) -> Floats:
+    """One moment of every quantity, from totals on the last axis."""
+    start = len(Tally) + moment * len(Quantity)
+    return totals[..., start : start + len(Quantity)]
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """The sums of all rows, or of those with one value of a segment."""
+
+    totals: Floats  # each Tally, then each Moment of each Quantity
+    histogram: ScoreHistogram = EMPTY
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self], outputs: int) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        histogram = ScoreHistogram.merged([part.histogram for part in parts], outputs) if outputs and parts else EMPTY
+        return cls(sum((part.totals for part in parts), np.zeros(TOTALS)), histogram)
+
+
+NO_ROWS = GroupSums(np.zeros(TOTALS))
+
+
+@dataclass(frozen=True)
+class PerformanceSums:
+    """Some rows' sums, for all of them and by segment value. Without arguments, those of no rows."""
+
+    groups: dict[SegmentValue, GroupSums] = field(default_factory=dict)
+    segments: tuple[str, ...] = ()  # those whose values are all here; one with too many values is dropped
+    outputs: int = 0  # 0 for regression, 1 for two classes, else the number of classes
+    threshold: float | None = None  # where a binary model's decisions fell
+    loss_name: str = ""
+
+    @property
+    def rows(self) -> int:
+        return int(self.groups.get(ALL_ROWS, NO_ROWS).totals[Tally.ROWS])
+
+    def __add__(self, other: Self) -> Self:
+        if not (self.groups and other.groups):
+            return self if self.groups else other
+        parts = defaultdict(list)
+        for key, group in (*self.groups.items(), *other.groups.items()):
+            parts[key].append(group)
+        values = Counter(segment for segment, _ in parts)
+        kept = tuple(name for name in self.segments if name in other.segments and values[name] <= MOST_VALUES)
+        groups = {
+            key: GroupSums.merged(own, self.outputs) for key, own in parts.items() if key == ALL_ROWS or key[0] in kept
+        }
+        threshold = self.threshold if self.threshold == other.threshold else None
+        return type(self)(groups, kept, self.outputs, threshold, self.loss_name)
+
+    def to_bytes(self) -> bytes:
+        listed = [(*key, len(group.histogram.keys), group.histogram.level) for key, group in self.groups.items()]
+        description = json.dumps([listed, self.segments, self.outputs, self.threshold, self.loss_name]).encode()
+        parts = [description]
+        for group in self.groups.values():
+            parts.append(np.concatenate([group.totals, group.histogram.weights.ravel()], dtype="<f8").tobytes())
+            parts.append(group.histogram.keys.astype("<i8").tobytes())
+        return _HEADER.pack(_FORMAT, len(description)) + zlib.compress(b"".join(parts), 1)
+
+    @classmethod
+    def from_bytes(cls, stored: bytes) -> Self:
+        found, offset = _HEADER.unpack_from(stored)
+        if found != _FORMAT:
+            raise InputError(
+                f"The stored performance sums have format {found}, while this release reads {_FORMAT}; "
+                "upgrade shap-loss-monitor."
+            )
+        content = zlib.decompress(stored[_HEADER.size :])
+        listed, segments, outputs, threshold, loss_name = json.loads(content[:offset])
+        groups = {}
+        for segment, value, cells, level in listed:
+            numbers = np.frombuffer(content, "<f8", TOTALS + 3 * cells, offset)
+            keys = np.frombuffer(content, "<i8", cells, offset + numbers.nbytes)
+            offset += numbers.nbytes + keys.nbytes
+            histogram = ScoreHistogram(keys, numbers[TOTALS:].reshape(3, cells), level)
+            groups[segment, value] = GroupSums(numbers[:TOTALS], histogram)
+        return cls(groups, tuple(segments), outputs, threshold, loss_name)
