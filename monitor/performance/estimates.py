@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_expit
 
-from monitor.arrays import Floats
+from monitor.arrays import Floats, Ints
 from monitor.performance import metrics
 from monitor.performance.histogram import StackedHistograms
 from monitor.performance.recalibration import fit_corrections, recalibrated, reliability
@@ -23,7 +23,7 @@ HALF_LIFE_DAYS = 30
 _PRIOR_ROWS = 50  # a regressor's recent errors count as much as its loss model once there are this many
 
 
-def recency(days_before: "np.typing.NDArray[np.intp]", days: int) -> Floats:
+def recency(days_before: Ints, days: int) -> Floats:
     """Each labelled day's weight for each period, given how many of them precede it: (periods, days)."""
     age = days_before[:, None] - 1 - np.arange(days)
     return np.where((age >= 0) & (age < HISTORY_DAYS), 0.5 ** (np.abs(age) / HALF_LIFE_DAYS), 0)

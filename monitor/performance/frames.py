@@ -14,8 +14,8 @@ from monitor.config.settings import ModelSettings
 from monitor.performance.breaks import InputBreak
 from monitor.performance.meter import PerformanceMeter
 from monitor.performance.periods import Every, MeasuredDay, PerformanceHistory, PeriodPerformance
-from monitor.performance.segments import ALL_ROWS, refuse_id_like
-from monitor.performance.sums import PerformanceSums, Tally
+from monitor.performance.segments import refuse_id_like
+from monitor.performance.sums import PerformanceSums
 from monitor.traffic.rows import Rows
 
 ServedRows = tuple[LossExplainer, Baseline, Rows]  # one version, and rows that it scored
@@ -27,19 +27,16 @@ def measure_days(versions: Iterable[ServedRows], settings: ModelSettings) -> lis
     by_day: dict[date, PerformanceSums] = {}
     for explainer, baseline, rows in versions:
         refuse_id_like(baseline.sample.features, settings.segments)
-        meter, step = PerformanceMeter(explainer, baseline, settings), max(1, _BATCH_CELLS // len(rows.features.columns))
+        meter, step = (
+            PerformanceMeter(explainer, baseline, settings),
+            max(1, _BATCH_CELLS // len(rows.features.columns)),
+        )
         for start in range(0, len(rows), step):
             for day, sums in meter.score_and_sum(rows.take(np.arange(start, min(start + step, len(rows))))).items():
                 by_day[day] = by_day.get(day, PerformanceSums()) + sums
     newest = max(by_day, default=date.min)
     return [
-        MeasuredDay(
-            day,
-            sums.rows,
-            int(sums.groups[ALL_ROWS].totals[Tally.LABELLED]),
-            (newest - day).days >= settings.labels_final_after_days,
-            sums,
-        )
+        MeasuredDay(day, sums.rows, sums.labelled, (newest - day).days >= settings.labels_final_after_days, sums)
         for day, sums in sorted(by_day.items())
     ]
 

@@ -6,6 +6,7 @@ from datetime import date
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.arrays import Floats, Ints
 from monitor.attribution.explainer import LossExplainer
@@ -31,16 +32,15 @@ class PerformanceMeter:
             return {}
         days, weights = rows.log["day"].to_numpy().astype("datetime64[D]"), rows.log["weight"].to_numpy(dtype=float)
         targets = self._explainer.targets(rows.log["label"], len(rows))
-        forecast = cells = threshold = None
+        forecast = cells = None
         if self._explainer.classes is None:
             forecast = self._loss_model.predict(codes, scores.prediction[:, 0])
             forecast[days <= self._fitted_through] = np.nan  # the loss model has seen these days' labels
         else:
-            threshold = self._settings.threshold if targets.shape[1] == 1 else None
-            cells = row_cells(scores.prediction, targets, weights, threshold)
+            cells = row_cells(scores.prediction, targets, weights, self._settings.threshold)
         columns = row_totals(scores.prediction, targets, scores.loss, weights, forecast)
         segments = {name: segment_values(rows.features[name]) for name in self._settings.segments}
-        return add_up(days, segments, columns, cells, threshold, self._explainer.loss_name)
+        return add_up(days, segments, columns, cells, self._explainer.loss_name)
 
     def score_and_sum(self, rows: Rows) -> dict[date, PerformanceSums]:
         """The same, for rows that have not been scored yet."""
@@ -86,9 +86,9 @@ def row_totals(prediction: Floats, targets: Floats, loss: Floats, weights: Float
     return np.vstack([*tallies, weighted, weighted * weight, weighted**2, modelled * weights, modelled * weight])
 
 
-def row_cells(prediction: Floats, targets: Floats, weights: Floats, threshold: float | None) -> tuple[Ints, Floats]:
+def row_cells(prediction: Floats, targets: Floats, weights: Floats, threshold: float) -> tuple[Ints, Floats]:
     """What each row adds to a histogram: keys (rows, outputs) and weights (3, rows, outputs)."""
-    if threshold is None:
+    if prediction.shape[1] > 1:
         decided = prediction.argmax(axis=1)[:, None] == np.arange(prediction.shape[1])
     else:
         decided = prediction >= threshold
@@ -97,11 +97,10 @@ def row_cells(prediction: Floats, targets: Floats, weights: Floats, threshold: f
 
 
 def add_up(
-    days: "np.typing.NDArray[np.datetime64]",
+    days: NDArray[np.datetime64],
     segments: dict[str, tuple[Ints, list[str]]],
     columns: Floats,
     cells: tuple[Ints, Floats] | None,
-    threshold: float | None,
     loss_name: str,
 ) -> dict[date, PerformanceSums]:
     """Group what rows add by their day, and by their value of each segment."""
@@ -121,7 +120,7 @@ def add_up(
         for day in np.flatnonzero(fits).tolist() if name else ():
             complete[day].append(name)
     return {
-        day: PerformanceSums(groups[index], tuple(complete[index]), outputs, threshold, loss_name)
+        day: PerformanceSums(groups[index], tuple(complete[index]), outputs, loss_name)
         for index, day in enumerate(distinct.tolist())
     }
 

@@ -26,7 +26,6 @@ TITLES = {
 }
 OF_REGRESSION = ("loss", "mae", "rmse", "bias")  # in the order of `Quantity`
 OF_CLASSIFICATION = ("loss", *(name for name in TITLES if name not in OF_REGRESSION))
-OF_DECISIONS = ("accuracy", "precision", "recall", "f1")  # these depend on the threshold
 _CALIBRATION_BINS = 10
 
 

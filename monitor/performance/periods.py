@@ -33,10 +33,14 @@ class MeasuredDay:
     final: bool  # no more labels are expected
     sums: PerformanceSums | None  # None if its rows were gone before they could be measured
 
+    @property
+    def settled(self) -> bool:
+        """Whether its labels are in. Those that come early are seldom a fair sample."""
+        return self.labelled > 0 and (self.final or self.labelled == self.rows)
+
     def teaches(self, settings: ModelSettings, breaks: Sequence[InputBreak]) -> bool:
-        """Whether estimates may learn from it. Labels that come early are seldom a fair sample."""
-        settled = self.labelled > 0 and (self.final or self.labelled == self.rows)
-        return settled and not settings.is_excluded(self.day) and not any(each.covers(self.day) for each in breaks)
+        """Whether estimates may learn from it."""
+        return self.settled and not settings.is_excluded(self.day) and not any(each.covers(self.day) for each in breaks)
 
 
 @dataclass(frozen=True)
@@ -70,11 +74,11 @@ class PerformanceHistory:
         if every is not None and every not in get_args(Every):
             raise InputError(f"{every!r} is no period; {suggestion(str(every), list(get_args(Every)))}")
         self._settings, self._breaks = settings, breaks
-        first = _start_of(since, every) if since else min((each.day for each in days), default=date.min)
+        first = start_of(since, every) if since else min((each.day for each in days), default=date.min)
         self._periods: dict[date, list[MeasuredDay]] = defaultdict(list)
         for each in days:
             if since is None or each.day >= first:
-                self._periods[_start_of(each.day, every) if every else first].append(each)
+                self._periods[start_of(each.day, every) if every else first].append(each)
         known = [each.sums for each in days if each.sums]
         self._outputs = known[0].outputs if known else int(settings.task != "regression")
         self._loss_name = known[-1].loss_name if known else ""
@@ -129,7 +133,8 @@ class PerformanceHistory:
             harm[:, index] = [one.harm * sum(d.rows for d in days if one.covers(d.day)) / rows for one in self._breaks]
         if not harm.any():
             return harm
-        # A missing input makes a classifier less sure, which already raises its estimated loss.
+        # A missing input makes a classifier less sure, which already raises its estimated loss. A trace
+        # of the harm always stays, since it marks the period.
         own = self._estimator.estimate(self._all_rows, np.zeros(len(self._periods)))["loss"]
         seen = np.nan_to_num(own - self._estimator.recent_loss)
         unseen: Floats = harm * np.nan_to_num(1 - ratio(seen, harm.sum(axis=0))).clip(1e-9, 1)
@@ -156,8 +161,6 @@ class PerformanceHistory:
             if not all(each.sums and (key == ALL_ROWS or key[0] in each.sums.segments) for each in days):
                 yield self._unknown(start) if key == ALL_ROWS else self._unknown(start, key[1], **counted)
                 continue
-            if self._outputs == 1 and any(d.sums and d.sums.threshold != self._settings.threshold for d in days):
-                numbers[[name in metrics.OF_DECISIONS for name in self._names]] = np.nan
             named = list(zip(self._names, numbers.tolist(), strict=True))
             yield PeriodPerformance(
                 start,
@@ -182,7 +185,7 @@ class PerformanceHistory:
         return metrics.OF_CLASSIFICATION if self._outputs else metrics.OF_REGRESSION
 
 
-def _start_of(day: date, every: Every | None) -> date:
+def start_of(day: date, every: Every | None) -> date:
     """Weeks begin on Monday."""
     if every == "week":
         return day - timedelta(days=day.weekday())

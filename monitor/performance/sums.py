@@ -4,7 +4,7 @@ import json
 import struct
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Self
@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from monitor.arrays import Floats
-from monitor.errors import InputError
+from monitor.errors import require_format
 from monitor.performance.histogram import EMPTY, ScoreHistogram
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue
 
@@ -83,12 +83,15 @@ class PerformanceSums:
     groups: dict[SegmentValue, GroupSums] = field(default_factory=dict)
     segments: tuple[str, ...] = ()  # those whose values are all here; one with too many values is dropped
     outputs: int = 0  # 0 for regression, 1 for two classes, else the number of classes
-    threshold: float | None = None  # where a binary model's decisions fell
     loss_name: str = ""
 
     @property
     def rows(self) -> int:
         return int(self.groups.get(ALL_ROWS, NO_ROWS).totals[Tally.ROWS])
+
+    @property
+    def labelled(self) -> int:
+        return int(self.groups.get(ALL_ROWS, NO_ROWS).totals[Tally.LABELLED])
 
     def __add__(self, other: Self) -> Self:
         if not (self.groups and other.groups):
@@ -101,12 +104,11 @@ class PerformanceSums:
         groups = {
             key: GroupSums.merged(own, self.outputs) for key, own in parts.items() if key == ALL_ROWS or key[0] in kept
         }
-        threshold = self.threshold if self.threshold == other.threshold else None
-        return type(self)(groups, kept, self.outputs, threshold, self.loss_name)
+        return type(self)(groups, kept, self.outputs, self.loss_name)
 
     def to_bytes(self) -> bytes:
         listed = [(*key, len(group.histogram.keys), group.histogram.level) for key, group in self.groups.items()]
-        description = json.dumps([listed, self.segments, self.outputs, self.threshold, self.loss_name]).encode()
+        description = json.dumps([listed, self.segments, self.outputs, self.loss_name]).encode()
         parts = [description]
         for group in self.groups.values():
             parts.append(np.concatenate([group.totals, group.histogram.weights.ravel()], dtype="<f8").tobytes())
@@ -114,20 +116,18 @@ class PerformanceSums:
         return _HEADER.pack(_FORMAT, len(description)) + zlib.compress(b"".join(parts), 1)
 
     @classmethod
-    def from_bytes(cls, stored: bytes) -> Self:
+    def from_bytes(cls, stored: bytes, only: Collection[str] | None = None) -> Self:
+        """`only` names the segments to keep, where not all are needed."""
         found, offset = _HEADER.unpack_from(stored)
-        if found != _FORMAT:
-            raise InputError(
-                f"The stored performance sums have format {found}, while this release reads {_FORMAT}; "
-                "upgrade shap-loss-monitor."
-            )
+        require_format("A day's performance", found, _FORMAT)
         content = zlib.decompress(stored[_HEADER.size :])
-        listed, segments, outputs, threshold, loss_name = json.loads(content[:offset])
-        groups = {}
+        listed, segments, outputs, loss_name = json.loads(content[:offset])
+        groups, kept = {}, tuple(name for name in segments if only is None or name in only)
         for segment, value, cells, level in listed:
             numbers = np.frombuffer(content, "<f8", TOTALS + 3 * cells, offset)
             keys = np.frombuffer(content, "<i8", cells, offset + numbers.nbytes)
             offset += numbers.nbytes + keys.nbytes
-            histogram = ScoreHistogram(keys, numbers[TOTALS:].reshape(3, cells), level)
-            groups[segment, value] = GroupSums(numbers[:TOTALS], histogram)
-        return cls(groups, tuple(segments), outputs, threshold, loss_name)
+            if not segment or segment in kept:  # copied, so that the rest of the content can be freed
+                histogram = ScoreHistogram(keys.copy(), numbers[TOTALS:].reshape(3, cells).copy(), level)
+                groups[segment, value] = GroupSums(numbers[:TOTALS].copy(), histogram)
+        return cls(groups, kept, outputs, loss_name)

@@ -1,0 +1,79 @@
+"""`monitor performance`."""
+
+from datetime import date
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.common import (
+    ConfigOption,
+    JsonOption,
+    ModelArgument,
+    day_option,
+    open_project,
+    print_json,
+    print_table,
+    tell,
+)
+
+if TYPE_CHECKING:
+    from monitor.performance.periods import PeriodPerformance
+
+_ONLY_IN_JSON = ("average_precision", "calibration_error")
+
+
+class PeriodLength(StrEnum):
+    day = "day"
+    week = "week"
+    month = "month"
+
+
+def performance(
+    model: ModelArgument,
+    by: Annotated[str | None, typer.Option(metavar="SEGMENT", help="A line for each value of this segment.")] = None,
+    every: Annotated[
+        PeriodLength, typer.Option(help="The length of a period. Weeks begin on Monday.")
+    ] = PeriodLength.day,
+    since: Annotated[date | None, day_option("Only from the period of this day on.")] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Print how well the model predicts: measured where there are labels, and estimated without them."""
+    from monitor.store.results.performance import read_performance
+
+    with open_project(config) as project, project.database.read() as connection:
+        entries = read_performance(connection, model, project.settings.model_named(model), by, every.value, since)
+    if as_json:
+        print_json([vars(entry) for entry in entries])
+    elif entries:
+        _print(entries, by)
+    if not entries:
+        tell("No day matches." if since else f"No day of {model} is done yet; call `monitor run`.")
+
+
+def _print(entries: "list[PeriodPerformance]", by: str | None) -> None:
+    names = [name for name in entries[0].metrics if name not in _ONLY_IN_JSON]
+    headline = "mae" if "mae" in names else "roc_auc"
+    rows = [
+        [entry.start, *([entry.segment] if by else []), entry.rows, entry.labelled]
+        + [_cell(entry, name) for name in names]
+        + [" to ".join(map(_number, entry.intervals[headline] or ()))]
+        for entry in entries
+    ]
+    print_table(["start", *([by] if by else []), "rows", "labelled", *names, f"95% interval of {headline}"], rows)
+    if any(not entry.labelled for entry in entries):
+        tell("~ marks an estimate made without labels. It cannot see a change in what the inputs mean for the label.")
+    if any(entry.includes_harm and not entry.labelled for entry in entries):
+        tell("Estimates for the days of a broken input include its estimated harm.")
+    if any(entry.labelled and entry.metrics["loss"] is None for entry in entries):
+        tell("? marks what is unknown, as when a day's rows were gone before its performance was measured.")
+
+
+def _cell(entry: "PeriodPerformance", name: str) -> str:
+    value = entry.metrics[name] if entry.labelled else entry.estimated[name]
+    return "?" if value is None else ("" if entry.labelled else "~") + _number(value)
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"

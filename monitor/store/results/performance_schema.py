@@ -1,0 +1,69 @@
+"""The tables that hold performance: its sums by version, and its daily metrics by model."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Date,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+)
+
+from monitor.store.results.schema import metadata
+
+performance_sums = Table(
+    "performance_sums",
+    metadata,
+    Column("baseline_id", Integer, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("segments", Text, nullable=False),  # those that were asked for; other segments measure the day anew
+    Column("sums", LargeBinary),  # null if the day's rows were gone
+    ForeignKeyConstraint(["baseline_id", "day"], ["days.baseline_id", "days.day"], ondelete="CASCADE"),
+)
+
+# A big day's partial sums, until all of them are there to merge.
+performance_shards = Table(
+    "performance_shards",
+    metadata,
+    Column("baseline_id", Integer, ForeignKey("baselines.id", ondelete="CASCADE"), primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("shards", Integer, primary_key=True),
+    Column("shard", Integer, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("sums", LargeBinary, nullable=False),
+)
+
+performance_days = Table(
+    "performance_days",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("fingerprint", Text, nullable=False),  # of all that the day's metrics were computed from
+    Column("measured", Boolean, nullable=False),  # its labels are in, so its metrics will hardly change
+    sqlite_with_rowid=False,
+)
+
+# For the metrics and the views. Commands read the sums.
+performance_metrics = Table(
+    "performance_metrics",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("segment", Text, primary_key=True),  # empty, like value, for all rows
+    Column("value", Text, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("rows", BigInteger, nullable=False),
+    Column("labelled", BigInteger, nullable=False),
+    Column("measured", Double),
+    Column("low", Double),
+    Column("high", Double),
+    Column("estimated", Double),
+    Column("includes_harm", Boolean, nullable=False),
+    ForeignKeyConstraint(["model", "day"], ["performance_days.model", "performance_days.day"], ondelete="CASCADE"),
+    sqlite_with_rowid=False,
+)

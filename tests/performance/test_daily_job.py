@@ -1,0 +1,164 @@
+"""Performance as the job stores it."""
+
+import json
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+from sqlalchemy import delete, insert, select
+from typer.testing import CliRunner
+
+from monitor.cli.main import app
+from monitor.errors import InputError
+from monitor.store.results import schema
+from monitor.store.results.performance_schema import performance_metrics, performance_sums
+from tests.support.shop import FEATURES, LABELS, day, model_text, traffic
+
+
+def shop_rows(days=42, rows=60, **options):
+    frame = traffic(days, rows, **options)
+    rng = np.random.default_rng(1)
+    return frame.assign(site=rng.choice(["north", "south"], len(frame)), size=rng.integers(1, 4, len(frame)))
+
+
+def predict(kind, frame):
+    features = frame[FEATURES].astype({"region": "category", "till": "category"})
+    return lightgbm.Booster(model_str=model_text(kind)).predict(features)
+
+
+def unlabelled(frame, label, since):
+    return frame.assign(**{label: frame[label].where(frame.scored_at < pd.Timestamp(day(since)))})
+
+
+def stored_metrics(shop):
+    with shop.project.database.read() as connection:
+        found = pd.DataFrame(connection.execute(select(performance_metrics)).mappings())
+    return found.set_index(["day", "segment", "value", "metric"]).drop(columns="model").sort_index().astype(float)
+
+
+def test_weeks_by_segment_are_what_a_group_by_gives(open_shop, database_url, performance):
+    frame, shop = shop_rows(), open_shop(database_url, segments=["site", "till"], roles={"weight": "size"})
+    shop.ingest(frame)
+    frame["predicted"], frame["week"] = predict("regression", frame), frame.scored_at.dt.to_period("W").dt.start_time
+    for segment in ("site", "till"):
+        entries = performance(shop, by=segment, every="week")
+        assert len(entries) == 6 * frame[segment].nunique()
+        for entry in entries:
+            own = frame[(frame.week == pd.Timestamp(entry.start)) & (frame[segment].astype(str) == entry.segment)]
+            arguments, weighted = (own.minutes, own.predicted), {"sample_weight": own["size"]}
+            assert entry.rows == entry.labelled == len(own)
+            assert entry.metrics == pytest.approx(
+                {
+                    "loss": sk.mean_squared_error(*arguments, **weighted),
+                    "mae": sk.mean_absolute_error(*arguments, **weighted),
+                    "rmse": sk.root_mean_squared_error(*arguments, **weighted),
+                    "bias": np.average(own.predicted - own.minutes, weights=own["size"]),
+                }
+            )
+    with pytest.raises(InputError, match="'sight' is no segment of this model; did you mean 'site'"):
+        performance(shop, by="sight")
+
+
+@pytest.mark.parametrize(
+    ("kind", "metric", "within"),
+    [("regression", "rmse", 0.25), ("binary", "roc_auc", 0.04), ("text", "accuracy", 0.03)],
+)
+def test_an_estimate_is_near_the_truth_and_uses_no_label_of_its_period(open_shop, performance, kind, metric, within):
+    frame, shop = shop_rows(rows=150), open_shop(kind=kind, segments=["site"])
+    shop.ingest(unlabelled(frame, LABELS[kind], since=35))
+    before = [performance(shop, every="week", by=by)[-1] for by in (None, "site")]
+    shop.ingest(frame)
+    after = [performance(shop, every="week", by=by)[-1] for by in (None, "site")]
+    assert set(before[0].metrics.values()) == {None}
+    assert [each.estimated for each in before] == [pytest.approx(each.estimated) for each in after]
+    assert before[0].estimated[metric] == pytest.approx(after[0].metrics[metric], abs=within)
+    assert before[0].estimated["loss"] == pytest.approx(after[0].metrics["loss"], rel=0.15)
+
+
+def test_the_loss_model_follows_a_move_to_harder_rows(open_shop, performance):
+    frame = shop_rows(rows=150)
+    frame["minutes"] += np.random.default_rng(2).normal(0, 15, len(frame)) * frame.urgent
+    frame = frame[(frame.scored_at < pd.Timestamp(day(35))) | frame.urgent]
+    shop = open_shop()
+    shop.ingest(frame)
+    *reference, usual, hard = performance(shop, every="week")
+    assert hard.metrics["mae"] > 1.8 * usual.metrics["mae"]
+    assert hard.estimated["mae"] == pytest.approx(hard.metrics["mae"], rel=0.12)
+    assert {each.estimated["mae"] for each in reference} == {None}  # the loss model was fitted on those labels
+
+
+def test_probabilities_are_calibrated_on_recent_labels(open_shop, performance):
+    frame = shop_rows(rows=150)
+    frame["late"] &= np.random.default_rng(2).random(len(frame)) < 0.4
+    shop = open_shop(kind="binary", threshold=0.3)
+    shop.ingest(frame)
+    first, *_, last = performance(shop, every="week")
+    assert first.estimated["precision"] > 2 * first.metrics["precision"]
+    assert last.estimated["precision"] == pytest.approx(last.metrics["precision"], abs=0.04)
+
+
+@pytest.mark.parametrize("kind", ["regression", "binary"])
+def test_estimates_include_the_harm_of_an_open_break_where_it_lies(open_shop, performance, kind):
+    shop = open_shop(kind=kind, segments=["site"], labels_final_after_days=7)
+    shop.ingest(unlabelled(shop_rows(), LABELS[kind], since=35))
+    healthy, sites = performance(shop, every="week"), performance(shop, every="week", by="site")[-2:]
+    with shop.project.database.write() as connection:
+        baseline = connection.execute(select(schema.baselines)).one()
+        days = dict.fromkeys(["started_on", "noticed_on", "opened_on"], day(35))
+        named = {"kind": "stuck", "feature": "age", "features": ["age"], "category_values": [], "summary": "Stuck."}
+        details = {"confirmed": False, "segment": {"site": "south"}}
+        page = {"model": "shop", "baseline_id": baseline.id, "severity": "page", "added_loss": 0.1, "details": details}
+        connection.execute(insert(schema.incidents).values(page | named | days))
+    shop.run = lambda: None  # the detector would withdraw this page
+    broken, (north, south) = performance(shop, every="week"), performance(shop, every="week", by="site")[-2:]
+    assert [each.includes_harm for each in broken] == [False] * 5 + [True]
+    added = broken[-1].estimated["loss"] - healthy[-1].estimated["loss"]
+    assert broken[-1].estimated["loss"] == pytest.approx(1.1 * baseline.reference_loss, rel=0.03)
+    assert north == sites[0]
+    assert (south.estimated["loss"] - sites[1].estimated["loss"]) * south.rows == pytest.approx(added * broken[-1].rows)
+    if kind == "binary":
+        assert south.estimated["roc_auc"] < sites[1].estimated["roc_auc"] - 0.05
+    else:
+        assert south.estimated["rmse"] ** 2 == pytest.approx(south.estimated["loss"])
+        assert south.estimated["bias"] is None
+    assert stored_metrics(shop).includes_harm.loc[day(40), "", "", "loss"]
+
+
+def test_night_by_night_stores_what_one_run_does(open_shop, database_url, performance):
+    frame, settings = shop_rows(days=36, rows=30), {"kind": "binary", "segments": ["site"]}
+    nightly, once = open_shop(database_url, **settings), open_shop(**settings)
+    for last in (31, 33):
+        nightly.ingest(unlabelled(frame[frame.scored_at < pd.Timestamp(day(last))], "late", since=last - 2))
+        performance(nightly)
+    for shop in (nightly, once):
+        shop.ingest(frame)
+        performance(shop)
+    pd.testing.assert_frame_equal(stored_metrics(nightly), stored_metrics(once), check_like=True)
+    assert len(stored_metrics(once)) == 36 * 3 * 8
+
+
+def test_days_without_sums_are_filled_in_where_their_rows_still_exist(open_shop, postgres_url, performance):
+    shop = open_shop(postgres_url, source={"table": "cases", "recheck_days": 0})
+    shop.create_cases(traffic(42, 30))
+    whole = performance(shop)
+    with shop.project.database.write() as connection:
+        connection.execute(delete(performance_sums))
+    shop.sql("DELETE FROM cases WHERE case_id < 1001 + 45")
+    filled = performance(shop)
+    assert [(each.rows, each.metrics["mae"]) for each in filled[:2]] == [(30, None)] * 2
+    assert [each.metrics for each in filled[2:]] == [pytest.approx(each.metrics) for each in whole[2:]]
+    assert [each.metrics["mae"] is None for each in performance(shop, every="month")] == [True, False]
+
+
+def test_the_command_marks_estimates(open_shop, performance):
+    shop = open_shop(segments=["site"])
+    shop.ingest(unlabelled(shop_rows(), "minutes", since=35))
+    performance(shop)
+    command = ["performance", "shop", "--config", str(shop.folder / "monitor.yaml"), "--every", "week"]
+    entries = json.loads(CliRunner().invoke(app, [*command, "--by", "site", "--json"]).stdout)
+    assert [(each["start"], each["segment"]) for each in entries[:2]] == [("2022-01-10", s) for s in ("north", "south")]
+    assert entries[0]["intervals"]["mae"][0] < entries[0]["metrics"]["mae"] < entries[0]["intervals"]["mae"][1]
+    lines = CliRunner().invoke(app, [*command, "--since", str(day(30))]).stdout.splitlines()
+    assert [line.count("~") for line in lines] == [0, 0, 4]
