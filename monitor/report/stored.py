@@ -1,0 +1,67 @@
+"""Fills in a report's subject from a project's database."""
+
+from collections.abc import Iterator
+from datetime import date
+from functools import cache, partial
+from typing import Any
+
+from monitor.attribution.explainer import LossExplainer
+from monitor.baseline.frozen import Baseline
+from monitor.config.settings import Span
+from monitor.errors import InputError
+from monitor.project.monitored import Monitored
+from monitor.project.periods import require_same_model
+from monitor.project.project import Project
+from monitor.project.sources import open_traffic
+from monitor.report.subject import ServedVersion, Subject
+from monitor.stats.sums import Sums
+from monitor.store.results import baselines, drift, history, incidents, states
+from monitor.store.results.baselines import BaselineRecord
+
+
+def subject_of(project: Project, name: str) -> Subject:
+    settings = project.settings.model_named(name)
+    with project.database.read() as connection:
+        records = [record for record in baselines.of_model(connection, name) if not record.superseded]
+        frozen = [record for record in records if record.frozen_at]
+        roots = {
+            root: Baseline.from_stored(*baselines.frozen_parts(connection, root))
+            for root in {record.root_id for record in frozen}
+        }
+        found = incidents.find(connection, name)
+        actions = incidents.actions_on(connection, {row["id"] for row in found})
+        status = states.by_model(connection).get(name, {"state": "never_run", "detail": "Call `monitor run`."})
+
+    def drift_scores(first: date, last: date) -> list[dict[str, Any]]:
+        with project.database.read() as connection:
+            day = history.newest_drift_day(connection, name, first, last)
+            return drift.scores_of(connection, name, day, day) if day else []
+
+    return Subject(
+        name,
+        settings,
+        versions=[_served(project, record, roots[record.root_id]) for record in frozen],
+        incidents=[row | {"actions": actions[row["id"]]} for row in found],
+        status={**status, "warnings": list(dict.fromkeys(line for record in records for line in record.warnings))},
+        traffic=partial(open_traffic, project, name),
+        drift=drift_scores,
+        has_project=True,
+    )
+
+
+def _served(project: Project, record: BaselineRecord, baseline: Baseline) -> ServedVersion:
+    monitored = Monitored(project, record.model, record.version, baseline, record)
+
+    def sums() -> Iterator[tuple[date, Sums]]:
+        with project.database.read() as connection:
+            yield from history.served_sums(connection, record.id)
+
+    @cache
+    def explainer() -> LossExplainer:
+        require_same_model(project, record)
+        if monitored.explainer.features != baseline.slicing.names[: baseline.slicing.explained]:
+            raise InputError("The config has changed since the last run, so rows cannot be scored; call `monitor run`.")
+        return monitored.explainer
+
+    reference = Span(start=record.reference_start, end=record.reference_end)
+    return ServedVersion(record.version, baseline, reference, sums, explainer, monitored.read)
