@@ -21,25 +21,31 @@ _OUTCOMES = {
 
 def ingest(
     model: ModelArgument,
-    file: Annotated[Path, typer.Argument(help="CSV, gzipped CSV or Parquet.", show_default=False)],
+    paths: Annotated[
+        list[Path], typer.Argument(help="CSV, JSON Lines or Parquet files, or folders of them.", show_default=False)
+    ],
     date_format: Annotated[
         str | None,
         typer.Option(help="A pattern such as '%d/%m/%Y %H:%M', or epoch-s, epoch-ms or excel.", show_default=False),
     ] = None,
     decimal: Annotated[str | None, typer.Option(help="A CSV file's decimal mark: . or ,", show_default=False)] = None,
-    encoding: Annotated[str, typer.Option(help="A CSV file's encoding.")] = "utf-8",
+    encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
     null: Annotated[
         list[str] | None, typer.Option(help="Text that means a missing value in a CSV file. May be repeated.")
     ] = None,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="The rows correct stored ones: of the same ids, or without ids, of their days."),
+    ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Load scored rows, upserting by id. A file with only id and label adds labels."""
-    from monitor.operations.ingest import ingest_file
+    from monitor.operations.ingest import ingest_files
     from monitor.traffic.files.reader import FileOptions
 
     with open_project(config) as project:
-        outcome = ingest_file(project, model, file, FileOptions(encoding, date_format, decimal, null or ()))
+        outcome = ingest_files(project, model, paths, FileOptions(encoding, date_format, decimal, null or ()), replace)
     if as_json:
         print_json({"model": model, "rows": outcome.rows, **asdict(outcome)})
         return

@@ -1,23 +1,29 @@
-"""Loads a file of scored rows or labels: all of it, or nothing."""
+"""Loads files of scored rows or labels: all of them, or nothing."""
 
 import logging
 import tempfile
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 
-from monitor.baseline.frozen import Baseline
 from monitor.errors import InputError, MonitorError
 from monitor.models.inputs import Input
 from monitor.project.project import Project
 from monitor.project.sources import label_rule
 from monitor.store.results import baselines
-from monitor.store.traffic.writer import Outcome, Upserter, changing
-from monitor.traffic.files.reader import FileOptions, open_file
+from monitor.store.traffic.loading import store_load
+from monitor.store.traffic.writer import Outcome, changing
+from monitor.traffic import names, values
+from monitor.traffic.files.opening import files_in, open_file, partition_of
+from monitor.traffic.files.reader import FileOptions, Scratch, TableFile
 from monitor.traffic.files.staging import Stage
 from monitor.traffic.files.validation import Checked, Expected, FileChecker
+from monitor.traffic.times import Calendar
 
 SECONDS_BETWEEN_REPORTS = 5
 
@@ -25,32 +31,80 @@ logger = logging.getLogger(__name__)
 
 
 def ingest_file(project: Project, name: str, path: Path, options: FileOptions | None = None) -> Outcome:
-    """Upsert the file's rows by id. A file with only id and label adds labels."""
-    settings, options = project.settings.model_named(name), options or FileOptions()
+    """`ingest_files` for one file or folder."""
+    return ingest_files(project, name, [path], options)
+
+
+def ingest_files(
+    project: Project, name: str, paths: Sequence[Path], options: FileOptions | None = None, replace: bool = False
+) -> Outcome:
+    """Upsert the rows of files and folders by id. A file with only id and label adds labels.
+
+    With `replace` the rows are corrections: they may move any number of ids to other times, or where rows have no
+    ids, they take the place of the days that they fall on.
+    """
+    settings = project.settings.model_named(name)
     if settings.source:
         raise InputError(
             f"Model {name!r} reads its traffic from {settings.source.table}; add the rows there, or remove `source`."
         )
-    inputs = [_inputs_of(project, name, version.name) for version in settings.all_versions]
-    expected = Expected(settings, inputs, label_rule(project, name))
     try:
-        with tempfile.TemporaryDirectory(prefix="monitor-ingest-") as scratch:
-            file = open_file(path, settings.columns.id, options, Path(scratch))
-            checker = FileChecker(path, file, expected, options)
-            stage = Stage(Path(scratch), _reported(checker.batches(), "Checked"))
-            with changing(project.database, name, expected.calendar) as blocks:
-                upserter = Upserter(blocks, project.today(name), refill_removed_days=settings.keep_rows_days is None)
-                for lot in _reported(stage.lots(), "Stored"):
-                    upserter.store(lot)
+        with tempfile.TemporaryDirectory(prefix="monitor-ingest-") as folder, Scratch(Path(folder)) as scratch:
+            rows, labels = (Stage(scratch, kind, settings.columns.id is not None) for kind in ("rows", "labels"))
+            for batch in _reported(
+                _checked(project, name, files_in(paths), options or FileOptions(), scratch), "Checked"
+            ):
+                (labels if batch.cells is None else rows).add(batch)
+            with changing(project.database, name, Calendar.of(settings)) as blocks:
+                report = partial(_reported, verb="Stored")
+                return store_load(blocks, settings, rows, labels, project.today(name), replace, report)
     except (OSError, duckdb.IOException) as error:
         cause = getattr(error, "strerror", None) or str(error).splitlines()[0]
         raise MonitorError(
-            f"{path} cannot be staged in {tempfile.gettempdir()} ({cause}); free some space, or set TMPDIR."
+            f"{paths[0]} cannot be staged in {tempfile.gettempdir()} ({cause}); free some space, or set TMPDIR."
         ) from error
-    if not checker.has_labels:
-        logger.warning("%s has no column %r, so it brought no labels.", path, settings.columns.label)
-    upserter.outcome.repeated = stage.rows - upserter.outcome.rows
-    return upserter.outcome
+
+
+def _checked(
+    project: Project, name: str, paths: Sequence[Path], options: FileOptions, scratch: Scratch
+) -> Iterator[Checked]:
+    settings, unlabelled = project.settings.model_named(name), []
+    inputs_of, labels = cache(partial(_inputs_of, project, name)), cache(partial(label_rule, project, name))
+    for path in paths:
+        file, partition = open_file(path, settings.columns, options, scratch), partition_of(path)
+        if "{version}" in settings.model and settings.columns.version:
+            logged = _end_versions(path, file, partition, settings.columns.version)
+            versions = tuple(version for version in logged if _can_load(project, name, version))
+        else:
+            versions = tuple(version.name for version in settings.all_versions)
+        expected = Expected(settings, [inputs_of(version) for version in versions], labels(versions))
+        checker = FileChecker(path, file, expected, options, partition)
+        yield from checker.batches()
+        unlabelled += [] if checker.has_labels else [path]
+    if unlabelled:
+        others = f" Nor did {len(unlabelled) - 1:,} more files." if len(unlabelled) > 1 else ""
+        message = "%s has no column %r, so it brought no labels.%s"
+        logger.warning(message, unlabelled[0], settings.columns.label, others)
+
+
+def _end_versions(path: Path, file: TableFile, partition: dict[str, str | None], column: str) -> list[str]:
+    """The first and the last version in a file. To load every model of a long history would take too long."""
+    found = names.positions([column], file.names, str(path))
+    seen = {} if found else dict.fromkeys([partition.get(column)])
+    for [batch] in file.batches([found[column]]) if found else ():
+        with suppress(pa.ArrowException):  # the checker names what is wrong with the column
+            seen |= dict.fromkeys(values.texts(batch).unique().to_pylist())
+    versions = [version.strip() for version in seen if version]
+    return versions if len(versions) <= 2 else [versions[0], versions[-1]]
+
+
+def _can_load(project: Project, name: str, version: str) -> bool:
+    """Rows may come before their version's file. They are then stored as they came, and the run says what it lacks."""
+    try:
+        project.model(name, version)
+    except MonitorError:
+        return False
+    return True
 
 
 def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:
@@ -58,6 +112,8 @@ def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:
     inputs = project.model(name, version).inputs
     if all(each.kind != "unknown" for each in inputs):
         return inputs
+    from monitor.baseline.frozen import Baseline
+
     with project.database.read() as connection:
         records = [r for r in baselines.of_model(connection, name) if r.version == version and r.frozen_at]
         settled = Baseline.from_stored(*baselines.frozen_parts(connection, records[-1].id)).inputs if records else ()

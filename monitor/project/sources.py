@@ -3,22 +3,23 @@
 import os
 import weakref
 from collections.abc import Sequence
+from datetime import timedelta
 
 import numpy as np
 
 from monitor.attribution.losses.choice import loss_of, settle
 from monitor.config.settings import Source
 from monitor.errors import InputError
-from monitor.models.inputs import category_text
+from monitor.models.inputs import Input, category_text
 from monitor.models.model import Model
 from monitor.project.project import Project
 from monitor.store.database import Database
 from monitor.store.engines import parse_url
 from monitor.store.traffic.reader import IngestedTraffic
 from monitor.traffic.labels import LabelRule
-from monitor.traffic.postgres.inspection import source_warnings
-from monitor.traffic.postgres.source import SourceTraffic
 from monitor.traffic.rows import Traffic
+
+CHECKED_DAYS = 14  # the newest, in which `check` looks for bad rows
 
 
 def open_traffic(project: Project, name: str) -> Traffic:
@@ -27,6 +28,8 @@ def open_traffic(project: Project, name: str) -> Traffic:
         ingested = IngestedTraffic(project.database, name, settings)
         ingested.follow_calendar()
         return ingested
+    from monitor.traffic.postgres.source import SourceTraffic
+
     database = _source_database(project, name, settings.source)
     traffic = SourceTraffic(database.read, settings, settings.source, lambda: label_rule(project, name))
     if database is not project.database:
@@ -34,25 +37,32 @@ def open_traffic(project: Project, name: str) -> Traffic:
     return traffic
 
 
-def traffic_warnings(traffic: Traffic) -> list[str]:
-    """For `check`: a missing index, repeated ids and the like, a sentence each."""
-    return source_warnings(traffic) if isinstance(traffic, SourceTraffic) else []
+def traffic_warnings(traffic: Traffic, inputs: Sequence[Input] = (), version: str | None = None) -> list[str]:
+    """For `check`: a missing index, repeated ids, recent rows that cannot be read and the like, a sentence each."""
+    from monitor.traffic.postgres.inspection import source_warnings
+    from monitor.traffic.postgres.source import SourceTraffic
+
+    found = source_warnings(traffic) if isinstance(traffic, SourceTraffic) else []
+    if span := traffic.span():
+        bad_days = traffic.bad_rows(inputs, span[1] - timedelta(days=CHECKED_DAYS - 1), span[1], version)
+        found += [bad.sentence(day) for day, bad in bad_days.items()]
+    return found
 
 
-def label_rule(project: Project, name: str) -> LabelRule:
-    """The labels that at least one version of the model can be given."""
+def label_rule(project: Project, name: str, versions: Sequence[str] = ()) -> LabelRule:
+    """The labels that at least one of these versions, or of the model's, can be given."""
     settings = project.settings.model_named(name)
-    models = [project.model(name, version.name) for version in settings.all_versions]
+    models = [project.model(name, each) for each in versions or [each.name for each in settings.all_versions]]
     objectives = [model.objective for model in models]
     if settings.task == "regression":
-        own = objectives[0]
-        if len({(objective.loss, objective.parameter) for objective in objectives}) > 1:
+        if len({(objective.loss, objective.parameter) for objective in objectives}) != 1:
             return LabelRule(np.isfinite, wanted="a number")
-        loss = loss_of(settle(own, 1, settings.task, settings.loss, settings.loss_parameter))
+        loss = loss_of(settle(objectives[0], 1, settings.task, settings.loss, settings.loss_parameter))
         return LabelRule(loss.accepts, wanted=f"{loss.domain}, as the loss {loss.name} needs")
     lists = [settings.classes or model.objective.classes or _numbered_classes(model) for model in models]
+    lists = lists or [settings.classes or ()]
     classes = sorted({category_text(label) for labels in lists for label in labels})
-    if settings.task == "binary" and set(classes) <= {"0", "1"}:
+    if settings.task == "binary" and (models or classes) and set(classes) <= {"0", "1"}:
         wanted = "0, 1 or a share between them (other labels are listed under `classes` in the config)"
         return LabelRule(lambda labels: (labels >= 0) & (labels <= 1), wanted=wanted)
     if not all(lists):

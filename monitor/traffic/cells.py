@@ -8,33 +8,47 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from monitor.arrays import Floats, Ints
+from monitor.errors import require_format
+from monitor.traffic import names, values
+
+FORMAT = 2  # format 1 has no mark, and does not say which columns were declared as text
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Rows with named columns, those of numbers first."""
+class PackedCells:
+    """The values of some rows: named columns, those of numbers first."""
 
     names: list[str]
     numbers: Floats  # (rows, number columns)
     texts: pa.Array  # the text columns' values, row after row
+    declared_text: tuple[str, ...] = ()  # columns that their file typed as text, as CSV cannot
 
     @classmethod
-    def of(cls, rows: int, numbers: Mapping[str, Floats], texts: Mapping[str, pa.Array]) -> Self:
+    def of(
+        cls, rows: int, numbers: Mapping[str, Floats], texts: Mapping[str, pa.Array], declared_text: Sequence[str] = ()
+    ) -> Self:
         matrix = np.array(list(numbers.values())).reshape(len(numbers), rows).T
         by_column = pa.concat_arrays([pa.array([], pa.string()), *texts.values()])
         by_row = np.arange(len(by_column)).reshape(len(texts), rows).T.ravel()
-        return cls([*numbers, *texts], np.ascontiguousarray(matrix), by_column.take(by_row))
+        return cls([*numbers, *texts], np.ascontiguousarray(matrix), by_column.take(by_row), tuple(declared_text))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        """Join parts that have the same columns."""
+        """Join parts that have the same layout."""
+        if len(parts) == 1:
+            return parts[0]
         numbers = np.concatenate([part.numbers for part in parts])
-        return cls(parts[0].names, numbers, pa.concat_arrays([part.texts for part in parts]))
+        return replace(parts[0], numbers=numbers, texts=pa.concat_arrays([part.texts for part in parts]))
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        return tuple(self.names), self.number_columns, self.declared_text
 
     @property
     def number_columns(self) -> int:
@@ -61,18 +75,39 @@ class Cells:
         digests: Ints = (np.hstack([numbers, texts]) + np.uint64(1)) @ keys
         return digests
 
+    def identities(self) -> Ints:
+        """Like `digests`, but blind to how a row was saved: to empty cells, and to numbers that are held as text."""
+        encoded = self.texts.dictionary_encode()
+        words = values.are_words(encoded.dictionary)
+        amounts = values.numbers(pc.if_else(words, None, encoded.dictionary))
+        distinct = np.where(words, text_hashes(encoded.dictionary), _number_hashes(amounts))
+        texts = np.append(distinct, np.uint64(0))[encoded.indices.fill_null(-1).to_numpy()]
+        hashes = np.hstack([_number_hashes(self.numbers), texts.reshape(len(self), self.text_columns)])
+        keys = pd.util.hash_array(np.array([names.folded(name) for name in self.names], dtype=object))
+        identities: Ints = hashes @ (keys | np.uint64(1))
+        return identities
+
     def to_bytes(self, compressed: bool = True) -> bytes:
         lists = {
             "numbers": pa.LargeListArray.from_arrays([0, self.numbers.size], self.numbers.ravel()),
             "texts": pa.LargeListArray.from_arrays([0, len(self.texts)], self.texts),
         }
         header = {"names": [json.dumps(self.names)], "shape": [self.numbers.shape]}
-        return table_to_bytes(pa.table(header | lists), compressed)
+        declared = {"declared_text": [json.dumps(self.declared_text)]}
+        return table_to_bytes(pa.table(header | lists | declared), compressed)
 
     @classmethod
     def from_bytes(cls, packed: bytes | pa.Buffer) -> Self:
-        names, shape, numbers, texts = (column[0] for column in table_from_bytes(packed).columns)
-        return cls(json.loads(names.as_py()), numbers.values.to_numpy().reshape(shape.as_py()), texts.values)
+        header, shape, numbers, texts, *declared = (column[0] for column in table_from_bytes(packed).columns)
+        matrix = numbers.values.to_numpy().reshape(shape.as_py())
+        declared_text = tuple(json.loads(declared[0].as_py())) if declared else ()
+        return cls(json.loads(header.as_py()), matrix, texts.values, declared_text)
+
+
+def _number_hashes(numbers: Floats) -> Ints:
+    """0 for a missing number alone."""
+    hashes = pd.util.hash_array(numbers.ravel() + 0.0).reshape(numbers.shape) + np.uint64(1)
+    return np.where(np.isnan(numbers), np.uint64(0), hashes)
 
 
 def text_hashes(texts: pa.Array) -> Ints:
@@ -84,6 +119,7 @@ def text_hashes(texts: pa.Array) -> Ints:
 
 def table_to_bytes(table: pa.Table, compressed: bool = True) -> bytes:
     """Arrow's stream format, which every later release of Arrow reads."""
+    table = table.replace_schema_metadata({"format": str(FORMAT)})
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="zstd" if compressed else None, use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
@@ -92,4 +128,6 @@ def table_to_bytes(table: pa.Table, compressed: bool = True) -> bytes:
 
 
 def table_from_bytes(packed: bytes | pa.Buffer) -> pa.Table:
-    return pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+    stream = pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False))
+    require_format("A block of ingested rows", int((stream.schema.metadata or {}).get(b"format", 1)), 1, FORMAT)
+    return stream.read_all()

@@ -11,6 +11,8 @@ from pandas.api.types import union_categoricals
 from monitor.arrays import Flags, Ints
 from monitor.models.inputs import Input, category_text
 
+MAX_BAD_SHARE = 0.05  # of a day's rows; beyond it the rest may no longer stand for the day
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -55,6 +57,25 @@ class DayStamp:
     removed: bool = False  # retention took the rows: the day keeps its results, and cannot be computed again
 
 
+@dataclass(frozen=True)
+class BadRows:
+    """The rows of one day that are set aside, because one of their cells cannot be read."""
+
+    rows: int
+    day_rows: int  # good and bad
+    example: str  # names a row, its column and the value
+
+    @property
+    def fail_the_day(self) -> bool:
+        return self.rows == self.day_rows or self.rows > max(1, MAX_BAD_SHARE * self.day_rows)
+
+    def sentence(self, day: date) -> str:
+        count = f"{self.rows:,} of the {self.day_rows:,} rows of {day} cannot be read"
+        if self.fail_the_day:
+            return f"{count}, over the limit of {MAX_BAD_SHARE:.0%}, so the day is not computed. {self.example}"
+        return f"{count}, so the day is computed without {'it' if self.rows == 1 else 'them'}. {self.example}"
+
+
 class Traffic(Protocol):
     """One model's scored rows. Days are those of the model's time zone, and ranges include both ends."""
 
@@ -73,7 +94,15 @@ class Traffic(Protocol):
         shards: int = 1,
         version: str | None = None,
     ) -> Iterator[Rows]:
-        """The range's rows in batches of bounded size. Shards partition them. `version` keeps one version's rows."""
+        """The range's rows in batches of bounded size. Shards partition them. `version` keeps one version's rows.
+
+        Rows with a cell that cannot be read are left out; whoever computes a day asks `bad_rows` for them first.
+        """
+
+    def bad_rows(
+        self, inputs: Sequence[Input], first: date, last: date, version: str | None = None
+    ) -> dict[date, BadRows]:
+        """What `read` leaves out, for each day in the range on which it leaves out something."""
 
     def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
         """The rows with these ids; unknown ids are left out."""

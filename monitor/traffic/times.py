@@ -67,6 +67,13 @@ def read_times(given: pa.Array, date_format: str = ISO) -> tuple[pa.Array, pa.Ar
     return pa.array(at), pa.array(zoned, mask=is_date)
 
 
+def time_digests(at: pa.Array, zoned: pa.Array) -> np.ndarray:
+    """A hash of each time as `read_times` gives it."""
+    moments = at.cast(pa.int64()).to_numpy() * 3 + zoned.cast(pa.int64()).fill_null(2).to_numpy()
+    digests: np.ndarray = pd.util.hash_array(moments)
+    return digests
+
+
 def _parse(text: pa.Array, date_format: str) -> tuple[np.ndarray, np.ndarray]:
     if date_format == ISO:
         text = pc.replace_substring_regex(text, r" ?(UTC|GMT|z)$", "Z")

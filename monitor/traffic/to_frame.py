@@ -1,6 +1,9 @@
 """Builds checked `Rows` from the columns of stored traffic."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +16,7 @@ from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.models.inputs import Input, category_text
 from monitor.traffic import values
-from monitor.traffic.rows import Rows
+from monitor.traffic.rows import BadRows, Rows
 
 MAX_BATCH_ROWS = 65_536
 MAX_BATCH_CELLS = 2**21
@@ -24,32 +27,72 @@ def batch_rows(columns: int) -> int:
     return max(256, min(MAX_BATCH_ROWS, MAX_BATCH_CELLS // max(columns, 1)))
 
 
+@dataclass(frozen=True)
+class FramedBatch:
+    """A batch's good rows, and the day and the fault of each row that was set aside."""
+
+    rows: Rows
+    faults: list[tuple[date, str]]
+
+
 class Framer:
-    """Types one batch. `column` gives a column by name, or None if the rows have none of that name."""
+    """Builds the frames of one batch. `column` gives a column by name, or None if the rows have none of that name.
+
+    A cell that cannot be read is an error, unless the framer is `lenient`: then its row is noted in `faults`.
+    """
 
     def __init__(
-        self, settings: ModelSettings, ids: pa.Array, column: Callable[[str], pa.Array | None], place: str
+        self,
+        settings: ModelSettings,
+        ids: pa.Array,
+        column: Callable[[str], pa.Array | None],
+        place: str,
+        declared_text: Container[str] = (),
+        lenient: bool = False,
     ) -> None:
         self._settings, self._ids, self._column, self._place = settings, ids, column, place
+        self._declared_text, self._lenient = declared_text, lenient
+        self.faults: dict[int, str] = {}  # by row: its column, value and what is wrong
 
     def read(self, name: str, convert: Callable[..., T], *arguments: Any) -> T:
-        try:
-            return convert(self._column(name), *arguments)
-        except values.BadValue as bad:
-            row = self._ids[bad.position].as_py()
-            raise InputError(f"{self._place}, at id {row!r}, column {name!r}: {bad}.") from None
+        column = self._column(name)
+        while True:
+            try:
+                return convert(column, *arguments)
+            except values.BadValue as bad:
+                self.set_aside(name, column, bad)
+                column = pc.if_else(bad.alike, pa.scalar(1).cast(column.type), column)  # type: ignore[union-attr]
+
+    def set_aside(self, name: str, column: pa.Array, bad: values.BadValue) -> None:
+        rows = np.flatnonzero(bad.alike)
+        for row, row_id, value in zip(
+            rows.tolist(), *(a.take(rows).to_pylist() for a in (self._ids, column)), strict=True
+        ):
+            fault = values.BadValue(row, value, bad.complaint)
+            self.faults.setdefault(row, f"{self._place}, at id {row_id!r}, column {name!r}: {fault}.")
+            if not self._lenient:
+                raise InputError(self.faults[row]) from None
+
+    def framed(self, features: pd.DataFrame, log: pd.DataFrame) -> "FramedBatch":
+        rows = Rows(features, log)
+        bad = sorted(self.faults)
+        faults = [(day.date(), self.faults[row]) for row, day in zip(bad, log["day"].iloc[bad], strict=True)]
+        return FramedBatch(rows.take(np.delete(np.arange(len(rows)), bad)) if bad else rows, faults)
 
     def features(self, inputs: Sequence[Input], ready: Sequence[str] = (), matrix: Floats | None = None) -> Any:
         """`matrix` holds the columns named in `ready`, which need no reading."""
         index, done = pd.RangeIndex(len(self._ids)), set(ready)
-        rest = {
-            wanted.name: self.read(wanted.name, values.feature, wanted) for wanted in inputs if wanted.name not in done
-        }
+        rest = {wanted.name: self._feature(wanted) for wanted in inputs if wanted.name not in done}
         numbers = pd.DataFrame(matrix, index, list(ready), copy=False) if ready else None
         if numbers is not None and not rest:
             return numbers
         others = pd.DataFrame(rest, index)
         return others if numbers is None else pd.concat([numbers, others], axis=1)[[wanted.name for wanted in inputs]]
+
+    def _feature(self, wanted: Input) -> Floats | pd.Categorical:
+        if wanted.name == self._settings.columns.offset:
+            return self.read(wanted.name, offsets)
+        return self.read(wanted.name, values.feature, wanted, wanted.name in self._declared_text)
 
     def log(self, days: np.ndarray, labels: pa.Array) -> pd.DataFrame:
         columns, rows = self._settings.columns, len(self._ids)
@@ -73,11 +116,11 @@ class Framer:
 
 
 def predictions(given: pa.Array, settings: ModelSettings) -> Any:
-    """A multiclass model may have logged the name of a class, which is not compared."""
+    """A classifier may have logged the name of a class, which is not compared."""
     try:
         return values.numbers(given)
     except values.BadValue:
-        if settings.task != "multiclass":
+        if settings.task == "regression":
             raise
         return np.full(len(given), np.nan)
 
@@ -95,10 +138,36 @@ def weights(given: pa.Array) -> Any:
     return np.where(np.isnan(amounts), 1.0, amounts)
 
 
+def offsets(given: pa.Array) -> Floats:
+    amounts = values.numbers(given)
+    values.refuse(~np.isfinite(amounts), given, "is no offset; give a finite number")
+    return amounts
+
+
 def no_rows(settings: ModelSettings, inputs: Sequence[Input]) -> Rows:
     nothing = pa.array([], pa.string())
     framer = Framer(settings, nothing, lambda _: nothing, "")
     return Rows(framer.features(inputs), framer.log(np.array([], "datetime64[D]"), nothing))
+
+
+def good_rows(batches: Iterable[FramedBatch], is_whole: bool = True) -> Iterator[Rows]:
+    """The rows that could be read. If a whole range has only bad ones, that must not pass for no traffic."""
+    fault, found = None, False
+    for batch in batches:
+        fault, found = fault or next(iter(batch.faults), None), found or len(batch.rows) > 0
+        yield batch.rows
+    if fault and is_whole and not found:
+        raise InputError(fault[1])
+
+
+def bad_rows_by_day(batches: Iterable[FramedBatch]) -> dict[date, BadRows]:
+    good, bad, examples = Counter[date](), Counter[date](), dict[date, str]()
+    for batch in batches:
+        good.update({day.date(): count for day, count in batch.rows.log["day"].value_counts().items()})
+        for day, fault in batch.faults:
+            bad[day] += 1
+            examples.setdefault(day, fault)
+    return {day: BadRows(bad[day], bad[day] + good[day], examples[day]) for day in sorted(bad)}
 
 
 def in_full_batches(pieces: Iterable[Rows], size: int) -> Iterator[Rows]:

@@ -20,19 +20,20 @@ _NULL = pa.scalar(None, pa.string())
 
 
 class BadValue(Exception):
-    """A cell that cannot be read. Whoever knows the file or table words the place."""
+    """A cell that cannot be read. Whoever knows the file or table words the place. `alike` flags all such cells."""
 
-    def __init__(self, position: int, value: object, complaint: str) -> None:
+    def __init__(self, position: int, value: object, complaint: str, alike: pa.Array = None) -> None:
         shown = "an empty cell" if value is None else repr(str(value)[:60])
         super().__init__(f"{shown} {complaint}")
-        self.position = position
+        self.position, self.complaint, self.alike = position, complaint, alike
 
 
 def refuse(wrong: Any, values: Any, complaint: str) -> None:
     """Raise for the first value that the flags `wrong` mark."""
-    position = pc.index(pa.array(wrong) if isinstance(wrong, np.ndarray) else wrong, True).as_py()
+    flags = pa.array(wrong) if isinstance(wrong, np.ndarray) else wrong
+    position = pc.index(flags, True).as_py()
     if position >= 0:
-        raise BadValue(position, values[position].as_py(), complaint)
+        raise BadValue(position, values[position].as_py(), complaint, flags.fill_null(False))
 
 
 def is_numeric(kind: pa.DataType) -> bool:
@@ -94,11 +95,11 @@ def texts(values: pa.Array, known: Sequence[str] = ()) -> pa.Array:
     return pa.array(categories(values, known)).cast(pa.string())
 
 
-def feature(values: pa.Array, wanted: Input) -> Floats | pd.Categorical:
-    """A column typed as `Input` describes."""
+def feature(values: pa.Array, wanted: Input, declared_text: bool = False) -> Floats | pd.Categorical:
+    """A column typed as `Input` describes. Where the model does not say, what the log declared as text stays text."""
     if wanted.kind == "number":
         return numbers(values)
-    if wanted.kind == "unknown" and not _look_like_codes(values):
+    if wanted.kind == "unknown" and not (declared_text or _look_like_codes(values)):
         try:
             return numbers(values)
         except BadValue:

@@ -8,7 +8,7 @@ from monitor.store.results.schema import metadata
 
 
 def declared_tables():
-    for module in pkgutil.iter_modules(monitor.store.__path__):
+    for module in pkgutil.walk_packages(monitor.store.__path__, "monitor.store."):
         if module.name.endswith("schema"):
-            importlib.import_module(f"monitor.store.{module.name}")
+            importlib.import_module(module.name)
     return metadata

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import uuid
 from contextlib import closing
 from decimal import Decimal
@@ -174,7 +175,7 @@ REFUSED = [
     (CLEAN.assign(region=[[1]] * len(CLEAN)), "column 'region': its type cannot be read"),
     (saved(header=False), "no header with the id column 'case_id'"),
     ("", "it is empty"),
-    ("x" * 3 * files.MAX_LINE_BYTES, "no header"),
+    ("x" * 3 * files.MAX_LINE_CHARACTERS, "line 1: the line is over the limit"),
     ("case_id" + ",x" * files.MAX_COLUMNS, "the limit is 20,000"),
     (b"PK\x03\x04 a workbook", "save the table as CSV"),
     (parquet()[:-50], "damaged Parquet"),
@@ -263,9 +264,10 @@ def test_labels_must_fit_the_model(kind, column, typed, stored, wrong, open_shop
     assert shop.rows().label.fillna("").tolist() == stored
 
 
-@pytest.mark.parametrize(("name", "sentence"), [("", "is a folder or a pipe"), ("absent.csv", "No such file")])
+@pytest.mark.parametrize(("name", "sentence"), [("pipe", "is a pipe"), ("absent.csv", "No such file")])
 def test_what_is_no_file_is_refused(name, sentence, open_shop):
     shop = open_shop()
+    os.mkfifo(shop.folder / "pipe")
     with pytest.raises(InputError, match=sentence):
         ingest_file(shop.project, "shop", shop.folder / name)
 

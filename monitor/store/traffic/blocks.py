@@ -2,6 +2,7 @@
 
 import json
 import struct
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from io import BytesIO
@@ -9,19 +10,23 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from sqlalchemy import Column, Connection, Table, TableValuedAlias, delete, func, insert, select, update
+from sqlalchemy import Column, Connection, Row, Table, TableValuedAlias, delete, func, insert, select, update
 
 from monitor.arrays import Ints
 from monitor.store.bulk import insert_many
 from monitor.store.traffic.schema import traffic_blocks, traffic_cells, traffic_ids, traffic_logs, traffic_models
-from monitor.traffic.cells import Cells, table_from_bytes, table_to_bytes
+from monitor.traffic.cells import PackedCells, table_from_bytes, table_to_bytes
 from monitor.traffic.times import Calendar
+from monitor.traffic.to_frame import batch_rows
 
 LOG_COLUMNS = ["id", "label", "at", "zoned", "digest"]
+MAX_BLOCKS_A_QUERY = 500
 
 
 @dataclass(frozen=True)
 class Blocks:
+    """One model's stored blocks. A block holds rows of one day: their log (ids, times, labels) and their cells."""
+
     connection: Connection
     model_id: int
     calendar: Calendar  # the one by which they got their days
@@ -34,23 +39,43 @@ class Blocks:
     def log(self, block: int) -> pa.Table:
         return table_from_bytes(self._content(traffic_logs, block))
 
-    def cells(self, block: int) -> Cells:
-        return Cells.from_bytes(self._content(traffic_cells, block))
+    def cells(self, block: int) -> PackedCells:
+        return PackedCells.from_bytes(self._content(traffic_cells, block))
 
-    def add(self, log: pa.Table, cells: Cells) -> None:
+    def contents(self, entries: Sequence[Row[Any]]) -> Iterator[tuple[pa.Table, PackedCells]]:
+        """The log and the cells of each of these entries of `traffic_blocks`. Small blocks share a query."""
+        both = traffic_logs.join(traffic_cells, traffic_logs.c.block_id == traffic_cells.c.block_id)
+        query = select(traffic_logs.c.block_id, traffic_logs.c.content, traffic_cells.c.content).select_from(both)
+        start, room = 0, 0  # how many rows fit is known only once a block has shown its width
+        while start < len(entries):
+            ends = np.cumsum([entry.rows for entry in entries[start : start + MAX_BLOCKS_A_QUERY]])
+            ids = [entry.id for entry in entries[start : start + max(1, int((ends <= room).sum()))]]
+            fetched = self.connection.execute(query.where(traffic_logs.c.block_id.in_(ids)))
+            packed = {block: content for block, *content in fetched}
+            for block in ids:
+                log, cells = table_from_bytes(packed[block][0]), PackedCells.from_bytes(packed.pop(block)[1])
+                room = batch_rows(len(cells.names))
+                yield log, cells
+            start += len(ids)
+
+    def add(self, log: pa.Table, cells: PackedCells) -> None:
         """Store rows whose ids no block holds, in a new block for each day in `log`."""
-        days = log["day"].to_numpy()
-        block_of_row = np.zeros(len(log), np.int64)
-        for day, rows in grouped(days):
-            entry = {"model_id": self.model_id, "day": day, "rows": len(rows), "revision": 0, "removed": False}
-            block = self.connection.execute(insert(traffic_blocks).returning(traffic_blocks.c.id), entry).scalar_one()
-            for table, content in _contents(log.take(rows), cells.take(rows)):
-                self._insert_content(table, block, content)
-            block_of_row[rows] = block
+        if not len(log):
+            return
+        by_day = grouped(log["day"].to_numpy())
+        constants = {"model_id": self.model_id, "revision": 0, "removed": False}
+        entries = [{"day": day, "rows": len(rows), **constants} for day, rows in by_day]
+        created = insert(traffic_blocks).returning(traffic_blocks.c.day, traffic_blocks.c.id)
+        block_of_day = {row.day: row.id for row in self.connection.execute(created, entries)}
+        block_of_row, stored = np.zeros(len(log), np.int64), log.select(LOG_COLUMNS)
+        for day, rows in by_day:
+            block_of_row[rows] = block_of_day[day]
+        self._insert_contents(traffic_logs, {block_of_day[d]: table_to_bytes(stored.take(rows)) for d, rows in by_day})
+        self._insert_contents(traffic_cells, {block_of_day[day]: cells.take(rows).to_bytes() for day, rows in by_day})
         columns = {"model_id": np.full(len(log), self.model_id), "id": log["id"].combine_chunks()}
         insert_many(self.connection, traffic_ids, columns | {"block_id": block_of_row})
 
-    def rewrite(self, block: int, log: pa.Table, cells: Cells | None = None) -> None:
+    def rewrite(self, block: int, log: pa.Table, cells: PackedCells | None = None) -> None:
         for table, content in _contents(log, cells):
             self.connection.execute(update(table).where(table.c.block_id == block).values(content=content))
         changes = {"rows": len(log), "revision": traffic_blocks.c.revision + 1}
@@ -64,6 +89,30 @@ class Blocks:
             self.rewrite(block, log.take(staying), self.cells(block).take(staying))
         else:
             self.connection.execute(delete(traffic_blocks).where(traffic_blocks.c.id == block))
+
+    def day_of(self, block: int) -> date:
+        day: date = self.connection.execute(select(traffic_blocks.c.day).filter_by(id=block)).scalar_one()
+        return day
+
+    def rows_by_day(self) -> dict[date, int]:
+        entry = traffic_blocks.c
+        query = select(entry.day, func.sum(entry.rows).label("rows")).filter_by(model_id=self.model_id, removed=False)
+        return {row.day: int(row.rows) for row in self.connection.execute(query.group_by(entry.day))}
+
+    def logs_of(self, day: date) -> pa.Table:
+        """The logs of a day that has rows, joined."""
+        ids = self.connection.scalars(select(traffic_blocks.c.id).filter_by(**self._live(day))).all()
+        return pa.concat_tables(map(self.log, ids))
+
+    def clear(self, day: date) -> int:
+        """Delete a day's rows, and return how many it had."""
+        ids = self.logs_of(day)["id"]
+        self.forget(traffic_ids, ids)
+        self.connection.execute(delete(traffic_blocks).filter_by(**self._live(day)))
+        return len(ids)
+
+    def _live(self, day: date) -> dict[str, Any]:
+        return {"model_id": self.model_id, "day": day, "removed": False}
 
     def days_removed(self) -> list[date]:
         chosen = (traffic_blocks.c.model_id == self.model_id, traffic_blocks.c.removed)
@@ -87,15 +136,16 @@ class Blocks:
         elements = func.json_array_elements_text if is_postgres else func.json_each
         return elements(json.dumps(ids.to_pylist(), ensure_ascii=False)).table_valued("value")
 
-    def _insert_content(self, table: Table, block: int, content: bytes) -> None:
+    def _insert_contents(self, table: Table, contents: dict[int, bytes]) -> None:
         if self.connection.dialect.name != "postgresql":
-            self.connection.execute(insert(table), {"block_id": block, "content": content})
+            self.connection.execute(insert(table), [{"block_id": k, "content": v} for k, v in contents.items()])
             return
-        # One row in COPY's binary format. As a parameter the bytes would travel as hex, at three times the cost.
-        row = b"PGCOPY\n\xff\r\n\0" + struct.pack(">iihiii", 0, 0, 2, 4, block, len(content)) + content + b"\xff\xff"
+        # COPY's binary format. As parameters the bytes would travel as hex, at three times the cost.
+        rows = (struct.pack(">hiii", 2, 4, block, len(content)) + content for block, content in contents.items())
+        stream = BytesIO(b"".join([b"PGCOPY\n\xff\r\n\0", bytes(8), *rows, b"\xff\xff"]))
         cursor: Any = self.connection.connection.cursor()
         with cursor:
-            cursor.copy_expert(f"COPY {table.name} (block_id, content) FROM STDIN (FORMAT binary)", BytesIO(row), 2**20)
+            cursor.copy_expert(f"COPY {table.name} (block_id, content) FROM STDIN (FORMAT binary)", stream, 2**20)
 
     def _content(self, table: Table, block: int) -> bytes:
         content: bytes = self.connection.execute(select(table.c.content).where(table.c.block_id == block)).scalar_one()
@@ -109,6 +159,6 @@ def grouped(keys: np.ndarray) -> list[tuple[Any, Ints]]:
     return list(zip(distinct.tolist(), np.split(order, starts[1:]), strict=False))
 
 
-def _contents(log: pa.Table, cells: Cells | None) -> list[tuple[Table, bytes]]:
+def _contents(log: pa.Table, cells: PackedCells | None) -> list[tuple[Table, bytes]]:
     packed = [(traffic_logs, table_to_bytes(log.select(LOG_COLUMNS)))]
     return packed if cells is None else [*packed, (traffic_cells, cells.to_bytes())]

@@ -2,8 +2,9 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
@@ -21,16 +22,43 @@ from monitor.store.traffic.blocks import Blocks
 from monitor.store.traffic.schema import traffic_blocks, traffic_ids, traffic_models
 from monitor.store.traffic.writer import changing
 from monitor.traffic import names, values
-from monitor.traffic.rows import DayStamp, Rows
+from monitor.traffic.cells import PackedCells
+from monitor.traffic.rows import BadRows, DayStamp, Rows
 from monitor.traffic.times import Calendar
-from monitor.traffic.to_frame import Framer, batch_rows, in_full_batches, no_rows, versions
+from monitor.traffic.to_frame import (
+    FramedBatch,
+    Framer,
+    bad_rows_by_day,
+    batch_rows,
+    good_rows,
+    in_full_batches,
+    no_rows,
+    versions,
+)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some or all of a block's rows."""
+
+    day: date
+    log: pa.Table
+    cells: PackedCells
+
+    def take(self, rows: Ints) -> "_Part":
+        return self if len(rows) == len(self.log) else _Part(self.day, self.log.take(rows), self.cells.take(rows))
 
 
 @dataclass(frozen=True)
 class IngestedTraffic:
+    """The `Traffic` of a model whose rows were loaded by `ingest`."""
+
     database: Database
     model: str
     settings: ModelSettings
+    _warned_of: set[str] = field(default_factory=set, init=False)
 
     def follow_calendar(self) -> None:
         """If the config's time zone has changed since the rows came, move them to their new days."""
@@ -62,7 +90,13 @@ class IngestedTraffic:
         shards: int = 1,
         version: str | None = None,
     ) -> Iterator[Rows]:
-        return in_full_batches(self._pieces(inputs, first, last, shard, shards, version), batch_rows(len(inputs)))
+        batches = good_rows(self._batches(inputs, first, last, version, shard, shards), is_whole=shards == 1)
+        return in_full_batches(batches, batch_rows(len(inputs)))
+
+    def bad_rows(
+        self, inputs: Sequence[Input], first: date, last: date, version: str | None = None
+    ) -> dict[date, BadRows]:
+        return bad_rows_by_day(self._batches(inputs, first, last, version)) if self._is_lenient else {}
 
     def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
         wanted = values.ids(pa.array([row_id for row_id in ids if "\0" not in row_id], pa.string()))
@@ -70,14 +104,22 @@ class IngestedTraffic:
         with self.database.read() as connection:
             if blocks := Blocks.find(connection, self.model):
                 homes = set(blocks.look_up(traffic_ids.c.block_id, wanted).values())
-                for entry in connection.execute(select(traffic_blocks).where(traffic_blocks.c.id.in_(homes))).all():
-                    rows = np.flatnonzero(pc.is_in(blocks.log(entry.id)["id"], wanted))
-                    pieces += self._framed(blocks, entry, rows, inputs, None)
+                entries = connection.execute(select(traffic_blocks).where(traffic_blocks.c.id.in_(homes))).all()
+                parts = (
+                    _Part(entry.day, log, cells).take(np.flatnonzero(pc.is_in(log["id"], wanted)))
+                    for entry, (log, cells) in zip(entries, blocks.contents(entries), strict=True)
+                )
+                pieces += good_rows(self._framed(parts, inputs, None))
         return Rows.concat(pieces) if pieces else no_rows(self.settings, inputs)
 
-    def _pieces(
-        self, inputs: Sequence[Input], first: date, last: date, shard: int, shards: int, version: str | None
-    ) -> Iterator[Rows]:
+    @property
+    def _is_lenient(self) -> bool:
+        """Rows were checked when they were loaded, but not against a version that came later."""
+        return bool(self.settings.versions) or "{version}" in self.settings.model
+
+    def _batches(
+        self, inputs: Sequence[Input], first: date, last: date, version: str | None, shard: int = 0, shards: int = 1
+    ) -> Iterator[FramedBatch]:
         with self.database.read() as connection:
             if (blocks := Blocks.find(connection, self.model)) is None:
                 return
@@ -85,17 +127,35 @@ class IngestedTraffic:
             # A shard is a run of rows, so that it unpacks few blocks. Equal stamps mean equal blocks, and equal runs.
             total, offset = sum(entry.rows for entry in entries), 0
             start, stop = total * shard // shards, total * (shard + 1) // shards
+            chosen = []
             for entry in entries:
-                rows = np.arange(max(start - offset, 0), min(stop - offset, entry.rows))
+                if rows := range(max(start - offset, 0), min(stop - offset, entry.rows)):
+                    chosen.append((entry, rows))
                 offset += entry.rows
-                if len(rows):
-                    yield from self._framed(blocks, entry, rows, inputs, version)
+            contents = blocks.contents([entry for entry, _ in chosen])
+            parts = (
+                _Part(entry.day, log, cells).take(np.arange(rows.start, rows.stop))
+                for (entry, rows), (log, cells) in zip(chosen, contents, strict=True)
+            )
+            yield from self._framed(parts, inputs, version)
 
-    def _framed(
-        self, blocks: Blocks, entry: Row[Any], rows: Ints, inputs: Sequence[Input], version: str | None
-    ) -> Iterator[Rows]:
-        log, cells, roles = blocks.log(entry.id), blocks.cells(entry.id), self.settings.columns
-        place = f"The traffic ingested for {entry.day}"
+    def _framed(self, parts: Iterable[_Part], inputs: Sequence[Input], version: str | None) -> Iterator[FramedBatch]:
+        """Building frames has a fixed cost, so small blocks of one layout are joined first."""
+        for _, alike in itertools.groupby(parts, lambda part: part.cells.layout):
+            waiting: list[_Part] = []
+            count = 0
+            for part in alike:
+                if waiting and count + len(part.log) > batch_rows(len(part.cells.names)):
+                    yield from self._frame(waiting, inputs, version)
+                    waiting, count = [], 0
+                waiting.append(part)
+                count += len(part.log)
+            yield from self._frame(waiting, inputs, version)
+
+    def _frame(self, parts: Sequence[_Part], inputs: Sequence[Input], version: str | None) -> Iterator[FramedBatch]:
+        log, cells = pa.concat_tables(part.log for part in parts), PackedCells.concat([part.cells for part in parts])
+        days = np.repeat(np.array([part.day for part in parts], "datetime64[D]"), [len(part.log) for part in parts])
+        roles, place = self.settings.columns, f"The traffic ingested for {parts[0].day}"
         needed = [wanted.name for wanted in inputs]
         logged = [name for name in (roles.prediction, roles.weight, roles.version) if name]
         found = names.positions([*needed, *logged], cells.names, place)
@@ -103,25 +163,41 @@ class IngestedTraffic:
         if version is not None and roles.version:
             names.require([roles.version], found, cells.names, place)
             served = pc.equal(versions(cells.column(found[roles.version]), self.settings), version)
-            rows = rows[served.fill_null(False).to_numpy(zero_copy_only=False)[rows]]
-        if not len(rows):
-            return
-        names.require(needed, found, cells.names, place)
-        if len(rows) < len(log):
-            log, cells = log.take(rows), cells.take(rows)
+            if not len(rows := np.flatnonzero(served.fill_null(False))):
+                return
+            log, cells, days = log.take(rows), cells.take(rows), days[rows]
+        unlogged = self._unlogged_segments(inputs, found, place)
+        names.require([name for name in needed if name not in unlogged], found, cells.names, place)
+
+        def column(name: str) -> pa.Array | None:
+            if name in unlogged:
+                return pa.nulls(len(log), pa.string())
+            return cells.column(found[name]) if name in found else None
+
+        typed = set(cells.declared_text)
+        declared_text = {name for name, position in found.items() if cells.names[position] in typed}
         ids, labels = log["id"].combine_chunks(), log["label"].combine_chunks()
-        framer = Framer(self.settings, ids, lambda name: cells.column(found[name]) if name in found else None, place)
-        width = cells.number_columns
-        ready = [wanted.name for wanted in inputs if wanted.kind != "category" and found[wanted.name] < width]
+        framer = Framer(self.settings, ids, column, "The ingested traffic", declared_text, self._is_lenient)
+        numeric = [each.name for each in inputs if each.kind != "category" and each.name != roles.offset]
+        ready = [name for name in numeric if found[name] < cells.number_columns]
         features = framer.features(inputs, ready, cells.numbers.take([found[name] for name in ready], axis=1))
-        yield Rows(features, framer.log(np.full(len(ids), np.datetime64(entry.day)), labels))
+        yield framer.framed(features, framer.log(days, labels))
+
+    def _unlogged_segments(self, inputs: Sequence[Input], found: dict[str, int], place: str) -> set[str]:
+        """A segment may be younger than the rows. A feature may not: its absence would change the loss."""
+        unlogged = {name for name in self.settings.segments if name not in found and Input(name, "category") in inputs}
+        for name in sorted(unlogged - self._warned_of):
+            message = "%s has no column %r, so that segment is missing for such rows; ingest them again to add it."
+            logger.warning(message, place, name)
+        self._warned_of.update(unlogged)
+        return unlogged
 
     def _require_same_roles(self, stored: Sequence[str], inputs: Sequence[str], place: str) -> None:
         """The id, time and label are kept apart from the cells, so one that is among them had no such role then."""
         roles = self.settings.columns
-        all_inputs_known = inputs and not self.settings.versions  # a model may read the id or the time, too
+        all_inputs_known = inputs and not self._is_lenient  # a model may read the id or the time, too
         apart = {roles.label, *((roles.id, roles.timestamp) if all_inputs_known else ())} - set(inputs)
-        if moved := names.positions(sorted(apart), stored, place):
+        if moved := names.positions(sorted(filter(None, apart)), stored, place):
             raise InputError(
                 f"{place} was loaded before `columns` named {next(iter(moved))!r}, and has another column's values "
                 "in its place; ingest its files again (after a change of the id, under a new model name)."

@@ -1,5 +1,6 @@
 """Changes ingested traffic: upserts rows and labels, moves rows to a new calendar's days, and removes old days."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -24,12 +25,13 @@ from monitor.store.traffic.schema import (
     traffic_models,
 )
 from monitor.traffic.files.validation import Checked
-from monitor.traffic.times import Calendar
+from monitor.traffic.reused_ids import ReusedIds
+from monitor.traffic.times import Calendar, time_digests
 
 
 @dataclass
 class Outcome:
-    """What became of a file's rows. Each is counted once."""
+    """What became of a load's rows. Each is counted once."""
 
     added: int = 0
     replaced: int = 0
@@ -76,8 +78,9 @@ def _on_calendar(blocks: Blocks) -> Blocks:
 class Upserter:
     """Stores lots of rows or labels. A row that comes again without a label keeps the one it has."""
 
-    def __init__(self, blocks: Blocks, today: date, refill_removed_days: bool) -> None:
-        self.outcome = Outcome()
+    def __init__(self, blocks: Blocks, today: date, refill_removed_days: bool, outcome: Outcome | None = None) -> None:
+        self.outcome = outcome or Outcome()
+        self.reused: defaultdict[date, ReusedIds] = defaultdict(ReusedIds)  # by the day of the rows that went
         self._blocks, self._today, self._refill = blocks, today, refill_removed_days
         self._removed = pa.array(blocks.days_removed(), pa.date32())
         self._had_rows, self._had_early = (
@@ -116,6 +119,7 @@ class Upserter:
         changed = np.zeros(len(given), bool)
         if "digest" in given.column_names:
             changed = given["digest"].to_numpy() != stored["digest"].to_numpy()
+            self._note_reused(block, given.filter(changed), stored.filter(changed))
         relabelled = (labels != stored["label"].to_numpy()) & ~changed
         if relabelled.any():
             all_labels = log["label"].to_numpy()
@@ -129,6 +133,13 @@ class Upserter:
         self.outcome.relabelled += int(relabelled.sum())
         self.outcome.unchanged += int((~changed & ~relabelled).sum())
         return changed, labels
+
+    def _note_reused(self, block: int, given: pa.Table, stored: pa.Table) -> None:
+        old_cells = stored["digest"].to_numpy() - time_digests(stored["at"], stored["zoned"])
+        differ = (given["cells_digest"].to_numpy() != old_cells) & (given["at"].to_numpy() != stored["at"].to_numpy())
+        if len(reused := given.filter(differ)):
+            day = self._blocks.day_of(block)
+            self.reused[day] += ReusedIds(len(reused), (str(reused["id"][0]), str(day), str(reused["day"][0])))
 
     def _keep_early(self, log: pa.Table) -> None:
         labelled = log.drop_null()

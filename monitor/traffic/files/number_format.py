@@ -22,8 +22,11 @@ def _holds(column: pa.Array, text: str) -> bool:
     return bool(pc.any(pc.match_substring(column, text)).as_py())
 
 
-class Spelling:
-    """One file has one decimal mark. It is the option's, or else the one that the first unmistakable numbers show."""
+class NumberFormat:
+    """How one CSV file writes its numbers and nulls.
+
+    It has one decimal mark: the option's, or else the one that its first unmistakable numbers show.
+    """
 
     def __init__(self, separator: str, options: FileOptions) -> None:
         if options.decimal not in (None, ".", ","):

@@ -1,20 +1,20 @@
-"""Holds a whole checked file on disk, and gives it back by day with each id once.
+"""Holds the checked files of a load on disk, and gives them back by day with each id once.
 
-So a bad last row stops the load before the database is touched, and a shuffled file makes no more blocks than a
+So a bad last row stops the load before the database is touched, and shuffled files make no more blocks than a
 sorted one.
 """
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from monitor.arrays import Ints
-from monitor.traffic.cells import Cells
-from monitor.traffic.files.reader import connect_duckdb
+from monitor.traffic.cells import PackedCells
+from monitor.traffic.files.reader import Scratch
 from monitor.traffic.files.validation import Checked
+from monitor.traffic.reused_ids import ReusedIds
 from monitor.traffic.to_frame import batch_rows
 
 LABELS_AT_ONCE = 1_000_000  # each lot may touch every block
@@ -27,51 +27,74 @@ _LAST_OF_EACH_ID = """
     WHERE repeated.last IS NULL OR repeated.last = log.row_index
 """
 _REPEATED = """
-    CREATE TABLE repeated AS SELECT id, max(row_index) AS last, arg_max(label, row_index) AS label FROM log
+    CREATE TEMP TABLE repeated AS SELECT id, max(row_index) AS last, arg_max(label, row_index) AS label FROM log
     WHERE id IN (SELECT id FROM log GROUP BY id HAVING count(*) > 1) GROUP BY id
+"""
+_REUSED = """
+    SELECT count(*), arg_min([old.id, old.day::VARCHAR, new.day::VARCHAR], old.row_index)
+    FROM repeated JOIN log AS old USING (id) JOIN log AS new ON new.row_index = repeated.last
+    WHERE old."at" <> new."at" AND old.cells_digest <> new.cells_digest
+"""
+# Rows without ids that are alike in everything are still several rows.
+_NUMBERED = """
+    SELECT * REPLACE (id || '/' || row_number() OVER (PARTITION BY id ORDER BY row_index) AS id) FROM log
 """
 
 
 class Stage:
-    def __init__(self, scratch: Path, batches: Iterable[Checked]) -> None:
-        self._scratch = scratch
+    """The batches of one load: either of rows, or of labels alone."""
+
+    def __init__(self, scratch: Scratch, name: str, has_ids: bool) -> None:
+        self._scratch, self._folder, self._has_ids = scratch, scratch.folder / name, has_ids
+        self._folder.mkdir()
         self._starts = [0]
         self._width: int | None = None
         self._schema: pa.Schema = None
-        for number, batch in enumerate(batches):
-            indices = self.rows + np.arange(len(batch.log))
-            log = batch.log.append_column("row_index", pa.array(indices))
-            pq.write_table(log, scratch / f"{number}.log")
-            self._schema = batch.log.schema
-            if batch.cells is not None:
-                (scratch / f"{number}.cells").write_bytes(batch.cells.to_bytes(compressed=False))
-                self._width = len(batch.cells.names)
-            self._starts.append(self.rows + len(log))
+        self.reused = ReusedIds()  # known once `lots` has begun
+
+    def add(self, batch: Checked) -> None:
+        number, indices = len(self._starts) - 1, self.rows + np.arange(len(batch.log))
+        pq.write_table(batch.log.append_column("row_index", pa.array(indices)), self._folder / f"{number}.log")
+        self._schema = batch.log.schema
+        if batch.cells is not None:
+            (self._folder / f"{number}.cells").write_bytes(batch.cells.to_bytes(compressed=False))
+            self._width = max(self._width or 0, len(batch.cells.names))
+        self._starts.append(self.rows + len(indices))
 
     @property
     def rows(self) -> int:
-        """How many the file had, repeated ids included."""
+        """How many the files had, repeated ids included."""
         return self._starts[-1]
 
     def lots(self) -> Iterator[Checked]:
         if not self.rows:
             return
-        with connect_duckdb(self._scratch) as duck:
+        with self._scratch.duck.cursor() as duck:
             duck.execute(f"SET memory_limit = '{SORT_MEMORY}'")
-            duck.read_parquet([str(path) for path in self._scratch.glob("*.log")]).create_view("log")
-            duck.execute(_REPEATED)
+            files = [str(path) for path in self._folder.glob("*.log")]
+            duck.register("log", duck.read_parquet(files, hive_partitioning=False))
+            if self._has_ids:
+                duck.execute(_REPEATED)
+            if self._has_ids and self._width is not None:
+                [(count, example)] = duck.execute(_REUSED).fetchall()
+                self.reused = ReusedIds(count, example and tuple(example))
             order = "row_index" if self._width is None else "day, row_index"
             size = LABELS_AT_ONCE if self._width is None else batch_rows(self._width)
-            for lot in duck.sql(f"{_LAST_OF_EACH_ID} ORDER BY {order}").to_arrow_reader(size):
+            query = f"{_LAST_OF_EACH_ID if self._has_ids else _NUMBERED} ORDER BY {order}"
+            for lot in duck.sql(query).to_arrow_reader(size):
                 lot = lot.sort_by("row_index")
                 log = pa.table(lot).select(self._schema.names).cast(self._schema)
-                yield Checked(log, None if self._width is None else self._cells(lot["row_index"].to_numpy()))
+                yield from [Checked(log, None)] if self._width is None else self._with_cells(log, lot["row_index"])
 
-    def _cells(self, rows: Ints) -> Cells:
-        """`rows` is ascending."""
-        parts = []
-        for number, chosen in enumerate(np.split(rows, np.searchsorted(rows, self._starts[1:-1]))):
+    def _with_cells(self, log: pa.Table, indices: pa.Array) -> Iterator[Checked]:
+        """One batch for each set of columns that the files have. `indices` is ascending."""
+        rows = indices.to_numpy()
+        by_layout: dict[object, list[tuple[Ints, PackedCells]]] = {}
+        for number, chosen in enumerate(np.split(np.arange(len(rows)), np.searchsorted(rows, self._starts[1:-1]))):
             if len(chosen):
-                with pa.memory_map(str(self._scratch / f"{number}.cells")) as file:
-                    parts.append(Cells.from_bytes(file.read_buffer()).take(chosen - self._starts[number]))
-        return Cells.concat(parts)
+                with pa.memory_map(str(self._folder / f"{number}.cells")) as file:
+                    cells = PackedCells.from_bytes(file.read_buffer()).take(rows[chosen] - self._starts[number])
+                by_layout.setdefault(cells.layout, []).append((chosen, cells))
+        for parts in by_layout.values():
+            positions, pieces = zip(*parts, strict=True)
+            yield Checked(log.take(np.concatenate(positions)), PackedCells.concat(pieces))

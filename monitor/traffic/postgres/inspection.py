@@ -23,7 +23,7 @@ def source_warnings(traffic: SourceTraffic) -> list[str]:
             found.append(
                 f"{table.place} has no index on {timestamp.name!r}, so each day's read scans all of it; create one."
             )
-        if queries.labels and labels_lack_index:
+        if queries.labels and queries.id and labels_lack_index:
             found.append(
                 f"{queries.labels.place} has no index on {queries.id.name!r} that the join can use, so each day's "
                 "read scans all of it; create one, and give the id the same type in both tables."
@@ -33,7 +33,8 @@ def source_warnings(traffic: SourceTraffic) -> list[str]:
         if span is None:
             return found
         recent = queries.between(span[1] - timedelta(days=RECENT_DAYS - 1), span[1])
-        if extra := count("SELECT count(*) - count(DISTINCT {}) FROM {} WHERE {}", queries.id.sql, table.sql, recent):
+        repeated = "SELECT count(*) - count(DISTINCT {}) FROM {} WHERE {}"
+        if queries.id and (extra := count(repeated, queries.id.sql, table.sql, recent)):
             found.append(
                 f"{table.place} has {extra:,} recent rows whose id is repeated or null, and each of them counts; "
                 "if they are copies, name a view without them."

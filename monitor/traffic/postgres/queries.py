@@ -35,10 +35,12 @@ _STAMPS = """
 
 @dataclass(frozen=True)
 class Queries:
+    """Builds the queries for one model's source table and label table."""
+
     settings: ModelSettings
     table: UserTable
     labels: UserTable | None
-    id: Field
+    id: Field | None
     timestamp: Field
     label: Field
 
@@ -46,18 +48,28 @@ class Queries:
     def describe(cls, cursor: Any, settings: ModelSettings, source: Source) -> Self:
         roles, table = settings.columns, UserTable.describe(cursor, source.table)
         labels = UserTable.describe(cursor, source.labels) if source.labels else None
-        row_id, timestamp = table.find([roles.id, roles.timestamp]).values()
+        ids = [roles.id] if roles.id else []
+        *row_id, timestamp = table.find([*ids, roles.timestamp]).values()
         if timestamp.type not in TIME_TYPES:
             raise InputError(
                 f"{table.place} has its timestamp {timestamp.name!r} as {timestamp.type}; "
                 "name a view that casts it to timestamptz, timestamp or date."
             )
-        label = (labels or table).find([roles.id, roles.label])[roles.label]
-        return cls(settings, table, labels, row_id, timestamp, label)
+        label = (labels or table).find([*ids, roles.label])[roles.label]
+        return cls(settings, table, labels, row_id[0] if row_id else None, timestamp, label)
+
+    @property
+    def id_text(self) -> Composable:
+        """Without an id column, a hash of all but the label, which may be filled in later."""
+        if self.id:
+            return self.id.as_text
+        fields = _COMMA.join(field.hashable for field in self.table.fields if field != self.label)
+        return SQL("to_hex(hashint8extended(hash_record_extended(ROW({}), 1), 1))").format(fields)
 
     @property
     def keys(self) -> tuple[Composable, Composable]:
         """The id in the table and in the label table, in types that can be compared."""
+        assert self.id and self.settings.columns.id  # the config refuses a label table without them
         [other] = (self.labels or self.table).find([self.settings.columns.id]).values()
         if other.type == self.id.type or {other.type, self.id.type} <= WHOLE_TYPES:
             return self.id.sql, other.sql
@@ -100,13 +112,14 @@ class Queries:
 
     def in_shard(self, shard: int, shards: int) -> Composable:
         query = SQL("mod(hashtextextended(coalesce({}::text, ''), 1) & 2147483647, {}) = {}")
-        return query.format(self.id.sql, Literal(shards), Literal(shard))
+        return query.format(self.id.sql if self.id else self.id_text, Literal(shards), Literal(shard))
 
     def with_ids(self, ids: Sequence[str]) -> Composable:
-        pattern = _NATIVE_IDS.get(self.id.type)
+        id_type = self.id.type if self.id else "text"
+        pattern = _NATIVE_IDS.get(id_type)
         possible = [row_id for row_id in ids if re.fullmatch(pattern or "[^\0]*", row_id)]
-        kind = "int8" if self.id.type in WHOLE_TYPES else "uuid" if pattern else "text"
-        column = self.id.sql if pattern else self.id.as_text
+        kind = "int8" if id_type in WHOLE_TYPES else "uuid" if pattern else "text"
+        column = self.id.sql if self.id and pattern else self.id_text
         return SQL("{} = ANY({}::{}[])").format(column, Literal(possible), SQL(kind))
 
     def _start_of(self, day: date) -> Composable:

@@ -18,14 +18,25 @@ from sqlalchemy import Connection
 from monitor.config.settings import ModelSettings, Source
 from monitor.errors import MonitorError
 from monitor.models.inputs import Input
-from monitor.traffic import values
+from monitor.traffic import names, values
+from monitor.traffic.duck import connect_duckdb
+from monitor.traffic.json_objects import JsonObjects, is_text
 from monitor.traffic.labels import LabelRule
 from monitor.traffic.postgres.binary_copy import copy_out
 from monitor.traffic.postgres.queries import Queries
-from monitor.traffic.postgres.tables import NUMBER_TYPES
-from monitor.traffic.rows import DayStamp, Rows
+from monitor.traffic.postgres.tables import NUMBER_TYPES, TEXT_TYPES, Field
+from monitor.traffic.rows import BadRows, DayStamp, Rows
 from monitor.traffic.times import Calendar
-from monitor.traffic.to_frame import Framer, batch_rows, in_full_batches, no_rows, versions
+from monitor.traffic.to_frame import (
+    FramedBatch,
+    Framer,
+    bad_rows_by_day,
+    batch_rows,
+    good_rows,
+    in_full_batches,
+    no_rows,
+    versions,
+)
 
 CELLS_A_QUERY = 20_000_000
 MAX_DAYS_A_QUERY = 366
@@ -33,6 +44,8 @@ MAX_DAYS_A_QUERY = 366
 
 @dataclass
 class SourceTraffic:
+    """The `Traffic` of a model with a `source`."""
+
     snapshot: Callable[[], AbstractContextManager[Connection]]  # opens a read-only transaction
     settings: ModelSettings
     source: Source
@@ -88,53 +101,111 @@ class SourceTraffic:
         shards: int = 1,
         version: str | None = None,
     ) -> Iterator[Rows]:
-        def pieces() -> Iterator[Rows]:
-            steps = _Steps(first, last, len(inputs))
-            for start, end in steps:
-                condition = self.queries.between(start, end)
-                if shards > 1:
-                    condition += SQL(" AND ") + self.queries.in_shard(shard, shards)
-                for count, rows in self._select(inputs, condition, version):
-                    steps.rows += count
-                    yield rows
+        batches = good_rows(self._batches(inputs, first, last, version, shard, shards), is_whole=shards == 1)
+        return in_full_batches(batches, batch_rows(len(inputs)))
 
-        return in_full_batches(pieces(), batch_rows(len(inputs)))
+    def bad_rows(
+        self, inputs: Sequence[Input], first: date, last: date, version: str | None = None
+    ) -> dict[date, BadRows]:
+        """Reads only the columns whose type lets in a bad cell; of most tables, none."""
+        roles = self.settings.columns
+        fields = self.queries.table.find(
+            filter(None, [roles.prediction, *(each.name for each in inputs)]), self._nested
+        )
+        typed = {name for name, field in fields.items() if field.type in NUMBER_TYPES and name != roles.offset}
+        doubtful = [each for each in inputs if each.kind == "number" and (self._nested or each.name not in typed)]
+        if not (doubtful or self._nested or roles.weight or (roles.prediction and roles.prediction not in typed)):
+            return {}
+        return bad_rows_by_day(self._batches(doubtful, first, last, version, with_labels=False))
 
     def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
         wanted = values.ids(pa.array(ids, pa.string())).to_pylist()
         condition = self.queries.with_ids(wanted) + SQL(" AND ") + self.queries.on_any_day()
-        pieces = [rows for _, rows in self._select(inputs, condition, None)]
+        pieces = list(good_rows(batch for _, batch in self._select(inputs, condition, None)))
         return Rows.concat(pieces) if pieces else no_rows(self.settings, inputs)
 
+    @property
+    def _nested(self) -> bool:
+        return self.settings.columns.features is not None
+
+    def _batches(
+        self,
+        inputs: Sequence[Input],
+        first: date,
+        last: date,
+        version: str | None,
+        shard: int = 0,
+        shards: int = 1,
+        with_labels: bool = True,
+    ) -> Iterator[FramedBatch]:
+        steps = _Steps(first, last, len(inputs))
+        for start, end in steps:
+            condition = self.queries.between(start, end)
+            if shards > 1:
+                condition += SQL(" AND ") + self.queries.in_shard(shard, shards)
+            for count, batch in self._select(inputs, condition, version, with_labels):
+                steps.rows += count
+                yield batch
+
     def _select(
-        self, inputs: Sequence[Input], condition: Composable, version: str | None
-    ) -> Iterator[tuple[int, Rows]]:
+        self, inputs: Sequence[Input], condition: Composable, version: str | None, with_labels: bool = True
+    ) -> Iterator[tuple[int, FramedBatch]]:
         """Each batch, with its size before the rows of other versions were left out."""
         queries, roles = self.queries, self.settings.columns
         logged = {roles.prediction: "number", roles.weight: "number", roles.version: "category"}
         kinds = {name: kind for name, kind in logged.items() if name} | {each.name: each.kind for each in inputs}
-        selected = [queries.id.as_text, SQL("{}::timestamp").format(queries.timestamp.sql)]
+        fields = queries.table.find(filter(None, [*logged, roles.features]))
+        fields |= queries.table.find([each.name for each in inputs], optional=self._nested)
+        selected = [queries.id_text, SQL("{}::timestamp").format(queries.timestamp.sql)]
         types = [pa.string(), pa.timestamp("us")]
-        for name, field in queries.table.find(kinds).items():
-            is_number = field.type in NUMBER_TYPES and kinds[name] != "category"
-            selected.append(field.as_number if is_number else field.as_text)
-            types.append(pa.float64() if is_number else pa.string())
-        for batch in self._copy(queries.rows(selected, condition), [*types, pa.string()]):
+        for name, field in fields.items():
+            is_number = field.type in NUMBER_TYPES and kinds.get(name) != "category"
+            selected.append(
+                field.as_json if name == roles.features else field.as_number if is_number else field.as_text
+            )
+            types.append(pa.float64() if is_number and name != roles.features else pa.string())
+        for batch in self._copy(queries.rows(selected, condition), [*types, pa.string()], len(kinds)):
             count = len(batch)
             if version is not None and roles.version:
-                served = versions(batch.column(2 + list(kinds).index(roles.version)), self.settings)
+                served = versions(batch.column(2 + list(fields).index(roles.version)), self.settings)
                 batch = batch.filter(pc.equal(served, version))
-            ids, times, *others, labels = batch.columns
-            columns = dict(zip(kinds, others, strict=True)) | {roles.label: labels}
-            framer = Framer(self.settings, values.ids(ids).fill_null(""), columns.get, queries.table.place)
-            labels = framer.read(roles.label, self._label_rule.usable, (queries.labels or queries.table).place)
-            yield count, Rows(framer.features(inputs), framer.log(self._days(times), labels))
+            if len(batch):
+                yield count, self._framed(batch, fields, inputs, with_labels)
+            else:
+                yield count, FramedBatch(no_rows(self.settings, inputs), [])
+
+    def _framed(
+        self, batch: pa.RecordBatch, fields: dict[str, Field], inputs: Sequence[Input], with_labels: bool
+    ) -> FramedBatch:
+        queries, roles = self.queries, self.settings.columns
+        ids, times, *others, labels = batch.columns
+        columns = dict(zip(fields, others, strict=True))
+        declared_text = {name for name, field in fields.items() if field.type in TEXT_TYPES}
+        ids, nothing = values.ids(ids).fill_null(""), pa.nulls(len(ids), pa.string())
+        framer = Framer(
+            self.settings, ids, lambda name: columns.get(name, nothing), queries.table.place, declared_text, True
+        )
+        if roles.features:
+            with connect_duckdb() as duck:
+                objects = JsonObjects(duck, columns[roles.features])
+            try:
+                objects.require_objects()
+            except values.BadValue as bad:
+                framer.set_aside(roles.features, columns[roles.features], bad)
+            types = objects.add_types_to({})
+            keys, own = list(types), (roles.prediction, roles.weight, roles.version)
+            found = names.positions([each.name for each in inputs if each.name not in own], keys, queries.table.place)
+            columns |= zip(found, objects.columns([keys[k] for k in found.values()], types), strict=True)
+            declared_text -= found.keys()
+            declared_text |= {name for name, k in found.items() if is_text(types[keys[k]])}
+        labels = self._label_rule.usable(labels, (queries.labels or queries.table).place) if with_labels else nothing
+        return framer.framed(framer.features(inputs), framer.log(self._days(times), labels))
 
     @cached_property
     def _label_rule(self) -> LabelRule:
         return self.label_rule()
 
-    def _copy(self, query: Composable, types: Sequence[pa.DataType]) -> Iterator[pa.RecordBatch]:
+    def _copy(self, query: Composable, types: Sequence[pa.DataType], width: int) -> Iterator[pa.RecordBatch]:
         """Goes through a temporary file, so that the user's database holds no snapshot while rows are explained."""
         try:
             with tempfile.TemporaryFile() as file:
@@ -142,7 +213,7 @@ class SourceTraffic:
                     copy_out(cursor, query, types, file)
                 file.seek(0)
                 for batch in pa.ipc.open_stream(file):
-                    size = batch_rows(len(types))
+                    size = batch_rows(width + 3)
                     yield from (batch.slice(start, size) for start in range(0, len(batch), size))
         except OSError as error:
             raise MonitorError(

@@ -14,10 +14,15 @@ from monitor.traffic import names
 
 WHOLE_TYPES = {"int2", "int4", "int8"}
 NUMBER_TYPES = WHOLE_TYPES | {"float4", "float8", "numeric", "bool"}
+TEXT_TYPES = {"text", "varchar", "bpchar"}
 TIME_TYPES = {"date", "timestamp", "timestamptz"}
 # Not numeric, whose hash ignores the sign, nor types that have no hash.
 _HASHED_WELL = (NUMBER_TYPES - {"numeric"}) | TIME_TYPES | {"text", "varchar", "uuid"}
 
+# A plain cast would fail the whole query for one number that is out of a float's range.
+_NUMERIC_AS_FLOAT = """
+    CASE WHEN abs({0}) > 1e308 THEN sign({0})::float8 * 'Infinity' WHEN abs({0}) < 1e-307 THEN 0 ELSE {0}::float8 END
+"""
 _FIND = """
     SELECT n.nspname, c.relname, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.oid = coalesce(to_regclass(%(name)s), to_regclass(lower(%(name)s)))
@@ -45,9 +50,8 @@ class Field:
     @property
     def as_number(self) -> Composable:
         """A real goes through its text, so that 0.1 is the 0.1 that a client of the table would see."""
-        return SQL({"bool": "{}::int::float8", "float4": "{}::text::float8"}.get(self.type, "{}::float8")).format(
-            self.sql
-        )
+        forms = {"bool": "{0}::int::float8", "float4": "{0}::text::float8", "numeric": _NUMERIC_AS_FLOAT}
+        return SQL(forms.get(self.type, "{0}::float8")).format(self.sql)
 
     @property
     def as_text(self) -> Composable:
@@ -61,12 +65,18 @@ class Field:
         return SQL(forms.get(self.type, "{}::text")).format(self.sql)
 
     @property
+    def as_json(self) -> Composable:
+        return SQL("{}::text" if self.type in {"json", "jsonb", *TEXT_TYPES} else "to_json({})::text").format(self.sql)
+
+    @property
     def hashable(self) -> Composable:
         return self.sql if self.type in _HASHED_WELL else SQL("{}::text").format(self.sql)
 
 
 @dataclass(frozen=True)
 class UserTable:
+    """A table or view, with the columns that the monitor may read."""
+
     name: str  # as the config has it
     sql: Composable
     fields: list[Field]
@@ -90,12 +100,13 @@ class UserTable:
     def place(self) -> str:
         return f"The source table {self.name}"
 
-    def find(self, wanted: Iterable[str]) -> dict[str, Field]:
-        """The columns of these names. One that is not there is refused by name."""
+    def find(self, wanted: Iterable[str], optional: bool = False) -> dict[str, Field]:
+        """The columns of these names. One that is not there is refused by name, or left out if `optional`."""
         required, present = list(dict.fromkeys(wanted)), [field.name for field in self.fields]
         found = names.positions(required, present, self.place)
-        names.require(required, found, present, self.place)
-        return {name: self.fields[found[name]] for name in required}
+        if not optional:
+            names.require(required, found, present, self.place)
+        return {name: self.fields[found[name]] for name in required if name in found}
 
     def is_indexed_by(self, cursor: Any, value: Composable) -> bool:
         """Asks the planner, which also knows about views and partitions."""

@@ -1,0 +1,51 @@
+"""Reads a Parquet file."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from monitor.errors import InputError
+from monitor.traffic.files.reader import limit_columns, plain
+from monitor.traffic.to_frame import batch_rows
+
+
+class ParquetFile:
+    """A `TableFile` whose pages are checked against their checksums, where they have any."""
+
+    separator: str | None = None
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        try:
+            self._file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(error) from None
+        limit_columns(path, self._file.metadata.num_columns)
+        # pandas saves an index of consecutive ids as a note, not as a column.
+        indexes = (self._file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        self._ranges = {each["name"]: each for each in indexes if isinstance(each, dict) and each["name"]}
+        self.names = [*self._file.schema_arrow.names, *self._ranges]
+
+    def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        names = [self.names[column] for column in columns]
+        wanted = set(names)
+        stored, done = [name for name in names if name not in self._ranges], 0
+        width = sum(max(1, field.type.num_fields) for field in self._file.schema_arrow if field.name in wanted)
+        try:
+            for batch in self._file.iter_batches(batch_rows(width), columns=stored):
+                positions = done + np.arange(len(batch))
+                for name, index in self._ranges.items():
+                    batch = batch.append_column(name, pa.array(index["start"] + index["step"] * positions))
+                done += len(batch)
+                yield [plain(batch.column(name)) for name in names]
+        except (pa.ArrowException, OSError) as error:
+            raise self._damaged(error) from None
+
+    def place_of(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def _damaged(self, error: Exception) -> InputError:
+        return InputError(f"{self._path} is a damaged Parquet file ({str(error).splitlines()[0]}); export it again.")
