@@ -14,4 +14,5 @@ def upgrade() -> None:
     )
     op.add_column("days", sa.Column("unscored", sa.JSON(none_as_null=True)))
     op.add_column("days", sa.Column("refused_fingerprint", sa.Text()))
+    op.add_column("shard_sums", sa.Column("unscored", sa.JSON(none_as_null=True)))
     op.add_column("models", sa.Column("left_on", sa.Date()))

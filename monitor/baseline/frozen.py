@@ -17,8 +17,7 @@ from monitor.stats.feature_slices import FeatureSlices
 from monitor.stats.slice_index import Slicing
 from monitor.traffic.rows import Rows
 
-
-_FORMAT = 2  # 1, which does not state its format, has no segments
+_FORMAT = 2  # 1, which does not state its format, has no segments and no objective
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class _StoredBaseline:
     background_rows: int
     prediction_spread: float
     segments: tuple[FeatureSlices, ...] = ()
+    objective: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Baseline:
     background_rows: int
     prediction_spread: float  # standard deviation on the reference
     sample: Rows
+    objective: str | None = None  # the loss and classes that it measures, in words; format 1 does not say
 
     @property
     def background(self) -> pd.DataFrame:
@@ -64,7 +65,13 @@ class Baseline:
             self.slicing.features[self.slicing.explained :],
         )
         frozen = _StoredBaseline(
-            self.inputs, features, self.calibration, self.background_rows, self.prediction_spread, segments
+            self.inputs,
+            features,
+            self.calibration,
+            self.background_rows,
+            self.prediction_spread,
+            segments,
+            self.objective,
         )
         # Features go by position, so that none can clash with a column of the log.
         numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
@@ -79,7 +86,15 @@ class Baseline:
         features = table.iloc[:, :count].set_axis([each.name for each in frozen.inputs], axis=1)
         sample = Rows(features, table.iloc[:, count:])
         slicing = Slicing(frozen.slices, frozen.segments)
-        return cls(frozen.inputs, slicing, frozen.calibration, frozen.background_rows, frozen.prediction_spread, sample)
+        return cls(
+            frozen.inputs,
+            slicing,
+            frozen.calibration,
+            frozen.background_rows,
+            frozen.prediction_spread,
+            sample,
+            frozen.objective,
+        )
 
 
 def settled_inputs(inputs: tuple[Input, ...], sample: pd.DataFrame) -> tuple[Input, ...]:

@@ -8,11 +8,12 @@ from monitor.checks.rehearsal import Rehearsal
 from monitor.checks.rows import row_findings
 from monitor.config.settings import Version
 from monitor.errors import InputError, MonitorError
-from monitor.pipeline.freeze import ReferenceLacksLabelsError
 from monitor.pipeline.planning import unknown_versions
+from monitor.pipeline.survey import TrafficSurvey
 from monitor.project.periods import current_periods, require_same_model
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic, traffic_warnings
+from monitor.scoring.fitting import ReferenceLacksLabelsError
 
 RECENT_DAYS = 7
 ROWS_PER_DAY = {"exact": 2000, "sampled": 50}  # of the reference
@@ -71,7 +72,7 @@ def _traffic(project: Project, name: str) -> Iterator[Finding]:
             yield Finding(
                 "warning", "traffic", "Some rows are dated in the future; check their timestamps and `timezone`."
             )
-        if unknown := unknown_versions(settings, traffic, {span[1]}):
+        if unknown := unknown_versions(settings, TrafficSurvey(traffic, span[0]), {span[1]}):
             listed = ", ".join(map(repr, unknown[:10]))
             yield Finding(
                 "error", "traffic", f"Rows of the versions {listed} go unwatched; list them under `versions`."

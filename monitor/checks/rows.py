@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.baseline.logged_predictions import mismatches
 from monitor.checks.finding import Finding
-from monitor.project.monitored import Monitored, served_rows
+from monitor.project.monitored import Monitored
 from monitor.traffic.rows import Rows
 
 SAMPLE_ROWS = 5000
@@ -17,7 +17,7 @@ NAMES_SHOWN = 5
 
 def row_findings(monitored: Monitored, first: date, last: date) -> Iterator[Finding]:
     rows = monitored.sample(first, last, SAMPLE_ROWS)
-    rows = rows.take(served_rows(monitored.settings, monitored.version, rows))
+    rows = rows.take(monitored.served(rows))
     if not len(rows):
         yield Finding("ok", "predictions", f"It scored no rows from {first} to {last}, so none were compared.")
         return

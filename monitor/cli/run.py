@@ -14,29 +14,32 @@ def run(
     model: Annotated[str | None, typer.Argument(help="Default: every model.", show_default=False)] = None,
     until: Annotated[date | None, day_option("The last day. Default: the newest complete one with traffic.")] = None,
     since: Annotated[date | None, day_option("Search a source table for changes from this day on.")] = None,
+    allow_shrink: Annotated[
+        bool, typer.Option("--allow-shrink", help="Recompute days that have lost most of their rows or labels.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Do every day that is due or has changed, in order."""
-    from monitor.drift.daily import check_drift
-    from monitor.pipeline.daily import run_model
-    from monitor.pipeline.status import status_of
+    from monitor.pipeline.daily import run_drift, run_model
+    from monitor.pipeline.status import record_departures, status_of
     from monitor.store.results import incidents
 
     exit_codes = set()
     with open_project(config) as project:
         if model is not None:
             project.settings.model_named(model)
+        record_departures(project)
         for name in [model] if model else project.settings.models:
             try:
-                done = run_model(project, name, until, since, progress)
-                check_drift(project, name, until)
+                done = run_model(project, name, until, since, progress, allow_shrink)
+                run_drift(project, name, until)
             except Exception as error:  # the other models still get their run
                 if not isinstance(error, InputError | MonitorError):
                     traceback.print_exc()
                 tell(f"Error: {name}: {error}")
                 exit_codes.add(2 if isinstance(error, InputError) else 1)
                 continue
-            [entry] = [each for each in status_of(project) if each["model"] == name]
+            [entry] = status_of(project, name)
             say(f"{name}: {done} day{'' if done == 1 else 's'} done. {entry['detail']}")
             for warning in entry["warnings"]:
                 tell(f"Warning: {name}: {warning}")

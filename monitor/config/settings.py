@@ -10,6 +10,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from monitor.errors import InputError
 
+VERSION_FIELD = "{version}"
+
 Task = Literal["regression", "binary", "multiclass"]
 LossName = Literal["squared_error", "log_loss", "poisson", "gamma", "tweedie", "absolute_error", "quantile"]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
@@ -111,11 +113,11 @@ class Source(Section):
 
 
 class Version(Section):
-    """One trained model and its healthy days."""
+    """One trained model. Without healthy days of its own, it inherits the baseline of the version listed before it."""
 
     name: Name
     model: str
-    reference: Span
+    reference: Span | None = None
     first_day: date | None = Field(default=None, alias="from")
     last_day: date | None = Field(default=None, alias="until")
 
@@ -178,7 +180,13 @@ class ModelSettings(Section):
         if len(set(names)) < len(names):
             raise ValueError("two versions have the same name; give each its own")
         by_column = self.columns.version is not None
+        if self.is_pattern and not by_column:
+            raise ValueError("`model` holds {version}; name the column that gives it in columns.version")
+        if self.is_pattern and self.versions:
+            raise ValueError("`model` holds {version}, which finds every version; remove `versions`")
         for version in self.versions:
+            if VERSION_FIELD in version.model:
+                raise ValueError(f"version {version.name!r} holds {VERSION_FIELD}; only the first `model` may")
             if by_column and (version.first_day or version.last_day):
                 raise ValueError(f"version {version.name!r} has dates, but columns.version chooses; remove one")
             if not by_column and version.first_day is None:
@@ -191,10 +199,35 @@ class ModelSettings(Section):
     def all_versions(self) -> tuple[Version, ...]:
         return (Version(name=self.version, model=self.model, reference=self.reference), *self.versions)
 
+    @property
+    def is_pattern(self) -> bool:
+        """Whether the versions are found in the traffic, and their models by filling in `model`."""
+        return VERSION_FIELD in self.model
+
+    @property
+    def references(self) -> dict[str, Span]:
+        """The reference of each version that has one of its own."""
+        return {self.version: self.reference} | {v.name: v.reference for v in self.versions if v.reference}
+
+    @property
+    def referenced_versions(self) -> tuple[Version, ...]:
+        return tuple(version for version in self.all_versions if version.reference)
+
+    @property
+    def owners(self) -> dict[str, str]:
+        """For each listed version, the one whose reference gives it its baseline."""
+        owners = {self.version: (owner := self.version)}
+        for version in self.versions:
+            owners[version.name] = owner = version.name if version.reference else owner
+        return owners
+
+    def sharing_baseline(self, owner: str) -> list[str]:
+        return [version for version, its_owner in self.owners.items() if its_owner == owner]
+
     def version_on(self, day: date) -> str:
         """The version that serves on a day, where dates choose: the one that began last and has not ended."""
-        serving = [v for v in self.all_versions if (v.first_day or date.min) <= day <= (v.last_day or date.max)]
-        return max(serving, key=lambda v: v.first_day or date.min).name
+        serving = [v for v in self.versions if v.first_day and v.first_day <= day <= (v.last_day or date.max)]
+        return max(serving, key=lambda v: v.first_day or date.min).name if serving else self.version
 
     def is_excluded(self, day: date) -> bool:
         return any(day in span for span in self.exclude)

@@ -1,15 +1,17 @@
 """The daily drift tests. What they find is stored and exported, and never pages."""
 
-from datetime import date
+from datetime import date, timedelta
 from typing import Any
 
 from monitor.drift.columns import Column
-from monitor.drift.windows import Sampler, Window, window_on
+from monitor.drift.windows import WEEK, Sampler, Window, window_on
 from monitor.errors import InputError
 from monitor.progress import Progress, silently
 from monitor.project.monitored import load_monitored
 from monitor.project.project import Project
 from monitor.store.results import baselines, days, drift, states
+
+_LOOK_BACK_DAYS = 2 * WEEK
 
 
 def check_drift(
@@ -48,14 +50,15 @@ def _windows(project: Project, name: str, since: date | None, until: date | None
     project.settings.model_named(name)
     with project.database.read() as connection:
         judged_through = states.by_model(connection).get(name, {}).get("judged_through")
+        newest = max(days.newest_days(connection, name, until or date.max).values(), default=None)
+        if newest is None:
+            return {}
+        # A window reaches back a week from its day, or from the last one that has labels before it.
+        reach = min(since or newest, judged_through or newest) - timedelta(days=_LOOK_BACK_DAYS)
+        ends = {record.id: record.reference_end for record in baselines.of_model(connection, name)}
         served = {
-            record.id: {
-                day: stored
-                for day, stored in days.index(connection, record.id).items()
-                if stored.in_force and record.reference_end < day <= (until or date.max)
-            }
-            for record in baselines.of_model(connection, name)
-            if not record.superseded
+            key: {day: stored for day, stored in own.items() if stored.in_force and ends[key] < day <= newest}
+            for key, own in days.index_of_model(connection, name, reach).items()
         }
     first = since or max((day for own in served.values() for day in own), default=date.max)
     found = {key: [window_on(day, own, judged_through) for day in own if day >= first] for key, own in served.items()}

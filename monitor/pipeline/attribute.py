@@ -1,38 +1,38 @@
-"""Turns the rows of a day, or of one of its shards, into stored sums."""
+"""Turns the rows of days, or of one shard of a day, into stored sums."""
 
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from datetime import date
+from itertools import groupby
 
 from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
+from monitor.models.loading import model_hash
+from monitor.pipeline.changes import has_shrunk
 from monitor.pipeline.planning import Plan, Work
 from monitor.progress import Progress, silently
 from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.project import Project
-from monitor.stats.sums import Sums
+from monitor.scoring.daily_sums import DaySums, runs_of_days, sum_days
 from monitor.store.results import baselines, days
+from monitor.store.results.baselines import BaselineRecord
+from monitor.store.results.days import NewDay
 
 
 def attribute(project: Project, work: Sequence[Work], progress: Progress = silently) -> None:
-    """Do the work. Each item commits by itself, and doing one twice does no harm."""
-    monitored: Monitored | None = None
-    loaded_id = None
+    """Do the work. Small days commit together, each with all its versions, and doing one twice does no harm."""
     # One baseline at a time, because each holds the kernel's tables.
-    for item in progress(sorted(work, key=lambda each: each.baseline_id), "Explaining days"):
-        if monitored is None or loaded_id != item.baseline_id:
-            monitored, loaded_id = load_monitored(project, item.model, baseline_id=item.baseline_id), item.baseline_id
-        try:
-            sums = monitored.sums(monitored.read(item.day, item.day, item.shard, item.shards), item.rows)
-        except InputError as error:
-            raise InputError(f"On {item.day}: {error}") from error
-        if item.shards == 1:
-            _commit(monitored, item, sums)
-        else:
-            with _writing(monitored) as connection:
-                days.save_shard(connection, item.baseline_id, item.day, item.fingerprint, item.shard, item.shards, sums)
+    for baseline_id, group in groupby(sorted(work, key=lambda each: each.baseline_id), lambda each: each.baseline_id):
+        items = list(group)
+        monitored = load_monitored(project, items[0].model, baseline_id=baseline_id)
+        whole = {item.day: item for item in items if item.shards == 1}
+        runs = runs_of_days(monitored, {day: item.rows for day, item in whole.items()})
+        lots = [*([whole[day] for day in run] for run in runs), *([item] for item in items if item.shards > 1)]
+        # Progress counts days, and a lot is done when its first day comes up.
+        for lot in progress([each if k == 0 else [] for each in lots for k in range(len(each))], "Explaining days"):
+            if lot:
+                _do(monitored, lot)
 
 
 def merge(project: Project, plan: Plan) -> None:
@@ -41,32 +41,109 @@ def merge(project: Project, plan: Plan) -> None:
         if item.shards == 1 or item.shard > 0:
             continue
         with project.database.read() as connection:
+            root = baselines.by_id(connection, item.baseline_id)
             parts = days.load_shards(connection, item.baseline_id, item.day, item.fingerprint, item.shards)
-        if len(parts) == item.shards:
-            monitored = load_monitored(project, item.model, baseline_id=item.baseline_id)
-            _commit(monitored, item, reduce(operator.add, parts))
+        if sum(version == root.version for version, _, _ in parts) < item.shards:
+            continue
+        merged = DaySums()
+        for version, sums, unscored in parts:
+            merged += DaySums({version: sums}, unscored)
+        for version in merged.unscored:  # its file arrived between two shards
+            merged.sums.pop(version, None)
+        _commit(load_monitored(project, item.model, baseline_id=item.baseline_id), [item], {item.day: merged})
 
 
 def require_done(project: Project, plan: Plan) -> None:
-    """Judging days with one of them missing or out of date could page wrongly."""
+    """Testing days with one of them missing or out of date could page wrongly."""
     with project.database.read() as connection:
-        stored = {each: days.index(connection, each) for each in {item.baseline_id for item in plan.work}}
+        stored = days.index_of_model(connection, plan.model, min((item.day for item in plan.work), default=date.max))
     for item in plan.work:
-        found = stored[item.baseline_id].get(item.day)
+        found = stored.get(item.baseline_id, {}).get(item.day)
         if found is None or found.fingerprint != item.fingerprint:
             raise MonitorError(f"Day {item.day} of model {plan.model!r} was not finished; run it again.")
 
 
-def _commit(monitored: Monitored, item: Work, sums: Sums) -> None:
-    slicing = monitored.baseline.slicing
-    with _writing(monitored) as connection:
-        days.save(connection, item.baseline_id, item.day, item.fingerprint, item.in_force, sums, slicing)
+def _do(monitored: Monitored, lot: Sequence[Work]) -> None:
+    first = lot[0]
+    try:
+        measured = sum_days(monitored, {item.day: item.rows for item in lot}, first.shard, first.shards)
+    except InputError as error:
+        if len(lot) == 1:
+            raise InputError(f"On {first.day}: {error}") from error
+        # Halving finds the day at fault, and keeps those before it.
+        _do(monitored, lot[: len(lot) // 2])
+        _do(monitored, lot[len(lot) // 2 :])
+        return
+    if first.shards == 1:
+        _commit(monitored, lot, measured)
+        return
+    with _writing(monitored, measured) as (connection, family):
+        for entry in _entries(monitored, first, measured[first.day], family):
+            unscored = measured[first.day].unscored if entry.baseline_id == first.baseline_id else {}
+            days.save_shard(connection, entry, first.shard, first.shards, unscored)
+
+
+def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:
+    root_id = lot[0].baseline_id
+    with _writing(monitored, measured) as (connection, family):
+        _require_no_shrinking(connection, lot, measured)
+        days.clear(connection, root_id, [item.day for item in lot if not measured[item.day].unscored])
+        entries = []
+        for item in lot:
+            # A version whose file has gone since keeps what was measured while it was there.
+            kept = [family[version].id for version in measured[item.day].unscored if version in family]
+            if measured[item.day].unscored:
+                days.clear(connection, root_id, [item.day], but=kept)
+            has_root = root_id in kept and item.day in days.index(connection, root_id)
+            own = _entries(monitored, item, measured[item.day], family)
+            entries += [entry for entry in own if not (has_root and entry.baseline_id == root_id)]
+        days.add(connection, entries, monitored.baseline.slicing)
+        incomplete = {
+            item.day: {
+                "unscored": unscored,
+                "fingerprint": item.fingerprint,
+                "refused_fingerprint": None,
+                "watch": None,
+            }
+            for item in lot
+            if (unscored := measured[item.day].unscored)
+        }
+        days.change(connection, root_id, incomplete)
+
+
+def _entries(monitored: Monitored, item: Work, found: DaySums, family: Mapping[str, BaselineRecord]) -> list[NewDay]:
+    """The root has a row for every day, also where its own version did not serve."""
+    by_version = found.sums if monitored.version in found.sums else {monitored.version: monitored.zeros(), **found.sums}
+    return [
+        NewDay(family[version].id, item.day, item.fingerprint, item.in_force, sums)
+        for version, sums in by_version.items()
+    ]
+
+
+def _require_no_shrinking(connection: Connection, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:
+    """Planning keeps such days out, but a reload of the user's table may begin after it."""
+    stored = days.family_counts(connection, lot[0].baseline_id, lot[0].day, lot[-1].day)
+    for item in (item for item in lot if item.day in stored and not item.may_shrink):
+        found = measured[item.day]
+        counts = sum(sums.rows for sums in found.sums.values()), sum(sums.labelled for sums in found.sums.values())
+        if not found.unscored and has_shrunk(stored[item.day], counts):
+            raise MonitorError(
+                f"Day {item.day} of model {item.model!r} lost rows or labels during the run; run it again."
+            )
 
 
 @contextmanager
-def _writing(monitored: Monitored) -> Iterator[Connection]:
-    database, record = monitored.project.database, monitored.record
-    with database.lock(f"model {monitored.name}"), database.write() as connection:
-        if record and baselines.by_id(connection, record.id).frozen_at != record.frozen_at:
+def _writing(
+    monitored: Monitored, measured: Mapping[date, DaySums]
+) -> Iterator[tuple[Connection, dict[str, BaselineRecord]]]:
+    """A transaction, and the baseline of each version. One that is seen for the first time inherits the root's."""
+    project, root = monitored.project, monitored.record
+    assert root is not None
+    with project.database.lock(f"model {monitored.name}"), project.database.write() as connection:
+        family = {record.version: record for record in baselines.family(connection, root.id)}
+        if family[root.version].frozen_at != root.frozen_at:
             raise MonitorError(f"Another run has just made the baseline of {monitored.name!r} anew; run it again.")
-        yield connection
+        for version in (version for found in measured.values() for version in found.sums if version not in family):
+            digest = model_hash(project.version(root.model, version).model, project.folder)
+            family[version] = baselines.inherit(connection, root.id, version, digest)
+        yield connection, family

@@ -1,73 +1,232 @@
-"""Compares a baseline's stored days with the traffic as it is now."""
+"""Compares a model's stored days with its traffic as it is now."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
+from functools import cache
 
+from monitor.errors import InputError
 from monitor.pipeline.freeze import freeze, reference_differs
-from monitor.project.periods import BaselinePeriod
+from monitor.pipeline.survey import Counts, TrafficSurvey
+from monitor.project.monitored import load_monitored
+from monitor.project.periods import BaselinePeriod, require_same_model
 from monitor.project.project import Project
-from monitor.store.results import days
+from monitor.scoring.daily_sums import problem_of
+from monitor.store.results import baselines, days
+from monitor.store.results.baselines import BaselineRecord
 from monitor.store.results.days import DayRecord
-from monitor.traffic.rows import DayStamp, Traffic
+from monitor.traffic.rows import DayStamp
+
+SHRUNK_BELOW = 0.5  # of a day's stored rows, or of its stored labels
+_NO_ROWS = DayStamp(0, "no rows")
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Changes:
+@dataclass
+class DayChanges:
+    """How one baseline's days differ from the traffic."""
+
     due: dict[date, DayStamp] = field(default_factory=dict)  # new or changed
     gone: list[date] = field(default_factory=list)
-    purged: bool = False  # retention has taken the rows of some stored days
+    may_shrink: set[date] = field(default_factory=set)  # due, and known to have lost rows or labels
+    refusals: dict[date, str | None] = field(default_factory=dict)  # new values of `refused_fingerprint`
+    irreplaceable: bool = False  # some stored days could not be computed again
 
 
-def changed_days(
-    project: Project, traffic: Traffic, period: BaselinePeriod, through: date, since: date | None, just_frozen: bool
-) -> dict[date, DayStamp]:
-    """The days to compute. If the reference itself was corrected, the baseline is made anew and all of them are."""
-    record, changes = period.record, _compare(project, traffic, period, through, since)
-    if not just_frozen and any(day <= record.reference_end for day in [*changes.due, *changes.gone]):
-        if changes.purged:
-            message = "The reference of %r has changed, but its baseline stays, since retention has removed some days."
+def has_shrunk(before: Counts, now: Counts) -> bool:
+    return any(new < SHRUNK_BELOW * old for old, new in zip(before, now, strict=True))
+
+
+class ChangeFinder:
+    """Finds the days to compute, up to `through`. A source is searched in recent days only, or from `since`."""
+
+    def __init__(
+        self,
+        project: Project,
+        periods: Sequence[BaselinePeriod],
+        survey: TrafficSurvey,
+        through: date,
+        since: date | None,
+        allow_shrink: bool,
+    ) -> None:
+        self._project, self._survey, self._settings = project, survey, periods[0].settings
+        self._through, self._since, self._allow_shrink = through, since or date.max, allow_shrink
+        self._heirs: dict[int, list[BaselineRecord]] = {}
+        for record in (period.record for period in periods if period.record.parent_id):
+            self._heirs.setdefault(record.root_id, []).append(record)
+        with project.database.read() as connection:
+            self._stored = days.index_of_model(connection, periods[0].record.model)
+        self._known = {(day, found.fingerprint) for own in self._stored.values() for day, found in own.items()}
+        self._version_on, self._owners = cache(self._settings.version_on), self._settings.owners
+
+    def changes(self, period: BaselinePeriod, just_frozen: bool) -> DayChanges:
+        """For a baseline with a reference of its own. If that was corrected, it is made anew and all days are due."""
+        record = period.record
+        changes = self._compare(period, self._stored.get(record.id, {}))
+        if not just_frozen and any(day <= record.reference_end for day in [*changes.due, *changes.gone]):
+            changes = self._follow_reference(period, changes)
+        if changes.gone or changes.refusals:
+            with self._project.database.write() as connection:
+                refusals = {day: {"refused_fingerprint": mark} for day, mark in changes.refusals.items()}
+                days.change(connection, record.id, refusals)
+                if changes.gone:
+                    days.remove(connection, record.id, changes.gone)
+        return changes
+
+    def _follow_reference(self, period: BaselinePeriod, changes: DayChanges) -> DayChanges:
+        project, record = self._project, period.record
+        if changes.irreplaceable or not self._has_all_models(record):
+            message = (
+                "The reference of %r has changed, but its baseline stays, since some days could not be done again."
+            )
             logger.warning(message, record.model)
         elif reference_differs(project, record):
             logger.info("The reference of %r has changed, so its baseline is made anew.", record.model)
             freeze(project, record)
-            changes = _compare(project, traffic, period, through, since)
-    if changes.gone:
-        with project.database.write() as connection:
-            days.remove(connection, record.id, changes.gone)
-    return changes.due
+            return self._compare(replace(period, record=replace(record, checked_through=None)), {})
+        return changes
+
+    def _has_all_models(self, root: BaselineRecord) -> bool:
+        try:
+            for record in [root, *self._heirs.get(root.id, [])] if self._settings.is_pattern else []:
+                require_same_model(self._project, record)
+        except InputError:
+            return False
+        return True
+
+    def _compare(self, period: BaselinePeriod, stored: Mapping[date, DayRecord]) -> DayChanges:
+        record, is_source = period.record, self._settings.source is not None
+        # Days before a source's oldest row are kept: the user's own retention must not erase results.
+        oldest = max(record.reference_start, self._survey.oldest if is_source else date.min)
+        refused = [day for day, found in stored.items() if found.refused_fingerprint]
+        again = self._scorable_at_last(record, stored)
+        first = max(oldest, min(self._recheck_from(period, stored), self._since, *refused, *again))
+        last = min(self._through, period.last)
+        changes = DayChanges(refusals=dict.fromkeys(refused), irreplaceable=oldest > min(stored, default=oldest))
+        stamps = self._survey.stamps(first, last) if first <= last else {}
+        stamps = {day: self._marked(record, day, stamp) for day, stamp in stamps.items() if self._covers(period, day)}
+        changes.irreplaceable |= any(stamp.removed and day in stored for day, stamp in stamps.items())
+        again |= self._days_of_new_heirs(record, stamps)
+        changed = {
+            day: stamp
+            for day, stamp in stamps.items()
+            if not stamp.removed and (day in again or day not in stored or stored[day].fingerprint != stamp.fingerprint)
+        }
+        if is_source and oldest in changed and oldest in stored and oldest == self._survey.oldest:
+            half_trimmed = stamps[oldest].rows < self._stored_counts(oldest)[0]
+            if half_trimmed and not self._allow_shrink:
+                del changed[oldest]
+                changes.irreplaceable = True
+        for day in (day for day in stored if first <= day <= last and day not in stamps):
+            if self._covers(period, day):
+                changed[day] = _NO_ROWS
+            else:
+                changes.gone.append(day)  # the config has given it to another version
+        self._sort_out(self._with_own_rows(period, stored, changed), stored, changes)
+        return changes
+
+    def _sort_out(
+        self, changed: Mapping[date, DayStamp], stored: Mapping[date, DayRecord], changes: DayChanges
+    ) -> None:
+        """A day that comes back with far fewer rows or labels keeps its results."""
+        counts = self._survey.counts(day for day, stamp in changed.items() if day in stored and stamp.rows)
+        for day, stamp in changed.items():
+            if day in stored:
+                before, now = self._stored_counts(day), _added(counts.get(day, {}).values())
+                if has_shrunk(before, now) and not (self._allow_shrink or self._were_moved(before, now)):
+                    changes.refusals[day], changes.irreplaceable = stamp.fingerprint, True
+                    continue
+                if has_shrunk(before, now) or self._is_one_of_several():
+                    changes.may_shrink.add(day)
+            if stamp.rows:
+                changes.due[day] = stamp
+            else:
+                changes.gone.append(day)
+
+    def _were_moved(self, before: Counts, now: Counts) -> bool:
+        """Ingested rows leave a day only when a file gives them another time, so their labels alone can be lost."""
+        return not self._settings.source and now[1] * before[0] >= SHRUNK_BELOW * before[1] * now[0]
+
+    def _stored_counts(self, day: date) -> Counts:
+        found = [own[day] for own in self._stored.values() if day in own]
+        served = [each for each in found if each.in_force] or found
+        # By column each version has its part of the day; by date a borrowed day is the same rows again.
+        counts = [(each.rows, each.labelled) for each in served]
+        return _added(counts) if self._settings.columns.version else max(counts, default=(0, 0))
+
+    def _is_one_of_several(self) -> bool:
+        return self._settings.columns.version is not None and len(self._settings.references) > 1
+
+    def _with_own_rows(
+        self, period: BaselinePeriod, stored: Mapping[date, DayRecord], changed: dict[date, DayStamp]
+    ) -> dict[date, DayStamp]:
+        """Leaves out days on which a listed version had no rows, so that a retired one costs nothing.
+
+        The first version records every day, which tells a day that was seen from one that is new.
+        """
+        record = period.record
+        if not self._is_one_of_several() or record.version == self._settings.version:
+            return changed
+        checked = record.checked_through or date.min
+        unseen = [
+            day
+            for day, stamp in changed.items()
+            if day not in stored and (day > checked or (day, stamp.fingerprint) not in self._known)
+        ]
+        own = set(self._settings.sharing_baseline(record.version))
+        served = {day for day, versions in self._survey.counts(unseen).items() if own & versions.keys()}
+        if served and min(served) <= checked:  # so that a run that is killed leaves them to the next
+            with self._project.database.write() as connection:
+                baselines.change(connection, record.id, checked_through=min(served) - timedelta(days=1))
+        return {day: stamp for day, stamp in changed.items() if day in stored or day in served}
+
+    def _scorable_at_last(self, root: BaselineRecord, stored: Mapping[date, DayRecord]) -> set[date]:
+        """The days with rows of a version whose model could not be used, and now can."""
+        waiting = {day: found.unscored for day, found in stored.items() if found.unscored}
+        if not waiting:
+            return set()
+        scorer = load_monitored(self._project, root.model, baseline_id=root.id)
+        ready = {each for each in set().union(*waiting.values()) if not problem_of(scorer.for_version(each))}
+        return {day for day, versions in waiting.items() if ready & versions.keys()}
+
+    def _days_of_new_heirs(self, root: BaselineRecord, days: Iterable[date]) -> set[date]:
+        """The days served by a version that has only now been listed to inherit this baseline."""
+        new = {heir.version for heir in self._heirs.get(root.id, []) if not heir.checked_through}
+        if not new or not root.checked_through or self._settings.is_pattern or not self._settings.columns.version:
+            return set()
+        return {day for day, versions in self._survey.counts(days).items() if new & versions.keys()}
+
+    def _covers(self, period: BaselinePeriod, day: date) -> bool:
+        """As `BaselinePeriod.covers`, but each day's version is looked up once for all baselines."""
+        record = period.record
+        serves = self._settings.columns.version or self._owners[self._version_on(day)] == record.version
+        return record.reference_start <= day <= record.reference_end or bool(
+            serves and period.first <= day <= period.last
+        )
+
+    def _marked(self, root: BaselineRecord, day: date, stamp: DayStamp) -> DayStamp:
+        """Where dates give the day to an heir, a change of those dates must make it due."""
+        if self._settings.columns.version:
+            return stamp
+        version = self._version_on(day)
+        is_heir = version != root.version and self._owners[version] == root.version
+        return replace(stamp, fingerprint=f"{stamp.fingerprint} {version}") if is_heir else stamp
+
+    def _recheck_from(self, period: BaselinePeriod, stored: Mapping[date, DayRecord]) -> date:
+        """A source's days must be read to be compared, so old ones are not."""
+        settings, checked = self._settings, period.record.checked_through
+        has_new_heir = any(not heir.checked_through for heir in self._heirs.get(period.record.id, []))
+        if has_new_heir or not (settings.source and checked and stored):
+            return date.min
+        is_live = self._covers(period, checked) and (
+            period.record.version == settings.version or not self._is_one_of_several()
+        )
+        reached = min(checked, max(stored)) if is_live else checked
+        return reached - timedelta(days=settings.labels_final_after_days + settings.source.recheck_days)
 
 
-def _compare(project: Project, traffic: Traffic, period: BaselinePeriod, through: date, since: date | None) -> _Changes:
-    with project.database.read() as connection:
-        stored = days.index(connection, period.record.id)
-    # Days before a source's oldest row are kept: the user's own retention must not erase results.
-    oldest = period.record.reference_start
-    if period.settings.source:
-        oldest, _ = traffic.span(oldest) or (date.max, date.max)
-    first, last = max(oldest, min(_recheck_from(period, stored), since or date.max)), min(through, period.last)
-    if first > last:
-        return _Changes()
-    stamps = {day: stamp for day, stamp in traffic.stamps(first, last).items() if period.covers(day)}
-    gone = [day for day in stored if first <= day <= last and day not in stamps]
-    purged = oldest > min(stored, default=oldest) or any(day in stored for day in stamps if stamps[day].removed)
-    if period.settings.source and oldest in stored and oldest in stamps and stamps[oldest].rows < stored[oldest].rows:
-        del stamps[oldest]  # nor shrink the day that it has half erased
-        purged = True
-    due = {
-        day: stamp
-        for day, stamp in stamps.items()
-        if not stamp.removed and (day not in stored or stored[day].fingerprint != stamp.fingerprint)
-    }
-    return _Changes(due, gone, purged)
-
-
-def _recheck_from(period: BaselinePeriod, stored: dict[date, DayRecord]) -> date:
-    """A source's days must be read to be compared, so old ones are not."""
-    settings, checked = period.settings, period.record.checked_through
-    if not (settings.source and checked and stored):
-        return date.min
-    reached = min(checked, max(stored)) if period.in_force(checked) else checked
-    return reached - timedelta(days=settings.labels_final_after_days + settings.source.recheck_days)
+def _added(counts: Iterable[Counts]) -> Counts:
+    rows, labelled = zip((0, 0), *counts, strict=True)
+    return sum(rows), sum(labelled)

@@ -6,17 +6,25 @@ from datetime import date, timedelta
 from pydantic import BaseModel
 
 from monitor.config.settings import ModelSettings
-from monitor.pipeline.changes import changed_days
-from monitor.pipeline.freeze import ReferenceLacksLabelsError, freeze
-from monitor.project.periods import BaselinePeriod, current_periods, follow_config
+from monitor.pipeline.changes import ChangeFinder
+from monitor.pipeline.freeze import freeze
+from monitor.pipeline.survey import TrafficSurvey
+from monitor.project.periods import (
+    BaselinePeriod,
+    add_listed_heirs,
+    current_periods,
+    follow_config,
+    require_same_model,
+    retired_versions,
+)
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
+from monitor.scoring.fitting import ReferenceLacksLabelsError, ReferenceLacksModelError
 from monitor.store.results import states
-from monitor.traffic.rows import Traffic
 
 
 class Work(BaseModel, frozen=True):
-    """One shard of one day."""
+    """One shard of one day, for a baseline and all versions that inherit it."""
 
     model: str
     baseline_id: int
@@ -26,6 +34,7 @@ class Work(BaseModel, frozen=True):
     fingerprint: str
     shard: int = 0
     shards: int = 1
+    may_shrink: bool = False
 
 
 class Plan(BaseModel, frozen=True):
@@ -38,15 +47,21 @@ class Plan(BaseModel, frozen=True):
     work: list[Work] = []
     unlabelled_references: dict[date, str] = {}  # a sentence for each, by its first day
     unknown_versions: list[str] = []
+    missing_models: list[str] = []  # a sentence for each reference that waits for a model's file
 
 
 def plan(
-    project: Project, name: str, until: date | None = None, since: date | None = None, shard_rows: int | None = None
+    project: Project,
+    name: str,
+    until: date | None = None,
+    since: date | None = None,
+    shard_rows: int | None = None,
+    allow_shrink: bool = False,
 ) -> Plan:
     """Freeze the baselines whose reference is complete, and list the work.
 
     A source table is searched for changes only in recent days, or from `since`. Days of more than
-    `shard_rows` rows are split.
+    `shard_rows` rows are split. `allow_shrink` lets days that have lost most rows or labels replace their results.
     """
     settings, traffic = project.settings.model_named(name), open_traffic(project, name)
     yesterday = project.today(name) - timedelta(days=1)
@@ -61,28 +76,36 @@ def plan(
             return Plan(model=name, through=None, expected_through=expected)
         through = asked if until else max(span[1], done)
 
-        unlabelled, waiting = {}, {period.record.id for period in periods if not period.record.frozen_at}
-        for period in periods:
-            if not period.record.frozen_at and _reference_is_over(project, period, min(through, span[1]), through):
+        _require_unchanged_models(project, periods)
+        unlabelled, missing = {}, []
+        waiting = [period for period in periods if not period.record.frozen_at]
+        for period in waiting:
+            if _reference_is_over(project, period, min(through, span[1]), through):
                 try:
                     freeze(project, period.record)
                 except ReferenceLacksLabelsError as error:
                     unlabelled[period.record.reference_start] = str(error)
-        work = [
-            Work(
-                model=name,
-                baseline_id=period.record.id,
-                day=day,
-                in_force=period.in_force(day),
-                rows=stamp.rows,
-                fingerprint=stamp.fingerprint,
-            )
-            for period in current_periods(project, name)
-            if period.record.frozen_at
-            for day, stamp in changed_days(
-                project, traffic, period, through, since, period.record.id in waiting
-            ).items()
-        ]
+                except ReferenceLacksModelError as error:
+                    missing.append(str(error))
+        add_listed_heirs(project, name)
+        periods = current_periods(project, name)
+        survey = TrafficSurvey(traffic, min(period.record.reference_start for period in periods))
+        finder = ChangeFinder(project, periods, survey, through, since, allow_shrink)
+        work = []
+        for period in (period for period in periods if period.record.frozen_at and not period.record.parent_id):
+            changes = finder.changes(period, any(period.record.id == each.record.id for each in waiting))
+            work += [
+                Work(
+                    model=name,
+                    baseline_id=period.record.id,
+                    day=day,
+                    in_force=period.serves(day),
+                    rows=stamp.rows,
+                    fingerprint=stamp.fingerprint,
+                    may_shrink=day in changes.may_shrink,
+                )
+                for day, stamp in changes.due.items()
+            ]
     return Plan(
         model=name,
         through=through,
@@ -90,7 +113,8 @@ def plan(
         newest_traffic_day=span[1],
         work=[shard for whole in sorted(work, key=lambda each: each.day) for shard in _split(whole, shard_rows)],
         unlabelled_references=unlabelled,
-        unknown_versions=unknown_versions(settings, traffic, {each.day for each in work} | {min(through, span[1])}),
+        unknown_versions=unknown_versions(settings, survey, {each.day for each in work} | {min(through, span[1])}),
+        missing_models=missing,
     )
 
 
@@ -102,6 +126,17 @@ def is_final(project: Project, name: str, day: date, through: date, fully_labell
     """
     settled = day + timedelta(days=project.settings.model_named(name).labels_final_after_days)
     return settled <= through or (fully_labelled and settled < project.today(name))
+
+
+def _require_unchanged_models(project: Project, periods: list[BaselinePeriod]) -> None:
+    """Of the listed versions that still serve. Any other is checked when its model is next needed."""
+    if periods[0].settings.is_pattern:
+        return
+    with project.database.read() as connection:
+        retired = retired_versions(connection, periods)
+    for period in periods:
+        if period.record.frozen_at and period.record.version not in retired:
+            require_same_model(project, period.record)
 
 
 def _had_stopped(project: Project, name: str) -> bool:
@@ -119,14 +154,10 @@ def _split(whole: Work, shard_rows: int | None) -> list[Work]:
     return [whole.model_copy(update={"shard": shard, "shards": shards}) for shard in range(shards)]
 
 
-def unknown_versions(settings: ModelSettings, traffic: Traffic, checked: set[date]) -> list[str]:
+def unknown_versions(settings: ModelSettings, survey: TrafficSurvey, checked: set[date]) -> list[str]:
     """Rows of a version that the config lacks would otherwise go unwatched in silence."""
-    if not settings.columns.version:
+    if settings.is_pattern or not settings.columns.version:
         return []
-    seen = {
-        version
-        for day in checked
-        for batch in traffic.read((), day, day)
-        for version in set(batch.log["version"].fillna(""))
-    }
-    return sorted(seen - {version.name for version in settings.all_versions})
+    return sorted(
+        {version for versions in survey.counts(checked).values() for version in versions} - {*settings.owners}
+    )

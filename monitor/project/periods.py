@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.config.settings import ModelSettings, Span, Version
+from monitor.config.settings import ModelSettings, Span
 from monitor.errors import InputError
 from monitor.models.loading import model_hash
 from monitor.project.project import Project
@@ -21,6 +21,9 @@ _SHAPES_THE_SUMS = {
     "background_rows", "features", "categories", "classes", "loss", "loss_parameter",
     "segments", "target_transform", "missing_value", "threshold",
 }  # fmt: skip
+
+_PATTERN = "pattern "  # begins the settings hash of a model whose path holds {version}
+_Window = tuple[date, date, date | None]  # a reference's start and end, and the day on which an accepted one takes over
 
 
 @dataclass(frozen=True)
@@ -37,22 +40,31 @@ class BaselinePeriod:
         return Span(start=self.record.reference_start, end=self.record.reference_end)
 
     def in_force(self, day: date) -> bool:
-        serves = self.settings.columns.version is not None or self.settings.version_on(day) == self.record.version
-        return serves and self.first <= day <= self.last
+        """Whether its own version may have served on the day, under this baseline."""
+        by_column = self.settings.columns.version is not None
+        return self.first <= day <= self.last and (by_column or self.settings.version_on(day) == self.record.version)
+
+    def serves(self, day: date) -> bool:
+        """Whether the baseline is in force on the day, for its own version or for one that inherits it."""
+        settings = self.settings
+        return self.first <= day <= self.last and (
+            settings.columns.version is not None or settings.owners[settings.version_on(day)] == self.record.version
+        )
 
     def covers(self, day: date) -> bool:
-        return self.record.reference_start <= day <= self.record.reference_end or self.in_force(day)
+        return self.record.reference_start <= day <= self.record.reference_end or self.serves(day)
 
 
 def periods_of(settings: ModelSettings, records: Sequence[BaselineRecord]) -> list[BaselinePeriod]:
-    """The periods of the baselines that still count, oldest first."""
+    """The periods of the baselines that still count, oldest first. An inherited baseline has its parent's."""
     current = [record for record in records if not record.superseded]
-    periods = []
-    for record in current:
-        successors = [r.first_day for r in current if r.version == record.version and r.id > record.id and r.frozen_at]
-        last = min((day - timedelta(days=1) for day in successors if day), default=date.max)
-        periods.append(BaselinePeriod(settings, record, record.first_day or record.reference_start, last))
-    return periods
+    accepted = [record for record in current if record.first_day and record.frozen_at and not record.parent_id]
+    bounds = {}
+    for record in (record for record in current if not record.parent_id):
+        takeovers = [each.first_day for each in accepted if _same_line(each, record) and _is_later(each, record)]
+        last = min((day - timedelta(days=1) for day in takeovers if day), default=date.max)
+        bounds[record.id] = record.first_day or record.reference_start, last
+    return [BaselinePeriod(settings, record, *bounds[record.root_id]) for record in current if record.root_id in bounds]
 
 
 def current_periods(project: Project, name: str) -> list[BaselinePeriod]:
@@ -62,47 +74,98 @@ def current_periods(project: Project, name: str) -> list[BaselinePeriod]:
 
 def last_days(connection: Connection, periods: Sequence[BaselinePeriod]) -> dict[str, date]:
     """The newest stored day that each version served."""
-    found = [(days.newest_day(connection, period.record.id), period.record.version) for period in periods]
-    return {version: day for day, version in sorted((day, version) for day, version in found if day)}
+    newest = days.newest_days(connection, periods[0].record.model) if periods else {}
+    found = sorted((newest[each.record.id], each.record.version) for each in periods if each.record.id in newest)
+    return {version: day for day, version in found}
 
 
 def retired_versions(connection: Connection, periods: Sequence[BaselinePeriod]) -> set[str]:
     """Those that others have outlived. An outage of all of them retires none."""
     last = last_days(connection, periods)
-    return {version for version, day in last.items() if (max(last.values()) - day).days >= RETIRED_AFTER_DAYS}
+    newest = max(last.values(), default=date.min)
+    return {version for version, day in last.items() if (newest - day).days >= RETIRED_AFTER_DAYS}
 
 
 def follow_config(project: Project, name: str) -> None:
-    """Give each version a baseline that fits the config. Those that no longer do are kept, but stop counting."""
+    """Give each reference a baseline that fits the config. Those that no longer do are kept, but stop counting.
+
+    A reference that `accept` has set outlives the edit, unless the config's own now ends after it.
+    """
     settings = project.settings.model_named(name)
-    wanted = {version.name: _settings_hash(settings, version) for version in settings.all_versions}
     with project.database.write() as connection:
         records = baselines.of_model(connection, name)
+        roots: dict[str, list[BaselineRecord]] = {}
+        for record in (record for record in records if not record.parent_id):
+            roots.setdefault(settings.version if settings.is_pattern else record.version, []).append(record)
+        counting = set()
+        for version, reference in settings.references.items():
+            wanted, own = _settings_hash(settings, reference), roots.get(version, [])
+            fitting = {
+                _window(record): record for record in own if _fits(connection, settings, record, wanted, reference)
+            }
+            accepted = {_window(r) for r in own if r.first_day and (r.frozen_at or not r.superseded)}
+            for window in [
+                (reference.start, reference.end, None),
+                *sorted(w for w in accepted if w[1] > reference.end),
+            ]:
+                if window in fitting:
+                    counting.add(fitting[window].id)
+                else:
+                    _add_root(connection, name, version, wanted, window)
+        by_id, owners = {record.id: record for record in records}, settings.owners
         for record in records:
-            fits = wanted.get(record.version) == record.settings_hash
-            if fits and record.frozen_at:
-                require_same_model(project, record)
+            inherits = settings.is_pattern or owners.get(record.version) == by_id[record.root_id].version
+            fits = record.root_id in counting and inherits
             if fits == record.superseded:  # a config that is changed back gets its old baseline back
                 baselines.change(connection, record.id, superseded=not fits, policy_hash=None)
-        for version in settings.all_versions:
-            if not any((r.version, r.settings_hash) == (version.name, wanted[version.name]) for r in records):
-                baselines.add(
-                    connection,
-                    model=name,
-                    version=version.name,
-                    model_hash=model_hash(version.model, project.folder),
-                    settings_hash=wanted[version.name],
-                    reference_start=version.reference.start,
-                    reference_end=version.reference.end,
-                )
+                if record.parent_id and not settings.is_pattern:  # days may have been done without it
+                    baselines.change(connection, record.id, checked_through=None)
+
+
+def add_listed_heirs(project: Project, name: str) -> None:
+    """Give an inherited baseline to each listed version that has no reference, once its parent is frozen."""
+    settings = project.settings.model_named(name)
+    if len(settings.references) == len(settings.owners):
+        return
+    with project.database.write() as connection:
+        records = baselines.of_model(connection, name)
+        present = {(record.root_id, record.version) for record in records}
+        for root in (r for r in records if r.frozen_at and not (r.parent_id or r.superseded)):
+            for version in (each for each in settings.sharing_baseline(root.version) if (root.id, each) not in present):
+                digest = model_hash(project.version(name, version).model, project.folder)
+                heir = baselines.inherit(connection, root.id, version, digest)
+                baselines.change(connection, heir.id, checked_through=None)
+
+
+def take_over(connection: Connection, baseline_id: int, reference: Span) -> bool:
+    """Let a new baseline on `reference` follow the given one. False if that has a successor already."""
+    old = baselines.by_id(connection, baselines.by_id(connection, baseline_id).root_id)
+    successors = [
+        record
+        for record in baselines.of_model(connection, old.model)
+        if not (record.parent_id or record.superseded) and _is_later(record, old) and _same_line(record, old)
+    ]
+    if old.superseded or any(record.frozen_at for record in successors):
+        return False
+    window = reference.start, reference.end, reference.end + timedelta(days=1)
+    if successors:
+        baselines.change(
+            connection, successors[-1].id, reference_start=window[0], reference_end=window[1], first_day=window[2]
+        )
+    else:
+        _add_root(connection, old.model, old.version, old.settings_hash, window)
+    return True
 
 
 def require_same_model(project: Project, record: BaselineRecord) -> None:
     source = project.version(record.model, record.version).model
     if model_hash(source, project.folder) != record.model_hash:
+        fix = "list the new one under `versions`, or give `version` a new name to start afresh"
+        if project.settings.model_named(record.model).is_pattern:
+            fix = "serve the new one under a new version"
         raise InputError(
             f"The model {source} has changed since the baseline of {record.model!r} was made from it; put the old "
-            "file back and list the new one under `versions`, or give `version` a new name to start afresh."
+            f"file back and {fix}."
         )
 
 
@@ -110,9 +173,46 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def _settings_hash(settings: ModelSettings, version: Version) -> str:
+def _window(record: BaselineRecord) -> _Window:
+    return record.reference_start, record.reference_end, record.first_day
+
+
+def _is_later(record: BaselineRecord, other: BaselineRecord) -> bool:
+    return (record.first_day or date.min) > (other.first_day or date.min)
+
+
+def _same_line(record: BaselineRecord, other: BaselineRecord) -> bool:
+    """Whether two current baselines stem from one reference of the config. A pattern has only one."""
+    return record.version == other.version or record.settings_hash.startswith(_PATTERN)
+
+
+def _add_root(connection: Connection, model: str, version: str, settings_hash: str, window: _Window) -> None:
+    days_of = dict(zip(("reference_start", "reference_end", "first_day"), window, strict=True))
+    baselines.add(connection, model=model, version=version, model_hash="", settings_hash=settings_hash, **days_of)
+
+
+def _fits(
+    connection: Connection, settings: ModelSettings, record: BaselineRecord, wanted: str, reference: Span
+) -> bool:
+    """Whether the baseline was made with these settings.
+
+    Release 0.1.0 hashed `background_rows: 1000` as if it were absent, although a costly model then gets fewer.
+    """
+    if record.settings_hash == wanted:
+        return True
+    if "background_rows" not in settings.model_fields_set or not record.frozen_at:
+        return False
+    return (
+        record.settings_hash == _settings_hash(settings, reference, with_default_background=False)
+        and baselines.frozen_settings(connection, record.id)["background_rows"] == settings.background_rows
+    )
+
+
+def _settings_hash(settings: ModelSettings, reference: Span, with_default_background: bool = True) -> str:
     # Defaults are left out, so that a key added in a later release changes no hash.
     shaping = settings.model_dump(include=_SHAPES_THE_SUMS, exclude_defaults=True)
-    healthy = [day for day in version.reference.days() if not settings.is_excluded(day)]
+    if with_default_background and "background_rows" in settings.model_fields_set:
+        shaping["background_rows"] = settings.background_rows
+    healthy = [day for day in reference.days() if not settings.is_excluded(day)]
     roles = settings.columns.model_dump(exclude={"id", "prediction"}, exclude_none=True)
-    return digest([shaping, version.reference.model_dump(), healthy, roles])
+    return (_PATTERN if settings.is_pattern else "") + digest([shaping, reference.model_dump(), healthy, roles])

@@ -1,5 +1,6 @@
 """A config together with its database."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from zoneinfo import ZoneInfo
 from monitor.config.loading import load_config
 from monitor.config.settings import Settings, Version, suggestion
 from monitor.errors import InputError
+from monitor.project.patterns import available_versions, filled_in
 from monitor.store.database import Database, open_database
 
 if TYPE_CHECKING:
@@ -39,12 +41,34 @@ class Project:
         self.database.close()
 
     def version(self, name: str, version: str | None = None) -> Version:
-        """A version of a model; by default the one at the top of its settings."""
+        """A version of a model, with the reference that counts for it.
+
+        By default it is the one at the top of the settings, or the newest that a pattern finds.
+        """
         settings = self.settings.model_named(name)
+        if settings.is_pattern:
+            version = version or next(reversed(available_versions(settings.model, self.folder)), settings.version)
+            return Version(model=filled_in(settings.model, version), name=version, reference=settings.reference)
         versions = {each.name: each for each in settings.all_versions}
         if version is not None and version not in versions:
             raise InputError(f"Model {name!r} has no version {version!r}; {suggestion(version, list(versions))}")
-        return versions[version or settings.version]
+        chosen = versions[version or settings.version]
+        return chosen.model_copy(update={"reference": settings.references[settings.owners[chosen.name]]})
+
+    def models(self, name: str) -> list["Model"]:
+        """Models that stand for all versions: the first and the newest two. Any that a pattern cannot load is left out.
+
+        Versions of a multiclass model may each know other classes, so all listed ones count.
+        """
+        settings = self.settings.model_named(name)
+        names = available_versions(settings.model, self.folder) if settings.is_pattern else list(settings.owners)
+        if settings.is_pattern or settings.task != "multiclass":
+            names = list(dict.fromkeys([*names[:1], *names[-2:]]))
+        found = []
+        for version in names:
+            with suppress(*([InputError] if settings.is_pattern else [])):
+                found.append(self.model(name, version))
+        return found
 
     def model(self, name: str, version: str | None = None) -> "Model":
         from monitor.models.loading import load_model

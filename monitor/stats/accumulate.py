@@ -1,4 +1,6 @@
-"""Adds up a batch of rows into `Sums`."""
+"""Adds up a batch of rows into `Sums`: one, or one for each run of rows, such as a day."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
@@ -8,48 +10,56 @@ from monitor.attribution.results import Attribution, Scores
 from monitor.stats.calibration import Calibration
 from monitor.stats.sums import ByFeature, BySlice, Sums, Total
 
+Targets = Sums | Sequence[tuple[Sums, slice]]  # all rows go into one, or each range of rows into its own
+
 
 def add_scores(
-    sums: Sums, codes: Ints, scores: Scores, weights: Floats, mismatched: Flags, calibration: Calibration
+    targets: Targets, codes: Ints, scores: Scores, weights: Floats, mismatched: Flags, calibration: Calibration
 ) -> None:
     """Add what needs no attribution. Every row goes through here."""
     residuals = calibration.residuals(scores)
-    labelled = ~np.isnan(scores.loss)
+    labelled, ones = ~np.isnan(scores.loss), np.ones(len(codes))
     weight = np.where(labelled, weights, 0.0)
     values, capped_loss = np.nan_to_num(residuals.values), np.nan_to_num(residuals.capped_loss)
-    sums.total[Total.ROWS] += len(codes)
-    sums.total[Total.LABELLED] += labelled.sum()
-    sums.total[Total.MISMATCHED] += mismatched.sum()
-    sums.total[Total.LOSS] += np.sum(weight[labelled] * scores.loss[labelled])
-    sums.total[Total.CAPPED_LOSS_SQUARED] += np.sum(weight * capped_loss**2)
+    totals = {
+        Total.ROWS: ones,
+        Total.LABELLED: labelled,
+        Total.MISMATCHED: mismatched,
+        Total.LOSS: weight * np.where(labelled, scores.loss, 0.0),
+        Total.CAPPED_LOSS_SQUARED: weight * capped_loss**2,
+    }
     plain = {
-        BySlice.ROWS: np.ones(len(codes)),
+        BySlice.ROWS: ones,
         BySlice.WEIGHT: weight,
         BySlice.WEIGHT_SQUARED: weight**2,
         BySlice.CAPPED_LOSS: weight * capped_loss,
         BySlice.RESIDUAL_SQUARED: weight * (values**2).sum(axis=1),
     }
-    columns = [*plain.values(), weight[:, None] * values, weight[:, None] ** 2 * residuals.variances]
-    added = _sum_by_slice(codes, np.column_stack(columns), sums.by_slice.shape[1]).T
-    by_slice, residual, variance = np.split(added, [len(plain), len(plain) + values.shape[1]])
-    sums.by_slice[list(plain)] += by_slice
-    sums.residual[:] += residual
-    sums.residual_variance[:] += variance
+    for_totals = np.stack(list(totals.values()))
+    for_slices = np.column_stack(
+        [*plain.values(), weight[:, None] * values, weight[:, None] ** 2 * residuals.variances]
+    )
+    total_places, slice_places, outputs = np.array(list(totals)), np.array(list(plain)), values.shape[1]
+    for sums, rows in _ranges(targets):
+        sums.total[total_places] += for_totals[:, rows].sum(axis=1)
+        added = np.zeros((sums.by_slice.shape[1], for_slices.shape[1]))
+        _sum_by_slice(codes[rows], for_slices[rows], added)
+        sums.by_slice[slice_places] += added.T[: len(plain)]
+        sums.residual[:] += added.T[len(plain) : -outputs]
+        sums.residual_variance[:] += added.T[-outputs:]
 
 
 def add_attribution(
-    sums: Sums, codes: Ints, attribution: Attribution, weights: Floats, calibration: Calibration
+    targets: Targets, codes: Ints, attribution: Attribution, weights: Floats, calibration: Calibration
 ) -> None:
     """Add the SHAP values of explained rows. If rows were sampled, `weights` makes up for the others."""
     scores = attribution.scores
     residuals = calibration.residuals(scores)
-    labelled = ~np.isnan(scores.loss)
-    sums.total[Total.EXPLAINED_WEIGHT_SQUARED] += np.sum(weights**2)
-    sums.total[Total.JUDGED_WEIGHT_SQUARED] += np.sum(weights[labelled] ** 2)
+    labelled, squares = ~np.isnan(scores.loss), weights**2
     # An absurd label's excess is scaled down to that of a loss at the cap.
     beyond = scores.loss > calibration.loss_cap
     damping = np.sqrt(np.divide(calibration.loss_cap, scores.loss, out=np.ones(len(codes)), where=beyond))
-    _add_shap_values(
+    by_row = (
         codes,
         np.ascontiguousarray(attribution.shap, dtype=float),
         np.ascontiguousarray(attribution.shap_loss, dtype=float),
@@ -60,20 +70,24 @@ def add_attribution(
         damping,
         np.ascontiguousarray(residuals.values, dtype=float),
         np.ascontiguousarray(residuals.variances, dtype=float),
-        sums.by_slice,
-        sums.by_feature,
-        sums.judged_shap,
     )
+    for sums, rows in _ranges(targets):
+        sums.total[Total.EXPLAINED_WEIGHT_SQUARED] += squares[rows].sum()
+        sums.total[Total.JUDGED_WEIGHT_SQUARED] += squares[rows][labelled[rows]].sum()
+        _add_shap_values(*(array[rows] for array in by_row), sums.by_slice, sums.by_feature, sums.judged_shap)
+
+
+def _ranges(targets: Targets) -> Sequence[tuple[Sums, slice]]:
+    return [(targets, slice(None))] if isinstance(targets, Sums) else targets
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _sum_by_slice(codes: Ints, columns: Floats, slices: int) -> Floats:
-    sums = np.zeros((slices, columns.shape[1]))
+def _sum_by_slice(codes: Ints, columns: Floats, sums: Floats) -> None:
     for row in range(codes.shape[0]):
-        for code in codes[row]:
+        for feature in range(codes.shape[1]):
+            code = codes[row, feature]
             for column in range(columns.shape[1]):
                 sums[code, column] += columns[row, column]
-    return sums
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]

@@ -11,7 +11,7 @@ from monitor.pipeline.daily import run_model
 from monitor.pipeline.detect import detect
 from monitor.pipeline.planning import plan
 from monitor.pipeline.status import status_of
-from monitor.project import monitored
+from monitor.scoring import scorer
 from monitor.traffic import to_frame
 from tests.support.shop import assert_same_results, day, traffic
 
@@ -34,7 +34,7 @@ def test_any_order_batches_shards_and_late_labels_end_in_the_same_series(open_sh
             labels = swapped[["case_id", "minutes"]].sample(frac=1, random_state=seed)
             files = [*(file.drop(columns="minutes") for file in files), labels.iloc[:800], labels.iloc[800:]]
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(monitored, "BATCH_CELLS", batch_cells)
+            patch.setattr(scorer, "BATCH_CELLS", batch_cells)
             for k in rng.permutation(len(files)):
                 shop.ingest(files[k])
                 run_in_shards(shop, shard_rows, rng)

@@ -1,20 +1,26 @@
-"""Stored days: their sums, their means, and the detector's state after each."""
+"""Stored days: their sums, their means, and the detector's state after each.
+
+A baseline with a reference of its own, a root, has a row for each day that it covers, and its fingerprints say which
+days are done. One that inherits from it has rows only where its version served.
+"""
 
 from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, delete, func, select, update
 
 from monitor.stats.means import feature_means, slice_means, whole_day
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import ByFeature, BySlice, Sums, Total
 from monitor.store.bulk import insert_many, upsert
 from monitor.store.results import schema
+from monitor.store.results.baselines import in_family
 
-_days = schema.days
+_days, _baselines = schema.days, schema.baselines
 
 
 @dataclass(frozen=True)
@@ -27,65 +33,123 @@ class DayRecord:
     in_force: bool
     final: bool
     watched: bool
+    unscored: dict[str, Any] | None = None
+    refused_fingerprint: str | None = None
+
+
+@dataclass(frozen=True)
+class NewDay:
+    """One version's day, ready to be stored."""
+
+    baseline_id: int
+    day: date
+    fingerprint: str
+    in_force: bool
+    sums: Sums
+
+
+def _records() -> Select[Any]:
+    c = _days.c
+    shown = (c.fingerprint, c.rows, c.labelled, c.in_force, c.final, c.watch.is_not(None), c.unscored)
+    return select(c.baseline_id, c.day, *shown, c.refused_fingerprint).order_by(c.day)
+
+
+def _of_model(model: str) -> ColumnElement[bool]:
+    current = select(_baselines.c.id).where(_baselines.c.model == model, ~_baselines.c.superseded)
+    return _days.c.baseline_id.in_(current)
+
+
+def _of_family(root_id: int) -> ColumnElement[bool]:
+    return _days.c.baseline_id.in_(select(_baselines.c.id).where(in_family(root_id), ~_baselines.c.superseded))
 
 
 def index(connection: Connection, baseline_id: int) -> dict[date, DayRecord]:
     """All the baseline's days, in order."""
+    return {row.day: DayRecord(*row[2:]) for row in connection.execute(_records().filter_by(baseline_id=baseline_id))}
+
+
+def index_of_model(connection: Connection, model: str, first: date = date.min) -> dict[int, dict[date, DayRecord]]:
+    """The days of all the model's current baselines, in one query."""
+    found: dict[int, dict[date, DayRecord]] = {}
+    for row in connection.execute(_records().where(_of_model(model), _days.c.day >= first)):
+        found.setdefault(row.baseline_id, {})[row.day] = DayRecord(*row[2:])
+    return found
+
+
+def family_counts(connection: Connection, root_id: int, first: date, last: date) -> dict[date, tuple[int, int]]:
+    """Each day's rows and labelled rows, over all versions that share the baseline."""
     c = _days.c
-    query = select(c.day, c.fingerprint, c.rows, c.labelled, c.in_force, c.final, c.watch.is_not(None))
-    found = connection.execute(query.where(c.baseline_id == baseline_id).order_by(c.day))
-    return {row.day: DayRecord(*row[1:]) for row in found}
+    query = select(c.day, func.sum(c.rows), func.sum(c.labelled)).where(_of_family(root_id), c.day.between(first, last))
+    return {day: (int(rows), int(labelled)) for day, rows, labelled in connection.execute(query.group_by(c.day))}
 
 
-def save(
-    connection: Connection, baseline_id: int, day: date, fingerprint: str, in_force: bool, sums: Sums, slicing: Slicing
-) -> None:
-    """Replace a day. It counts as provisional and unwatched until the detector has been over it."""
-    key = {"baseline_id": baseline_id, "day": day}
+def clear(connection: Connection, root_id: int, days: Collection[date], but: Collection[int] = ()) -> None:
+    """Make room for the days' new results. The baselines in `but` keep theirs."""
+    members = select(_baselines.c.id).where(in_family(root_id), _baselines.c.id.not_in(but))
     for table in (_days, schema.shard_sums):
-        connection.execute(delete(table).filter_by(**key))
-    weight = float(whole_day(sums.by_slice[BySlice.WEIGHT], slicing))
-    connection.execute(
-        insert(_days),
-        key
+        connection.execute(delete(table).where(table.c.baseline_id.in_(members), table.c.day.in_(days)))
+
+
+def add(connection: Connection, entries: Sequence[NewDay], slicing: Slicing) -> None:
+    """Store days. They count as provisional and untested until the detector has been over them."""
+    if not entries:
+        return
+    ids, days = np.array([each.baseline_id for each in entries]), np.array([each.day for each in entries])
+    # The days as one `Sums`, with an axis for the day before the last.
+    sums = Sums(*(np.stack(arrays, axis=-2) for arrays in zip(*(each.sums.arrays for each in entries), strict=True)))
+    total, weight = sums.total.T, whole_day(sums.by_slice[BySlice.WEIGHT], slicing)
+    counted = {"rows": Total.ROWS, "labelled": Total.LABELLED, "mismatched": Total.MISMATCHED}
+    insert_many(
+        connection,
+        _days,
+        {name: total[place].astype(np.int64) for name, place in counted.items()}
         | {
-            "in_force": in_force and sums.rows > 0,
-            "final": False,
-            "fingerprint": fingerprint,
-            "rows": sums.rows,
-            "labelled": sums.labelled,
+            "baseline_id": ids,
+            "day": days.tolist(),
+            "in_force": [each.in_force and each.sums.rows > 0 for each in entries],
+            "final": [False] * len(entries),
+            "fingerprint": [each.fingerprint for each in entries],
             "weight": weight,
-            "loss": float(sums.total[Total.LOSS]) / weight if weight else None,
-            "mismatched": int(sums.total[Total.MISMATCHED]),
-            "sums": sums.to_bytes(),
+            "loss": total[Total.LOSS] / np.where(weight > 0, weight, np.nan),
+            "sums": [each.sums.to_bytes() for each in entries],
         },
     )
-    if not sums.rows:
-        return
-
-    def keyed(count: int) -> dict[str, Any]:
-        return {name: [value] * count for name, value in key.items()}
 
     rows, count = sums.by_slice[BySlice.ROWS].astype(np.int64), slicing.explained
-    counts = {
-        "feature": np.arange(count),
-        "missing": rows[slicing.missing[:count]],
-        "unseen": rows[slicing.unseen[:count]],
+    entry, feature = np.nonzero(np.broadcast_to(total[Total.ROWS, :, None] > 0, (len(entries), count)))
+    columns = {name: means[entry, feature] for name, means in vars(feature_means(sums, slicing)).items()}
+    columns |= {"missing": rows[entry, slicing.missing[feature]], "unseen": rows[entry, slicing.unseen[feature]]}
+    keys = {"baseline_id": ids[entry], "day": days[entry].tolist(), "feature": feature}
+    insert_many(connection, schema.feature_days, keys | columns)
+
+    used = np.pad(sums.by_feature[ByFeature.SHAP_SQUARED] > 0, ((0, 0), (0, len(slicing.names) - count)))
+    (entry, shown), means = np.nonzero((rows > 0) & used[:, slicing.feature_of]), slice_means(sums)
+    columns = {
+        "rows": rows[entry, shown],
+        "shap_loss": means.shap_loss[entry, shown],
+        "excess": means.excess[entry, shown],
     }
-    insert_many(connection, schema.feature_days, keyed(count) | counts | vars(feature_means(sums, slicing)))
-    used = np.pad(sums.by_feature[ByFeature.SHAP_SQUARED] > 0, (0, len(slicing.names) - count))
-    shown, means = np.flatnonzero((rows > 0) & used[slicing.feature_of]), slice_means(sums)
-    values = {"slice": shown, "rows": rows[shown], "shap_loss": means.shap_loss[shown], "excess": means.excess[shown]}
-    insert_many(connection, schema.slice_days, keyed(len(shown)) | values)
+    keys = {"baseline_id": ids[entry], "day": days[entry].tolist(), "slice": shown}
+    insert_many(connection, schema.slice_days, keys | columns)
 
 
-def remove(connection: Connection, baseline_id: int, days: Collection[date]) -> None:
+def remove(connection: Connection, root_id: int, days: Collection[date]) -> None:
     """Forget days whose rows are gone, and all that the detector concluded from them."""
-    connection.execute(delete(_days).where(_days.c.baseline_id == baseline_id, _days.c.day.in_(days)))
+    clear(connection, root_id, days)
     # From the day before, so that something is left to redo even if the newest day went.
-    before = select(func.max(_days.c.day)).where(_days.c.baseline_id == baseline_id, _days.c.day < min(days))
+    before = select(func.max(_days.c.day)).where(_of_family(root_id), _days.c.day < min(days))
     since = connection.scalar(before) or min(days)
-    connection.execute(update(_days).where(_days.c.baseline_id == baseline_id, _days.c.day >= since).values(watch=None))
+    connection.execute(update(_days).where(_of_family(root_id), _days.c.day >= since).values(watch=None))
+
+
+def load_family_sums(connection: Connection, root_id: int, first: date, last: date) -> dict[date, dict[int, Sums]]:
+    """By day and baseline, for all versions that share the baseline and had rows."""
+    c = _days.c
+    query = select(c.day, c.baseline_id, c.sums).where(_of_family(root_id), c.rows > 0, c.day.between(first, last))
+    found: dict[date, dict[int, Sums]] = {}
+    for day, baseline_id, stored in connection.execute(query.order_by(c.day, c.baseline_id)):
+        found.setdefault(day, {})[baseline_id] = Sums.from_bytes(bytes(stored))
+    return found
 
 
 def load_sums(connection: Connection, baseline_id: int, first: date, last: date) -> dict[date, Sums]:
@@ -94,17 +158,21 @@ def load_sums(connection: Connection, baseline_id: int, first: date, last: date)
     return {day: Sums.from_bytes(bytes(stored)) for day, stored in found}
 
 
-def save_shard(
-    connection: Connection, baseline_id: int, day: date, fingerprint: str, shard: int, shards: int, sums: Sums
-) -> None:
-    key = {"baseline_id": baseline_id, "day": day, "shard": shard, "shards": shards}
-    upsert(connection, schema.shard_sums, [key | {"fingerprint": fingerprint, "sums": sums.to_bytes()}])
+def save_shard(connection: Connection, entry: NewDay, shard: int, shards: int, unscored: Mapping[str, Any]) -> None:
+    key = {"baseline_id": entry.baseline_id, "day": entry.day, "shard": shard, "shards": shards}
+    content = {"fingerprint": entry.fingerprint, "sums": entry.sums.to_bytes(), "unscored": unscored or None}
+    upsert(connection, schema.shard_sums, [key | content])
 
 
-def load_shards(connection: Connection, baseline_id: int, day: date, fingerprint: str, shards: int) -> list[Sums]:
-    table = schema.shard_sums
-    query = select(table.c.sums).filter_by(baseline_id=baseline_id, day=day, fingerprint=fingerprint, shards=shards)
-    return [Sums.from_bytes(bytes(stored)) for stored in connection.scalars(query.order_by(table.c.shard))]
+def load_shards(
+    connection: Connection, root_id: int, day: date, fingerprint: str, shards: int
+) -> list[tuple[str, Sums, dict[str, Any]]]:
+    """(version, sums, unscored) for each shard of each version that shares the baseline."""
+    c = schema.shard_sums.c
+    query = select(_baselines.c.version, c.sums, c.unscored).join_from(schema.shard_sums, _baselines)
+    query = query.where(in_family(root_id), c.day == day, c.fingerprint == fingerprint, c.shards == shards)
+    found = connection.execute(query.order_by(c.shard))
+    return [(version, Sums.from_bytes(bytes(stored)), unscored or {}) for version, stored, unscored in found]
 
 
 def watch_state(connection: Connection, baseline_id: int, day: date) -> Any:
@@ -128,12 +196,27 @@ def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping
         insert_many(connection, table, columns | {"statistic": list(values)[: len(rows)]})
 
 
-def newest_states(connection: Connection, baseline_id: int) -> Generator[tuple[date, bool, bool], None, None]:
-    """(day, final, judged) for the days that the detector has been through, newest first."""
+def newest_first(connection: Connection, model: str) -> Generator[tuple[date, list[Row[Any]]], None, None]:
+    """Each day of the model with its rows under the current baselines, without their sums."""
     c = _days.c
-    query = select(c.day, c.final, c.watch).where(c.baseline_id == baseline_id, c.in_force).order_by(c.day.desc())
+    shown = (c.baseline_id, c.day, c.in_force, c.final, c.rows, c.labelled, c.weight, c.unscored, c.watch)
+    query = select(*shown).where(_of_model(model)).order_by(c.day.desc())
     with connection.execute(query.execution_options(yield_per=50)) as found:
-        yield from ((day, final, watch["judged"]) for day, final, watch in found if watch)
+        yield from ((day, list(rows)) for day, rows in groupby(found, lambda row: row.day))
+
+
+def incomplete(connection: Connection, model: str) -> list[Row[Any]]:
+    """(day, unscored, refused_fingerprint) of the days that have either, in order."""
+    c = _days.c
+    query = select(c.day, c.unscored, c.refused_fingerprint).where(_of_model(model)).order_by(c.day)
+    return list(connection.execute(query.where(c.unscored.is_not(None) | c.refused_fingerprint.is_not(None))))
+
+
+def newest_days(connection: Connection, model: str, until: date = date.max) -> dict[int, date]:
+    """The newest day that each current baseline served."""
+    c = _days.c
+    query = select(c.baseline_id, func.max(c.day)).where(_of_model(model), c.in_force, c.day <= until)
+    return {row[0]: row[1] for row in connection.execute(query.group_by(c.baseline_id))}
 
 
 def newest_day(connection: Connection, baseline_id: int) -> date | None:

@@ -154,6 +154,7 @@ shard_sums = Table(
     Column("shard", Integer, primary_key=True),
     Column("fingerprint", Text, nullable=False),
     Column("sums", LargeBinary, nullable=False),
+    Column("unscored", JSON(none_as_null=True)),  # as in `days`
 )
 
 incidents = Table(

@@ -1,8 +1,10 @@
 """How each model's last run ended."""
 
+from collections.abc import Collection
+from datetime import date
 from typing import Any
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, case, func, select, update
 
 from monitor.store.bulk import upsert
 from monitor.store.results import schema
@@ -13,8 +15,17 @@ def record(connection: Connection, name: str, **columns: Any) -> None:
     upsert(connection, schema.models, [{"name": name, **columns}])
 
 
-def by_model(connection: Connection) -> dict[str, dict[str, Any]]:
-    return {row["name"]: dict(row) for row in connection.execute(select(schema.models)).mappings()}
+def by_model(connection: Connection, only: str | None = None) -> dict[str, dict[str, Any]]:
+    query = select(schema.models) if only is None else select(schema.models).filter_by(name=only)
+    return {row["name"]: dict(row) for row in connection.execute(query).mappings()}
+
+
+def mark_all_but(connection: Connection, configured: Collection[str], today: date) -> None:
+    """Record that the other models have left the config."""
+    c = schema.models.c
+    connection.execute(
+        update(schema.models).where(c.name.not_in(configured), c.left_on.is_(None)).values(left_on=today)
+    )
 
 
 def label_coverage(connection: Connection, model: str) -> list[dict[str, Any]]:

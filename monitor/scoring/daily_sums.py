@@ -1,0 +1,103 @@
+"""Adds up the rows of many days and versions in one pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Self, TypedDict
+
+import numpy as np
+
+from monitor.errors import InputError
+from monitor.scoring.deployment import grouped
+from monitor.scoring.scorer import Scorer
+from monitor.stats.sums import BySlice, Sums
+from monitor.traffic.rows import Rows
+
+# Small days are read and explained together, as each batch has a fixed cost of milliseconds.
+_ROWS_TOGETHER = 50_000
+_BYTES_TOGETHER = 64 * 2**20  # of their sums
+_LONGEST_GAP = 4  # days; the rows of a day that is skipped are read for nothing
+
+
+class Unscored(TypedDict):
+    """Rows of a version whose model cannot be used."""
+
+    rows: int
+    reason: str
+
+
+@dataclass
+class DaySums:
+    """One day under one baseline, by version."""
+
+    sums: dict[str, Sums] = field(default_factory=dict)
+    unscored: dict[str, Unscored] = field(default_factory=dict)
+
+    def __iadd__(self, other: Self) -> Self:
+        for version, sums in other.sums.items():
+            self.sums[version] = self.sums[version] + sums if version in self.sums else sums
+        for version, unscored in other.unscored.items():
+            self.unscored.setdefault(version, {"rows": 0, "reason": unscored["reason"]})["rows"] += unscored["rows"]
+        return self
+
+
+def runs_of_days(scorer: Scorer, sizes: Mapping[date, int]) -> Iterator[dict[date, int]]:
+    """The days, with their numbers of rows, in runs that are worth doing together."""
+    most_days = _BYTES_TOGETHER // (8 * len(scorer.baseline.slicing) * (len(BySlice) + 2 * scorer.baseline.outputs))
+    run: dict[date, int] = {}
+    rows = 0
+    for day in sorted(sizes):
+        far = run and (day - next(reversed(run))).days > _LONGEST_GAP
+        if run and (far or rows + sizes[day] > _ROWS_TOGETHER or len(run) >= most_days):
+            yield run
+            run, rows = {}, 0
+        run[day] = sizes[day]
+        rows += sizes[day]
+    if run:
+        yield run
+
+
+def sum_days(root: Scorer, sizes: Mapping[date, int], shard: int = 0, shards: int = 1) -> dict[date, DaySums]:
+    """Measure the days with every version that shares the baseline of `root`. `sizes` are their numbers of rows."""
+    found = {day: DaySums() for day in sizes}
+    wanted = np.array(list(sizes), dtype="datetime64[D]")
+    deployment = root.deployment
+    for batch in deployment.read(root.version, root.baseline.inputs, min(sizes), max(sizes), shard, shards):
+        days = batch.log["day"].to_numpy(dtype="datetime64[D]")
+        is_wanted = np.isin(days, wanted)
+        for version, own in grouped(deployment.scoring_versions(root.version, batch)):
+            own = own[is_wanted[own]]
+            own = own[np.argsort(days[own], kind="stable")]
+            if len(own):
+                rows = batch if np.array_equal(own, np.arange(len(batch))) else batch.take(own)
+                _add(root, version, rows, sizes, found)
+    return found
+
+
+def problem_of(scorer: Scorer) -> str | None:
+    """Why the version's model cannot be used, if it cannot."""
+    try:
+        scorer.explainer  # noqa: B018
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def _add(root: Scorer, version: str, rows: Rows, sizes: Mapping[date, int], found: Mapping[date, DaySums]) -> None:
+    scorer = root.for_version(version)
+    # A file that a pattern names may simply not have arrived yet. One that the config lists must be there.
+    if root.settings.is_pattern and (reason := problem_of(scorer)):
+        for day, own in _day_ranges(rows):
+            found[day].unscored.setdefault(version, {"rows": 0, "reason": reason})["rows"] += own.stop - own.start
+        return
+    for part in scorer.parts(rows):
+        ranges = _day_ranges(part)
+        for day, _ in ranges:
+            if version not in found[day].sums:
+                found[day].sums[version] = scorer.zeros()
+        scorer.add(part, [(found[day].sums[version], own) for day, own in ranges], [sizes[day] for day, _ in ranges])
+
+
+def _day_ranges(rows: Rows) -> Sequence[tuple[date, slice]]:
+    days, starts = np.unique(rows.log["day"].to_numpy(dtype="datetime64[D]"), return_index=True)
+    return list(zip(days.tolist(), map(slice, starts.tolist(), [*starts[1:].tolist(), len(rows)]), strict=True))

@@ -1,0 +1,80 @@
+"""A model as it is served: its settings, its traffic, and the model of each version."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from monitor.arrays import Ints
+from monitor.attribution.explainer import LossExplainer
+from monitor.config.settings import ModelSettings
+from monitor.models.inputs import Input
+from monitor.models.model import Model
+from monitor.traffic.rows import Rows, Traffic
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """All that is read to measure a model. `model` raises `InputError` for a version that cannot be loaded."""
+
+    name: str
+    settings: ModelSettings
+    open_traffic: Callable[[], Traffic]
+    model: Callable[[str], Model]
+
+    @cached_property
+    def traffic(self) -> Traffic:
+        return self.open_traffic()
+
+    def explainer(self, version: str, sample: pd.DataFrame, background_rows: int) -> LossExplainer:
+        settings = self.settings
+        return LossExplainer(
+            self.model(version),
+            sample.head(background_rows),
+            groups=settings.groups,
+            task=settings.task,
+            loss=settings.loss,
+            loss_parameter=settings.loss_parameter,
+            classes=settings.classes,
+        )
+
+    def versions_of(self, rows: Rows) -> NDArray[np.object_]:
+        """The version that served each row; the empty string where the version column has no value."""
+        if self.settings.columns.version:
+            logged: NDArray[np.object_] = rows.log["version"].fillna("").to_numpy(dtype=object)
+            return logged
+        days, codes = np.unique(rows.log["day"].to_numpy(dtype="datetime64[D]"), return_inverse=True)
+        return np.array([self.settings.version_on(day) for day in days.tolist()], dtype=object)[codes]
+
+    def scoring_versions(self, owner: str, rows: Rows) -> NDArray[np.object_]:
+        """The version that scores each row under the baseline of `owner`.
+
+        That is the one that served it. Where dates choose, a reference may borrow days that a version with another
+        baseline served, and `owner` scores those.
+        """
+        served = self.versions_of(rows)
+        if self.settings.columns.version or not self.settings.versions:
+            return served
+        return np.where(np.isin(served, self.settings.sharing_baseline(owner)), served, owner)
+
+    def read(
+        self, owner: str, inputs: Sequence[Input], first: date, last: date, shard: int = 0, shards: int = 1
+    ) -> Iterator[Rows]:
+        """The rows that are measured against the baseline of `owner`."""
+        settings = self.settings
+        # One at a time, as the rows of a version with another baseline may lack these inputs.
+        listed = settings.sharing_baseline(owner) if settings.columns.version and not settings.is_pattern else []
+        for version in listed or (None,):
+            yield from self.traffic.read(inputs, first, last, shard, shards, version)
+
+
+def grouped(keys: NDArray[Any]) -> list[tuple[Any, Ints]]:
+    """Each distinct key, in order of appearance, with the positions that have it."""
+    codes, distinct = pd.factorize(keys)
+    order = np.argsort(codes, kind="stable")
+    return list(zip(distinct.tolist(), np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=False))

@@ -1,0 +1,158 @@
+"""Fits a baseline to the reference days."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+import numpy as np
+import pandas as pd
+
+from monitor.attribution.explainer import LossExplainer
+from monitor.attribution.results import Scores
+from monitor.baseline.frozen import Baseline, settled_inputs
+from monitor.baseline.logged_predictions import mismatches
+from monitor.config.settings import Span
+from monitor.errors import InputError
+from monitor.models.inputs import Input
+from monitor.scoring.deployment import Deployment, grouped
+from monitor.scoring.scorer import objective_of, require_fit
+from monitor.stats.calibration import fit_calibration
+from monitor.stats.feature_slices import choose_slices
+from monitor.stats.slice_index import Slicing
+from monitor.traffic.rows import Rows
+from monitor.traffic.sampling import draw
+
+SAMPLE_ROWS = 30_000
+SAMPLE_CELLS = 10_000_000
+MIN_LABELLED_ROWS = 30
+# The default background, where each of its rows adds to the cost of every row explained.
+COSTLY_BACKGROUND, BLACK_BOX_BACKGROUND = 100, 16
+
+
+class ReferenceLacksLabelsError(InputError):
+    """The reference has rows, but too few labels to learn what is normal."""
+
+
+class ReferenceLacksModelError(InputError):
+    """No version that served on the reference days can be loaded."""
+
+
+def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Baseline:
+    """Read the reference and choose the background, slices and calibration.
+
+    The features are those of `version`. Rows of versions that inherit its baseline are scored by their own models.
+    """
+    settings, model, where = deployment.settings, deployment.model(version), _where(deployment, reference)
+    own = {each.name: each.categories for each in model.inputs}
+    wanted = (*model.inputs, *(Input(segment, "category") for segment in settings.segments if segment not in own))
+    sample = draw_reference(deployment, version, reference, wanted)
+    if sample is None:
+        raise _no_rows(where)
+    explainer = deployment.explainer(version, sample.features, BLACK_BOX_BACKGROUND)
+    slices = [
+        choose_slices(player, sample.features[list(columns)], own[columns[0]])
+        for player, columns in explainer.columns.items()
+    ]
+    others = [segment for segment in settings.segments if segment not in explainer.columns]
+    slicing = Slicing(slices, [choose_slices(segment, sample.features[[segment]]) for segment in others])
+
+    labelled = sample.take((sample.log["label"].notna() & (sample.log["weight"] > 0)).to_numpy())
+    parts = list(_by_version(deployment, version, explainer, slicing, sample, labelled))
+    if (count := sum(len(rows) for _, _, rows in parts)) < MIN_LABELLED_ROWS:
+        raise ReferenceLacksLabelsError(
+            f"The reference of {where} has {count} labelled rows and needs {MIN_LABELLED_ROWS}; "
+            "load its labels, or choose a longer one."
+        )
+    scored = [each.score(rows.features, rows.log["label"]) for _, each, rows in parts]
+    scores = Scores(*(np.concatenate([getattr(each, field.name) for each in scored]) for field in fields(Scores)))
+    spread = float(scores.prediction.std())
+    for (name, each, rows), own_scores in zip(parts, scored, strict=True):
+        if name == version:
+            logged = np.where(deployment.versions_of(rows) == name, rows.log["prediction"], np.nan)
+            _require_own_predictions(each, rows, logged, own_scores, spread, where)
+
+    labels = pd.concat([rows.log["label"] for _, _, rows in parts])
+    calibration = fit_calibration(
+        scores, explainer.targets(labels, len(labels))[:, 0] if settings.task == "regression" else None
+    )
+    background_rows = settings.background_rows
+    if explainer.background_matters and "background_rows" not in settings.model_fields_set:
+        background_rows = COSTLY_BACKGROUND if explainer.exact else BLACK_BOX_BACKGROUND
+    inputs = settled_inputs(wanted, sample.features)
+    return Baseline(inputs, slicing, calibration, background_rows, spread, sample, objective_of(explainer))
+
+
+def draw_reference(deployment: Deployment, version: str, reference: Span, inputs: Sequence[Input]) -> Rows | None:
+    """The baseline's sample: a seeded draw from the reference days that are not excluded."""
+    settings = deployment.settings
+    excluded = pd.to_datetime([day for day in reference.days() if settings.is_excluded(day)])
+    batches = deployment.read(version, inputs, reference.start, reference.end)
+    if len(excluded):
+        batches = (batch.take(~batch.log["day"].isin(excluded).to_numpy()) for batch in batches)
+    return draw(batches, max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(inputs)), settings.background_rows))
+
+
+def reference_version(deployment: Deployment, reference: Span) -> str:
+    """Of the versions that a pattern finds on the reference days, the busiest that can be loaded.
+
+    The one that the config names comes first.
+    """
+    counts = pd.Series(dtype=float)
+    for batch in deployment.traffic.read((), reference.start, reference.end):
+        counts = counts.add(pd.Series(deployment.versions_of(batch)).value_counts(), fill_value=0)
+    problems = []
+    for version in sorted(counts.index, key=lambda name: (name != deployment.settings.version, -counts[name], name)):
+        try:
+            deployment.model(version)
+        except InputError as error:
+            problems.append(str(error))
+        else:
+            return str(version)
+    if not problems:
+        raise _no_rows(_where(deployment, reference))
+    raise ReferenceLacksModelError(
+        f"No version that served the reference of {_where(deployment, reference)} can be loaded. {problems[0]}"
+    )
+
+
+def _by_version(
+    deployment: Deployment, owner: str, explainer: LossExplainer, slicing: Slicing, sample: Rows, labelled: Rows
+) -> Iterator[tuple[str, LossExplainer, Rows]]:
+    for version, positions in grouped(deployment.scoring_versions(owner, labelled)):
+        try:
+            own = explainer
+            if version != owner:
+                own = deployment.explainer(version, sample.features, BLACK_BOX_BACKGROUND)
+                require_fit(own, version, slicing, objective_of(explainer))
+        except InputError:
+            continue  # the night reports it, day by day
+        yield version, own, labelled.take(positions)
+
+
+def _require_own_predictions(
+    explainer: LossExplainer, labelled: Rows, logged: np.ndarray, scores: Scores, spread: float, where: str
+) -> None:
+    task = explainer.objective.task
+    differing = mismatches(logged, scores.prediction, spread, task != "regression")
+    half = np.isfinite(logged).sum() / 2
+    if differing.sum() > half:
+        if task == "binary" and mismatches(1 - logged, scores.prediction, spread, True).sum() < half:
+            first, second = explainer.classes or ()
+            raise InputError(
+                f"The logged predictions of {where} are the probability of class {first!r}, and that of the model's "
+                f"second class, {second!r}, is needed; name a column that holds it, or remove columns.prediction."
+            )
+        row = int(differing.argmax())
+        raise InputError(
+            f"The logged predictions of {where} differ from the model's own in "
+            f"{differing.sum() / np.isfinite(logged).sum():.0%} of rows (row {labelled.log['id'][row]}: logged "
+            f"{logged[row]:.6g}, the model gives {scores.prediction[row].max():.6g}), so this is not the model that "
+            "served; name the right file, or remove columns.prediction if the service alters the model's output."
+        )
+
+
+def _where(deployment: Deployment, reference: Span) -> str:
+    return f"model {deployment.name!r} from {reference.start} to {reference.end}"
+
+
+def _no_rows(where: str) -> InputError:
+    return InputError(f"There are no reference rows for {where}; load them, or correct `reference` in the config.")

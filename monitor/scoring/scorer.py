@@ -1,0 +1,178 @@
+"""One version of a model with a baseline: all that is needed to measure its rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from monitor.arrays import Flags, Floats, Ints
+from monitor.attribution.explainer import LossExplainer
+from monitor.attribution.results import Attribution, Scores
+from monitor.baseline.frozen import Baseline
+from monitor.baseline.logged_predictions import mismatches
+from monitor.errors import InputError
+from monitor.scoring.deployment import Deployment
+from monitor.stats import hash_sampling
+from monitor.stats.accumulate import add_attribution, add_scores
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import Sums
+from monitor.traffic.rows import Rows, Traffic
+from monitor.traffic.sampling import draw
+
+BATCH_CELLS = 2_000_000  # rows × features × outputs explained at once
+_VERSIONS_KEPT = 8  # each holds the kernel's tables
+_OWN_BASELINE = "move `reference` to days that it served, or list it under `versions` with a reference of its own"
+
+
+class Scorer:
+    """Reads, scores, explains and adds up the rows of one version. Its model is loaded on first use."""
+
+    def __init__(self, deployment: Deployment, version: str, baseline: Baseline) -> None:
+        self.deployment, self.version, self.baseline = deployment, version, baseline
+        self.name, self.settings = deployment.name, deployment.settings
+        self._others: dict[str, Scorer] = {}
+
+    @cached_property
+    def explainer(self) -> LossExplainer:
+        baseline = self.baseline
+        require_columns(
+            [each.name for each in self.deployment.model(self.version).inputs],
+            self.version,
+            baseline.sample.features.columns,
+        )
+        explainer = self.deployment.explainer(self.version, baseline.sample.features, baseline.background_rows)
+        require_fit(explainer, self.version, baseline.slicing, baseline.objective)
+        return explainer
+
+    @property
+    def traffic(self) -> Traffic:
+        return self.deployment.traffic
+
+    def for_version(self, version: str) -> "Scorer":
+        """Another version on the same baseline."""
+        if version == self.version:
+            return self
+        self._others[version] = self._others.pop(version, None) or Scorer(self.deployment, version, self.baseline)
+        if len(self._others) > _VERSIONS_KEPT:
+            del self._others[next(iter(self._others))]
+        return self._others[version]
+
+    def read(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
+        """The days' rows. Where a column names the version, only this one's."""
+        chosen = self.version if self.settings.columns.version else None
+        return self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen)
+
+    def read_all(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
+        """The days' rows, of all versions together."""
+        return self.traffic.read(self.baseline.inputs, first, last, shard, shards)
+
+    def sample(self, first: date, last: date, size: int) -> Rows:
+        """A seeded sample of what `read` gives."""
+        return draw(self.read(first, last), size) or self.baseline.sample.take(np.arange(0))
+
+    def versions_of(self, rows: Rows) -> NDArray[np.object_]:
+        return self.deployment.versions_of(rows)
+
+    def served(self, rows: Rows) -> Flags:
+        """False for rows that another version scored, and that this one only borrows for its reference."""
+        served: Flags = self.versions_of(rows) == self.version
+        return served
+
+    def score(self, rows: Rows) -> Scores:
+        return self.explainer.score(rows.features, rows.log["label"])
+
+    def zeros(self) -> Sums:
+        return Sums.zeros(len(self.baseline.slicing), self.baseline.slicing.explained, self.baseline.outputs)
+
+    def sums(self, batches: Iterable[Rows], rows_that_day: int) -> Sums:
+        """Score, explain and add up some or all of one day's rows."""
+        sums = self.zeros()
+        for batch in batches:
+            for part in self.parts(batch):
+                self.add(part, [(sums, slice(0, len(part)))], [rows_that_day])
+        return sums
+
+    def parts(self, rows: Rows) -> Iterator[Rows]:
+        """The rows in pieces whose SHAP values fit in memory."""
+        step = max(1, BATCH_CELLS // (len(self.baseline.inputs) * self.baseline.outputs))
+        for start in range(0, len(rows), step):
+            yield rows if len(rows) <= step else rows.take(np.arange(start, min(start + step, len(rows))))
+
+    def add(self, rows: Rows, days: Sequence[tuple[Sums, slice]], sizes: Sequence[int]) -> tuple[Ints, Scores]:
+        """Add each day's range of `rows` to its sums, and return the rows' slices and scores.
+
+        `sizes` are those of the whole days, of which a costly model explains only a sample.
+        """
+        baseline, labels = self.baseline, rows.log["label"]
+        codes, weights = baseline.slicing.codes(rows.features), rows.log["weight"].to_numpy()
+        if self.explainer.exact:
+            attribution = self._attribute(rows.features, labels)
+            add_attribution(days, codes, attribution, weights, baseline.calibration)
+            scores = attribution.scores
+        else:
+            chances = self._chances(codes, [own for _, own in days], sizes)
+            drawn = np.flatnonzero(hash_sampling.uniform_hash(rows.log["id"]) < chances)
+            if len(drawn):
+                attribution = self._attribute(rows.features.iloc[drawn], labels.iloc[drawn])
+                among_drawn = [(sums, slice(*drawn.searchsorted([own.start, own.stop]))) for sums, own in days]
+                add_attribution(
+                    among_drawn, codes[drawn], attribution, (weights / chances)[drawn], baseline.calibration
+                )
+            scores = self.score(rows)
+        logged = np.where(self.served(rows), rows.log["prediction"], np.nan)
+        differing = mismatches(logged, scores.prediction, baseline.prediction_spread, baseline.calibration.classifies)
+        add_scores(days, codes, scores, weights, differing, baseline.calibration)
+        return codes, scores
+
+    def _attribute(self, features: pd.DataFrame, labels: pd.Series) -> Attribution:
+        """In the baseline's order of features. One that this version does not read gets 0."""
+        found, slicing = self.explainer.attribute(features, labels), self.baseline.slicing
+        if self.explainer.features == slicing.names[: slicing.explained]:
+            return found
+        places = pd.Index(slicing.names).get_indexer(self.explainer.features)
+
+        def placed(values: Floats) -> Floats:
+            full = np.zeros((len(values), slicing.explained, *values.shape[2:]))
+            full[:, places] = values
+            return full
+
+        return replace(
+            found, shap=placed(found.shap), shap_loss=placed(found.shap_loss), expected=placed(found.expected)
+        )
+
+    def _chances(self, codes: Ints, days: Sequence[slice], sizes: Sequence[int]) -> Floats:
+        rarities, budget = hash_sampling.rarity(codes, self.baseline.slice_shares), self.settings.explained_rows_per_day
+        return np.concatenate(
+            [
+                hash_sampling.chances(rarities[own], self._mean_rarity, budget, size)
+                for own, size in zip(days, sizes, strict=True)
+            ]
+        )
+
+    @cached_property
+    def _mean_rarity(self) -> float:
+        return float(hash_sampling.rarity(self.baseline.sample_codes, self.baseline.slice_shares).mean())
+
+
+def objective_of(explainer: LossExplainer) -> str:
+    classes = f" over the classes {', '.join(explainer.classes)}" if explainer.classes else ""
+    parameter = "" if explainer.objective.parameter is None else f" ({explainer.objective.parameter:g})"
+    return f"{explainer.loss_name}{parameter}{classes}"
+
+
+def require_columns(wanted: Iterable[str], version: str, known: Iterable[str]) -> None:
+    if new := sorted(set(wanted).difference(known)):
+        raise InputError(f"Version {version!r} reads {new[0]!r}, which its baseline does not have; {_OWN_BASELINE}.")
+
+
+def require_fit(explainer: LossExplainer, version: str, slicing: Slicing, objective: str | None) -> None:
+    """Sums of versions that share a baseline are added up, so they must measure the same thing."""
+    require_columns(explainer.features, version, slicing.names[: slicing.explained])
+    if objective not in (None, objective_of(explainer)):
+        raise InputError(
+            f"Version {version!r} has {objective_of(explainer)}, and its baseline {objective}; {_OWN_BASELINE}."
+        )
