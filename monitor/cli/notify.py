@@ -1,0 +1,61 @@
+"""`monitor notify`, and the same step at the end of `monitor run`."""
+
+import traceback
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.common import ConfigOption, open_project, say, tell
+from monitor.errors import InputError, MonitorError
+
+if TYPE_CHECKING:
+    from monitor.project.project import Project
+
+
+def notify(
+    model: Annotated[str | None, typer.Argument(help="Default: every model.", show_default=False)] = None,
+    test: Annotated[bool, typer.Option("--test", help="Send a test message to each destination instead.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Write the reports of open incidents and send the messages that are due, as the end of `run` does."""
+    with open_project(config) as project:
+        names = [model] if model else list(project.settings.models)
+        project.settings.model_named(names[0])
+        succeeded = _test(project, names) if test else send_after_run(project, names)
+    if not succeeded:
+        raise typer.Exit(1)
+
+
+def send_after_run(project: "Project", names: Sequence[str]) -> bool:
+    """Whether all went well. What did not has been printed."""
+    from monitor.notify.reports import write_incident_reports
+    from monitor.notify.sending import send_messages
+
+    problems = []
+    for name in names:
+        try:
+            write_incident_reports(project, name)
+        except Exception as error:  # the page must go out without its report
+            if not isinstance(error, InputError | MonitorError):
+                traceback.print_exc()
+            problems.append(f"{name}: the reports of its incidents were not written. {error}")
+    done = send_messages(project, names)
+    if done.sent:
+        say(f"{done.sent} message{'' if done.sent == 1 else 's'} sent.")
+    for sentence in (*problems, *done.sentences()):
+        tell(f"Error: {sentence}")
+    return not (problems or done.problems)
+
+
+def _test(project: "Project", names: Sequence[str]) -> bool:
+    from monitor.notify.sending import send_test
+
+    failed = False
+    for destination, cause in send_test(project, names):
+        if cause:
+            tell(f"Error: The test message did not reach {destination}: {cause}.")
+            failed = True
+        else:
+            say(f"Sent a test message to {destination}.")
+    return not failed

@@ -1,0 +1,87 @@
+"""The Apprise URLs in an environment variable. They are secrets: nothing here prints, logs or stores one."""
+
+import hashlib
+import html
+import logging
+import os
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from apprise import Apprise, NotifyFormat, NotifyType
+from apprise.utils.parse import parse_urls
+
+_TIMEOUT_SECONDS = 60
+_LEVELS = {"page": NotifyType.FAILURE, "resolved": NotifyType.SUCCESS, "test": NotifyType.INFO}
+_MENTION = re.compile(r"@(?=(?:all|channel|everyone|here)\b)")
+
+# Apprise's log masks secrets by guessing which words they are.
+logging.getLogger("apprise").propagate = False
+
+
+@dataclass(frozen=True)
+class Letter:
+    """A message as it is sent, in plain text."""
+
+    event: str
+    thread: str  # the same for a page and its resolution
+    title: str
+    body: str
+    attachment: Path | None = None
+
+
+@dataclass
+class Destination:
+    """One URL, which people know by its place in its variable."""
+
+    variable: str
+    place: int
+    url: str = field(repr=False)
+
+    def __str__(self) -> str:
+        service = f" ({self._service.service_name})" if self._service else ""
+        return f"URL {self.place} in {self.variable}{service}"
+
+    @cached_property
+    def digest(self) -> str:
+        """Its name in the outbox. The hash is slow, because a password in a URL may be easy to guess."""
+        return hashlib.scrypt(self.url.encode(errors="replace"), salt=b"outbox", n=2**14, r=8, p=1, dklen=8).hex()
+
+    @cached_property
+    def _service(self) -> Any:
+        return Apprise.instantiate(self.url)
+
+    def send(self, letter: Letter) -> str | None:
+        """None once it is delivered; else the cause."""
+        if self._service is None:
+            return "it is no URL that Apprise can use"
+        service, content = self.addressed(letter)
+        sender, level = Apprise(service), _LEVELS.get(letter.event, NotifyType.WARNING)
+        options = {"notify_type": level, "body_format": NotifyFormat.TEXT, "timeout": _TIMEOUT_SECONDS, **content}
+        attached = letter.attachment and service.attachment_support
+        # A receiver that refuses the report should still get the page.
+        if attached and sender.notify(attach=letter.attachment, **options):
+            return None
+        with sender.notify(log_level=logging.WARNING, **options) as result:
+            if result:
+                return None
+            status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
+        return f"it answered with status {status[1]}" if status else "it could not be reached, or refused the message"
+
+    def addressed(self, letter: Letter) -> tuple[Any, dict[str, Any]]:
+        """The service set up for this letter, and a title and body that it will show as they are."""
+        service = self._service
+        title, body = (_MENTION.sub("@\N{WORD JOINER}", text) for text in (letter.title, letter.body))
+        if service.service_name == "Slack" and service.resolve_format(NotifyFormat.TEXT) == NotifyFormat.TEXT:
+            body = html.escape(body, quote=False)  # Slack reads <!channel> and <url|words> in plain text too
+        if service.service_name == "Pager Duty":  # by default a resolution would open a second incident there
+            service.action, service.dedup = "map", letter.thread
+        return service, {"title": title, "body": body}
+
+
+def destinations_in(variable: str) -> list[Destination]:
+    """URLs are parted by spaces or commas."""
+    urls = dict.fromkeys(parse_urls(os.environ.get(variable, "").strip().strip("\"'")))
+    return [Destination(variable, place, url) for place, url in enumerate(urls, start=1)]

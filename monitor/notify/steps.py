@@ -1,0 +1,19 @@
+"""The last steps of a scheduled run."""
+
+from monitor.errors import MonitorError
+from monitor.notify.reports import write_incident_reports
+from monitor.notify.sending import send_messages
+from monitor.project.project import Project
+
+
+def write_reports(name: str) -> None:
+    with Project.open() as project:
+        write_incident_reports(project, name)
+
+
+def notify(names: list[str]) -> None:
+    """Raises if a destination was not reached, so that the scheduler tries again."""
+    with Project.open() as project:
+        done = send_messages(project, names)
+    if done.problems:
+        raise MonitorError(" ".join(done.sentences()))
