@@ -1,5 +1,5 @@
--- A role that can read the shaploss_* views and nothing else. Run it as an administrator of the monitor's database,
--- after the first `monitor run`, and again after an upgrade that adds views (psql 15 or newer):
+-- A role that can read the shaploss_* views and nothing else. Run it as a superuser, or as a member of the monitor's
+-- role who may create roles: after the first `monitor run`, and after an upgrade that adds views (psql 15 or newer):
 --
 --     SHAPLOSS_READER_PASSWORD=... psql "$MONITOR_DATABASE_URL" --file grafana/reader.sql
 
@@ -26,4 +26,18 @@ ALTER ROLE shaploss_reader IN DATABASE :"DBNAME" SET search_path = :schema;
 SELECT format('GRANT SELECT ON %s TO shaploss_reader', oid::regclass)
 FROM pg_class
 WHERE relkind = 'v' AND relname LIKE 'shaploss\_%' AND relnamespace = :'schema'::regnamespace \gexec
+
+-- A GRANT by someone who may use a thing, but does not own it, only warns.
+SELECT format('DO %L', format('BEGIN RAISE USING MESSAGE = %L; END', format(
+    '%s may not grant access to %s; run this as a superuser, or as a member of its owner, %s.',
+    current_user, name, owner::regrole)))
+FROM (
+    SELECT oid::regclass::text, relowner FROM pg_class
+    WHERE relkind = 'v' AND relname LIKE 'shaploss\_%' AND relnamespace = :'schema'::regnamespace
+      AND NOT has_table_privilege('shaploss_reader', oid, 'SELECT')
+    UNION ALL SELECT 'the schema ' || nspname, nspowner FROM pg_namespace
+    WHERE oid = :'schema'::regnamespace AND NOT has_schema_privilege('shaploss_reader', oid, 'USAGE')
+    UNION ALL SELECT 'the database ' || datname, datdba FROM pg_database
+    WHERE datname = current_database() AND NOT has_database_privilege('shaploss_reader', oid, 'CONNECT')
+) AS denied (name, owner) LIMIT 1 \gexec
 COMMIT;

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from rich.console import Console, RenderableType
 
-from monitor.cli.common import stdout, tell
+from monitor.cli.common import plain, stdout, tell
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,6 +22,12 @@ PlotOption = Annotated[
 def show(view: RenderableType) -> None:
     # A pipe has no width, and wrapped lines would defeat grep.
     Console(width=None if stdout.is_terminal else 200).print(view)
+
+
+def csv_text(value: object) -> str:
+    """Users' text as a cell that no spreadsheet takes for a formula: behind an apostrophe, if it looks like one."""
+    text = plain(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def check_target(path: Path) -> None:

@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, JsonOption, ModelArgument, day_option, open_project, plain, tell, to_json
+from monitor.cli.common import ConfigOption, JsonOption, ModelArgument, day_option, open_project, tell, to_json
+from monitor.cli.outputs import csv_text
 
 
 def series(
@@ -33,7 +34,7 @@ def series(
             writer = csv.DictWriter(sys.stdout, ["day", "feature", "rows", "shap_loss", "excess"], lineterminator="\n")
             writer.writeheader()
             for row in rows:
-                writer.writerow(row | {"feature": plain(row["feature"])})
+                writer.writerow(row | {"feature": csv_text(row["feature"])})
                 count += 1
     if not count:
         tell("No day matches." if feature or since else f"No day of {model} is done yet; call `monitor run`.")

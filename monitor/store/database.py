@@ -1,20 +1,25 @@
 """The database: transactions, locks, and its failures in one sentence."""
 
-import hashlib
 import os
 import threading
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, func, select
+from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DBAPIError
 
 from monitor.errors import MonitorError
-from monitor.store import engines, migrating
+from monitor.store import engines, locks, migrating
 
-LOCK_POLL_SECONDS = 0.1
+_GRANT = "have an administrator run GRANT USAGE, CREATE ON SCHEMA public TO the monitor's role in this database,"
+_FIXES = {
+    "statement timeout": "raise MONITOR_STATEMENT_TIMEOUT",
+    "permission denied for schema public": _GRANT,
+    "no schema has been selected to create in": _GRANT,
+    "permission denied for schema": "have an administrator run GRANT USAGE ON SCHEMA, for that schema and this role,",
+    "query_wait_timeout": "give the pooler more connections, since each lock takes one,",
+}
 
 
 class _HeldLocks(threading.local):
@@ -55,17 +60,23 @@ class Database:
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """Wait until no other thread or process holds `name`. A holder that dies frees it. It may be nested."""
+        """Wait until no other thread or process holds `name`. A holder that dies frees it. It may be nested.
+
+        A wait that lasts longer than MONITOR_LOCK_TIMEOUT is an error that names the holder.
+        """
         if name in self._held.by_name:
             yield
             return
-        digest = hashlib.sha256(f"shap-loss-monitor {name}".encode()).digest()[:8]
-        with self._advisory_lock(digest) if self.is_postgres else self._file_lock(digest) as holder:
+        with ExitStack() as stack:
+            with self._plain_errors(), self._plain_file_errors():
+                holder = stack.enter_context(self.engine.connect()) if self.is_postgres else None
+                lock = locks.AdvisoryLock(holder, name) if holder else locks.LockFile(self.place, name)
+                locks.wait_for(lock, name)
+            stack.callback(lock.release)
             self._held.by_name[name] = holder
-            try:
+            stack.callback(self._held.by_name.pop, name)
+            with self._plain_errors():
                 yield
-            finally:
-                del self._held.by_name[name]
 
     def migrate(self) -> None:
         """Bring the tables up to this release. A database from a newer release is refused."""
@@ -91,33 +102,6 @@ class Database:
             connection.connection.cursor().execute("PRAGMA journal_mode = WAL").close()
 
     @contextmanager
-    def _advisory_lock(self, digest: bytes) -> Iterator[Connection | None]:
-        key = int.from_bytes(digest, signed=True)
-        with self._plain_errors(), self.engine.connect() as holder:
-            holder.execution_options(isolation_level="AUTOCOMMIT")
-            # Polling, because the wait for a long run may outlast a statement's time-out.
-            while not holder.scalar(select(func.pg_try_advisory_lock(key))):
-                time.sleep(LOCK_POLL_SECONDS)
-            try:
-                yield holder
-            finally:
-                if not holder.invalidated:
-                    with suppress(DBAPIError):  # a lost connection has freed the lock already
-                        holder.execute(select(func.pg_advisory_unlock(key)))
-
-    @contextmanager
-    def _file_lock(self, digest: bytes) -> Iterator[Connection | None]:
-        from filelock import FileLock
-
-        lock = FileLock(Path(f"{self.place}-locks") / digest.hex())
-        with self._plain_file_errors():
-            lock.acquire(poll_interval=LOCK_POLL_SECONDS)
-        try:
-            yield None
-        finally:
-            lock.release()
-
-    @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
@@ -133,7 +117,7 @@ class Database:
             raise self._failure(error.strerror or str(error)) from error
 
     def _failure(self, cause: str) -> MonitorError:
-        fix = "raise MONITOR_STATEMENT_TIMEOUT" if "statement timeout" in cause else "mend that"
+        fix = next((fix for sign, fix in _FIXES.items() if sign in cause), "mend that")
         return MonitorError(f"The database at {self.place} failed ({cause}); {fix} and run the command again.")
 
 

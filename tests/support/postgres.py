@@ -7,14 +7,14 @@ import resource
 import shutil
 import subprocess
 import tempfile
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
 import psycopg2
 
 from monitor.store.database import open_database
-from tests.support.servers import free_port, require_program
+from tests.support.servers import free_port, require_program, running
 
 PASSWORD = "throwaway-s3cret"
 
@@ -97,10 +97,26 @@ class Postgres:
     def drop_database(self, url):
         self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
+    @contextmanager
+    def pooled(self, url, pool_size):
+        """The URL of the same database behind a PgBouncer in transaction mode."""
+        program, port = require_program("pgbouncer", folders=["/usr/sbin"]), free_port()
+        (self.folder / "users").write_text(f'"monitor" "{PASSWORD}"\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = md5\nauth_file = users\npool_mode = transaction\ndefault_pool_size = {pool_size}\n"
+        )
+        with running([program, "pgbouncer.ini"], self.folder / "pgbouncer.log", port, cwd=self.folder, **self._user):
+            yield url.replace(f":{self.port}/", f":{port}/")
+
+    @property
+    def _user(self):
+        return {"user": self._owner.pw_uid, "group": self._owner.pw_gid, "extra_groups": []} if self._owner else {}
+
     def _run(self, program, *arguments, **options):
-        user = {"user": self._owner.pw_uid, "group": self._owner.pw_gid, "extra_groups": []} if self._owner else {}
         command = [postgres_program(program), f"--pgdata={self.data}", *arguments]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **user, **options)
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **self._user, **options)
         if done.returncode:
             log = self.folder / "log"
             raise RuntimeError(f"{program} failed: {done.stderr}{log.read_text()[-2000:] if log.exists() else ''}")
