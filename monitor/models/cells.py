@@ -11,7 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from monitor.arrays import Floats, Ints
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
-from monitor.models.inputs import Input, category_text
+from monitor.models.inputs import Input, bare_array_advice, category_text
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class Cells:
 
     def given(self, column: int) -> Sequence[Any]:
         return self.originals.get(column, self.levels[column])
+
+    def spellings(self, column: int) -> list[str]:
+        """The levels, with text as it was given: to a hash, "6.0" is not "6"."""
+        pairs = zip(self.given(column), self.levels[column], strict=True)
+        return [given if isinstance(given, str) else level for given, level in pairs]
 
     def frame(self, names: Sequence[Any]) -> pd.DataFrame:
         """The rows in the types that they came in, as far as those can hold them."""
@@ -119,7 +124,8 @@ def _chosen(frame: pd.DataFrame, inputs: Sequence[Input]) -> pd.DataFrame:
     positions = positions_of(columns, inputs)
     if None in positions:
         name = inputs[positions.index(None)].name
-        raise InputError(f"The rows lack the model's feature {name!r}; {suggestion(name, list(map(str, columns)))}")
+        advice = bare_array_advice(one.name for one in inputs) or suggestion(name, list(map(str, columns)))
+        raise InputError(f"The rows lack the model's feature {name!r}; {advice}")
     repeated = frame.columns.duplicated(keep=False)[positions]
     if repeated.any():
         raise InputError(f"The rows have two columns named {inputs[repeated.argmax()].name!r}; keep one.")

@@ -61,6 +61,10 @@ class Ensemble:
             raise InputError("The model has no trees; train it for at least one round.")
         return cls(tuple(_join(trees, columns) for trees in outputs), np.asarray(bias, dtype=float))
 
+    @property
+    def width(self) -> int:
+        return len(self.bias)
+
     def margin(self, encoded: Floats) -> Floats:
         """(rows, outputs) from the encoded (columns, rows)."""
         margin = np.zeros((len(self.outputs), encoded.shape[1]))

@@ -1,5 +1,7 @@
 """The columns that a model reads."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -24,3 +26,13 @@ def category_text(value: object) -> str:
     if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
         return whole
     return text
+
+
+def bare_array_advice(missing: Iterable[str]) -> str:
+    """What to do if the columns that rows lack have the names that libraries make up; else nothing."""
+    if not all(re.fullmatch(r"(x|f|Column_)?\d+", name) for name in missing):
+        return ""
+    return (
+        "the model was trained on a bare array, so it does not know the names of its columns; "
+        "list them under `features`, in the order of training."
+    )

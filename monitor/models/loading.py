@@ -5,12 +5,15 @@ import importlib
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from monitor.errors import InputError
-from monitor.models.files import check_file, open_file
+from monitor.models import registry
+from monitor.models.bundles import in_mlflow_folder, open_pyfunc, unbundled
+from monitor.models.files import ModelNotFoundError, check_file, forget_modules, importing_from, open_file
 
 if TYPE_CHECKING:
     from monitor.models.model import Model
@@ -28,7 +31,7 @@ def load_model(
     categories: Mapping[str, Sequence[object]] | None = None,
     folder: Path | None = None,
 ) -> "Model":
-    """Read a fitted object, a file (relative to `folder`) or a "module:function".
+    """Read a fitted object, a path (relative to `folder`), a "models:/name/7" or a "module:function".
 
     `features` names the columns of a model that does not know their names, and `categories` the values behind
     the codes 0, 1, … of a column for which it kept only those.
@@ -41,7 +44,7 @@ def load_model(
     if is_function:
         source = _imported(is_function["module"], is_function["name"], folder)
     elif isinstance(source, str | Path):
-        source = open_file(folder / Path(source).expanduser(), trusted_pickle, read)
+        source = _opened(str(source), folder, trusted_pickle)
     model = read(source)
     if is_function and features is None and not model.inputs:
         raise InputError(f"{is_function[0]} does not say which columns it reads; list them under `features`.")
@@ -52,16 +55,48 @@ def load_model(
 
 def model_hash(source: str, folder: Path) -> str:
     """A mark that changes with the model's file, or with the source file of its function. Runs none of it."""
+    if source.startswith(registry.SCHEME):
+        return registry.registry_hash(source)
+    prefix, path = b"", folder / Path(source).expanduser()
     if named := FUNCTION.fullmatch(source):
-        path, prefix = _module_file(named["module"], folder), named["name"].encode()
+        paths, prefix = [_module_file(named["module"], folder)], named["name"].encode()
+    elif not path.is_dir():
+        paths = [path]
+    elif (bundled := in_mlflow_folder(path)).is_pyfunc:
+        paths = sorted(one for one in path.rglob("*") if one.is_file() and one.suffix != ".pyc")
     else:
-        path, prefix = folder / Path(source).expanduser(), b""
+        paths = [bundled.path]
+    digest = hashlib.sha256(prefix)
+    for path in paths:
         check_file(path)
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: hashlib.sha256(prefix)).hexdigest()
-    except OSError as error:
-        raise InputError(f"The model file {path} cannot be read ({error.strerror}); mend its permissions.") from None
+        try:
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        except OSError as error:
+            raise InputError(
+                f"The model file {path} cannot be read ({error.strerror}); mend its permissions."
+            ) from None
+    return digest.hexdigest()
+
+
+def _opened(source: str, folder: Path, trusted: bool) -> "Model":
+    from monitor.models.naming import with_names
+    from monitor.models.readers.choice import read
+
+    in_registry = source.startswith(registry.SCHEME)
+    place = registry.downloaded(source) if in_registry else nullcontext(folder / Path(source).expanduser())
+    with place as path, unbundled(path) as bundled:
+        # Only a file that may run any code may import the user's modules.
+        with importing_from(*bundled.code, folder, bundled.path.parent) if trusted else nullcontext():
+            model: Model = (
+                read(open_pyfunc(bundled.path, trusted))
+                if bundled.is_pyfunc
+                else open_file(bundled.path, trusted, read)
+            )
+        forget_modules(bundled.code)
+        if bundled.features and not model.named and len(model.inputs) in (0, len(bundled.features)):
+            return with_names(model, bundled.features)
+        return model
 
 
 def _within_limits(model: "Model") -> "Model":
@@ -82,7 +117,7 @@ def _module_file(module: str, folder: Path) -> Path:
         spec = PathFinder.find_spec(part, search)
         search = list(spec.submodule_search_locations or []) if spec else []
     if spec is None or spec.origin is None:
-        raise InputError(f"There is no module {module!r}; put it beside the config, or install it.")
+        raise ModelNotFoundError(f"There is no module {module!r}; put it beside the config, or install it.")
     return Path(spec.origin)
 
 
@@ -92,13 +127,11 @@ def _imported(module: str, name: str, folder: Path) -> Any:
     loaded = sys.modules.get(module)
     if loaded is not None and Path(loaded.__file__ or "").resolve() != path.resolve():
         raise InputError(f"The name of {path} is taken by another module that is in use; rename the file.")
-    sys.path.insert(0, str(folder.resolve()))
     try:
-        found: Any = importlib.import_module(module)
+        with importing_from(folder):
+            found: Any = importlib.import_module(module)
         for part in name.split("."):
             found = getattr(found, part)
     except Exception as error:  # the user's own code
         raise InputError(f"{module}:{name} cannot be imported ({type(error).__name__}: {error}); mend it.") from error
-    finally:
-        sys.path.remove(str(folder.resolve()))
     return found

@@ -35,6 +35,10 @@ class Linear:
     weights: Floats  # (outputs, columns)
     bias: Floats
 
+    @property
+    def width(self) -> int:
+        return len(self.bias)
+
     def margin(self, encoded: Floats) -> Floats:
         margin: Floats = np.einsum("oc,cr->ro", self.weights, encoded) + self.bias
         return margin

@@ -58,7 +58,7 @@ def read(native: Any) -> Model:
         columns: dict[int, Any] = dict(enumerate(cells.values))
         for k in categorical:
             columns[k] = pd.Series(
-                cells.looked_up(k, np.array(_spellings(cells, k), dtype=object), MISSING), dtype=object
+                cells.looked_up(k, np.array(cells.spellings(k), dtype=object), MISSING), dtype=object
             )
         return np.asarray(catboost.CatBoost.predict(native, _pool(columns, categorical), "RawFormulaVal"))
 
@@ -81,12 +81,6 @@ def _objective(native: Any, content: Json) -> Objective:
     if key in settings["params"]:
         return replace(objective, parameter=float(settings["params"][key]))
     return replace(objective, classes=texts(native.classes_.tolist()) or None)
-
-
-def _spellings(cells: Cells, column: int) -> list[str]:
-    """Text as it was given, since "6.0" and "6" have different hashes."""
-    pairs = zip(cells.given(column), cells.levels[column], strict=True)
-    return [given if isinstance(given, str) else level for given, level in pairs]
 
 
 def _pool(columns: dict[int, Any], categorical: list[int]) -> Any:
@@ -133,7 +127,7 @@ def _structure(content: Json, inputs: int, categorical: list[int]) -> Structure 
             rows = 1 + max(len(cells.levels[k]) for k in categorical)
             columns: dict[int, Any] = dict.fromkeys(range(inputs), np.zeros(rows))
             for k in categorical:
-                columns[k] = pd.Series((_spellings(cells, k) + [MISSING] * rows)[:rows], dtype=object)
+                columns[k] = pd.Series((cells.spellings(k) + [MISSING] * rows)[:rows], dtype=object)
             sides = stumps.calc_leaf_indexes(_pool(columns, categorical), thread_count=1).T
             for k in categorical:
                 own = np.flatnonzero(sources[inputs:] == k)

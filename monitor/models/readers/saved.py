@@ -3,6 +3,7 @@
 import importlib
 import io
 import logging
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -57,10 +58,7 @@ def load_pickle(path: Path, content: bytes, trusted: bool) -> Any:
             f"{path} is a pickle, which can run any code when it is opened; save the model in its library's own "
             "format (skops for scikit-learn), or set `trusted_pickle: true` if you trust the file."
         )
-    try:
-        return _minding_releases(path, lambda: joblib.load(io.BytesIO(content)))
-    except ModuleNotFoundError as error:
-        raise InputError(f"{path} needs the module {error.name}, which is not installed; install it.") from None
+    return _minding_releases(path, lambda: joblib.load(io.BytesIO(content)))
 
 
 def load_skops(path: Path, content: bytes, trusted: bool) -> Any:
@@ -86,6 +84,8 @@ def _minding_releases(path: Path, load: Callable[[], Any]) -> Any:
             loaded = load()
         except Exception as error:
             failure = error
+    if failure:
+        _refuse_missing_code(path, failure)
     release = next(filter(None, (getattr(one.message, "original_sklearn_version", None) for one in caught)), None)
     if release:
         mismatch = f"{path} was saved by scikit-learn {release}, but {sklearn.__version__} is installed"
@@ -95,6 +95,21 @@ def _minding_releases(path: Path, load: Callable[[], Any]) -> Any:
     if failure:
         raise failure
     return loaded
+
+
+def _refuse_missing_code(path: Path, error: Exception) -> None:
+    """A file holds only the names of classes and functions. Say which one is not here."""
+    if isinstance(error, ModuleNotFoundError) and not (error.name or "").startswith("sklearn."):
+        raise InputError(
+            f"{path} needs the module {error.name}; install it, or if it is your own, put it beside the config."
+        ) from None
+    if isinstance(error, AttributeError) and "'__main__'" in str(error):
+        name = [*re.findall(r"attribute '([\w.]+)'", str(error)), "code"][0]
+        raise InputError(
+            f"{path} needs {name}, which was defined in the training script or notebook (__main__) and is not in the "
+            "file; move it to a module beside the config, import it from there and save the model again, "
+            "or save the model with cloudpickle."
+        ) from None
 
 
 def _is_model_part(name: str) -> bool:
