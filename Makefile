@@ -2,7 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test test-installed test-celery lint constraints dashboards picture \
+NEWEST_PYTHON ?= python3.14
+EXTRAS := xgboost-cpu,lightgbm,catboost,mlflow,onnx,images
+TEST_TOOLS := pytest pytest-xdist hypothesis polars shap category-encoders feature-engine skl2onnx
+QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist loadfile \
+	tests/config tests/stats tests/attribution tests/detection tests/traffic tests/pipeline/test_daily_job.py
+
+.PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-celery lint constraints dashboards picture \
 	bench-kernel bench-daily bench-detection false-pages
 
 demo: .venv/base.stamp
@@ -10,6 +16,23 @@ demo: .venv/base.stamp
 
 test: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-quick: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(QUICK)
+
+test-versions: test-lowest test-newest
+
+# Each makes an environment of its own. The test tools come second, and may move no version.
+test-lowest: WITH = --python $(PYTHON)
+test-lowest: RESOLUTION = lowest-direct
+test-newest: WITH = --python $(NEWEST_PYTHON)
+test-newest: RESOLUTION = highest
+test-lowest test-newest: $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear $(WITH) .venv/$@
+	$(BIN)/uv pip install --quiet --python .venv/$@ --resolution $(RESOLUTION) --editable '.[$(EXTRAS)]'
+	$(BIN)/uv pip freeze --quiet --python .venv/$@ --exclude-editable > .venv/$@/frozen.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv/$@ --constraint .venv/$@/frozen.txt $(TEST_TOOLS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/$@/bin/pytest $(QUICK)
 
 test-installed: .venv/dev.stamp
 	$(BIN)/pytest tests/installed/installed_run.py $(if $(FROM),-k $(FROM))

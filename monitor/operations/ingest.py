@@ -69,16 +69,20 @@ def _checked(
     project: Project, name: str, paths: Sequence[Path], options: FileOptions, scratch: Scratch
 ) -> Iterator[Checked]:
     settings, unlabelled = project.settings.model_named(name), []
-    inputs_of, labels = cache(partial(_inputs_of, project, name)), cache(partial(label_rule, project, name))
+    listed = [version.name for version in settings.all_versions]
+    # To load every model of a long history would take too long, so a few stand for all, if the file fits them.
+    few = listed if settings.task == "multiclass" else list(dict.fromkeys([listed[0], *listed[-2:]]))
+    expected = cache(partial(_expected, project, name))
     for path in paths:
         file, partition = open_file(path, settings.columns, options, scratch), partition_of(path)
-        if "{version}" in settings.model and settings.columns.version:
-            logged = _end_versions(path, file, partition, settings.columns.version)
-            versions = tuple(version for version in logged if _can_load(project, name, version))
-        else:
-            versions = tuple(version.name for version in settings.all_versions)
-        expected = Expected(settings, [inputs_of(version) for version in versions], labels(versions))
-        checker = FileChecker(path, file, expected, options, partition)
+        if settings.is_pattern and settings.columns.version:
+            few = listed = _end_versions(path, file, partition, settings.columns.version)
+        try:
+            checker = FileChecker(path, file, expected(*few), options, partition)
+        except InputError:
+            if few == listed:
+                raise
+            checker = FileChecker(path, file, expected(*listed), options, partition)
         yield from checker.batches()
         unlabelled += [] if checker.has_labels else [path]
     if unlabelled:
@@ -88,7 +92,7 @@ def _checked(
 
 
 def _end_versions(path: Path, file: TableFile, partition: dict[str, str | None], column: str) -> list[str]:
-    """The first and the last version in a file. To load every model of a long history would take too long."""
+    """The first and the last version in a file."""
     found = names.positions([column], file.names, str(path))
     seen = {} if found else dict.fromkeys([partition.get(column)])
     for [batch] in file.batches([found[column]]) if found else ():
@@ -98,13 +102,16 @@ def _end_versions(path: Path, file: TableFile, partition: dict[str, str | None],
     return versions if len(versions) <= 2 else [versions[0], versions[-1]]
 
 
-def _can_load(project: Project, name: str, version: str) -> bool:
+def _expected(project: Project, name: str, *versions: str) -> Expected:
     """Rows may come before their version's file. They are then stored as they came, and the run says what it lacks."""
-    try:
-        project.model(name, version)
-    except MonitorError:
-        return False
-    return True
+    settings, inputs = project.settings.model_named(name), {}
+    for version in versions:
+        try:
+            inputs[version] = _inputs_of(project, name, version)
+        except InputError:
+            if version == settings.version and not settings.is_pattern:
+                raise
+    return Expected(settings, list(inputs.values()), label_rule(project, name, list(inputs)))
 
 
 def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:

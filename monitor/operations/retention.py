@@ -16,7 +16,7 @@ def apply_retention(project: Project, name: str) -> int:
     if settings.keep_rows_days is None or settings.source:
         return 0
     with database.lock(f"model {name}"), changing(database, name, Calendar.of(settings)) as blocks:
-        periods = current_periods(project, name)
+        periods = [period for period in current_periods(project, name) if not period.record.parent_id]
         # Counted from the newest day that a run has reached, so that a stalled monitor loses nothing.
         reached = max((period.record.checked_through or date.min for period in periods), default=date.min)
         if reached == date.min:
@@ -25,7 +25,7 @@ def apply_retention(project: Project, name: str) -> int:
         records = baselines.of_model(blocks.connection, name)
         still_open = incidents.find(blocks.connection, name, only_open=True)
         needed = [
-            *((version.reference.start, version.reference.end) for version in settings.all_versions),
+            *((reference.start, reference.end) for reference in settings.references.values()),
             *((record.reference_start, record.reference_end) for record in records),
             *((incident["started_on"], date.max) for incident in still_open),
         ]
@@ -34,7 +34,9 @@ def apply_retention(project: Project, name: str) -> int:
 
         def may_go(day: date) -> bool:
             results = [done[period.record.id].get(day) for period in periods if period.covers(day)]
-            is_done = all(day in stamps and each and each.fingerprint == stamps[day].fingerprint for each in results)
+            is_done = day in stamps and all(
+                each and each.fingerprint == stamps[day].fingerprint and not each.unscored for each in results
+            )
             return is_done and not any(first <= day <= last for first, last in needed)
 
         return remove_days(blocks, before, may_go)

@@ -52,7 +52,7 @@ def traffic_warnings(traffic: Traffic, inputs: Sequence[Input] = (), version: st
 def label_rule(project: Project, name: str, versions: Sequence[str] = ()) -> LabelRule:
     """The labels that at least one of these versions, or of the model's, can be given."""
     settings = project.settings.model_named(name)
-    models = [project.model(name, each) for each in versions or [each.name for each in settings.all_versions]]
+    models = [project.model(name, each) for each in versions] or project.models(name)
     objectives = [model.objective for model in models]
     if settings.task == "regression":
         if len({(objective.loss, objective.parameter) for objective in objectives}) != 1:

@@ -115,7 +115,7 @@ class IngestedTraffic:
     @property
     def _is_lenient(self) -> bool:
         """Rows were checked when they were loaded, but not against a version that came later."""
-        return bool(self.settings.versions) or "{version}" in self.settings.model
+        return bool(self.settings.versions) or self.settings.is_pattern
 
     def _batches(
         self, inputs: Sequence[Input], first: date, last: date, version: str | None, shard: int = 0, shards: int = 1
