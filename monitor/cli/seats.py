@@ -64,28 +64,29 @@ def _count(project: "Project", model: str, source: Source, incident_id: int | No
     """What was counted, the reference's votes if it has any, and the votes now."""
     from monitor.project.monitored import load_monitored
     from monitor.report import votes
-    from monitor.report.history import History
-    from monitor.report.incident import incidents_of, numbered
-    from monitor.report.samples import monitored_of
+    from monitor.report.history import DailyHistory
+    from monitor.report.incident import numbered
+    from monitor.report.stored import subject_of
 
-    incidents = incidents_of(project, model)
-    incident = None if incident_id is None else numbered(incidents, model, incident_id)
+    if source == "gain" and incident_id is None:
+        return "split gain", {}, votes.by_gain(load_monitored(project, model).explainer)
+    history = DailyHistory(subject_of(project, model))
+    if not history.served:
+        raise InputError(f"Model {model!r} has no baseline yet; load its reference days and call `monitor run`.")
+    incident = None if incident_id is None else numbered(history.incidents, model, incident_id)
     if source == "loss":
-        incident = incident or next((each for each in incidents if each.is_page), None)
+        incident = incident or next((each for each in history.incidents if each.is_page), None)
         if incident is None:
             raise InputError(f"Model {model!r} has had no page; name a notice with --incident, or count --votes shap.")
-        history = History(project, incident.baseline_id)
-        added = votes.by_added_loss(history, incident, history.days_of(incident, incidents))
+        if not any((added := votes.by_added_loss(history, incident)).values()):
+            raise InputError(f"No feature clearly adds loss in incident {incident.id}; count --votes shap instead.")
         return f"added loss in incident {incident.id}", {}, added
-    monitored = monitored_of(History(project, incident.baseline_id)) if incident else load_monitored(project, model)
+    days = history.days_of(incident) if incident else history.recent_days()
+    version = history.main_version(days) if incident else history.newest_version
     if source == "gain":
-        return "split gain", {}, votes.by_gain(monitored)
-    assert monitored.record
-    history = History(project, monitored.record.id)
-    days = history.days_of(incident, incidents) if incident else history.recent_days()
-    before, now = votes.by_shap(monitored, history, days)
-    return (
-        (f"mean |SHAP| from {days[0]} to {days[-1]}", before, now)
-        if days
-        else ("mean |SHAP| on the reference", {}, now)
-    )
+        return "split gain", {}, votes.by_gain(version.explainer())
+    days = history.served_by(version, days)
+    before, now = votes.by_shap(history, version, days)
+    if not days:
+        return "mean |SHAP| on the reference", {}, now
+    return f"mean |SHAP| from {days[0]} to {days[-1]}", before, now

@@ -14,10 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from monitor.arrays import Flags, Floats, Ints
 from monitor.errors import InputError
 from monitor.explain.case import Case
-from monitor.explain.comparison import Comparison
+from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.rules import Describer, conditions_on
 from monitor.explain.terminal import Printable, table
-from monitor.explain.words import percent
+from monitor.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -76,12 +76,12 @@ def cluster_rows(case: Case, reference: pd.DataFrame, reference_labels: Any, *, 
     frames = [reference, case.rows]
     labels = [pd.Series(np.ravel(side), dtype=object) for side in (reference_labels, case.labels)]
     return clusters_of(
-        Comparison.of(case.explainer, frames, labels, [np.ones(len(side)) for side in frames]), seed=seed
+        BeforeAndAfter.of(case.explainer, frames, labels, [np.ones(len(side)) for side in frames]), seed=seed
     )
 
 
 def clusters_of(
-    rows: Comparison,
+    rows: BeforeAndAfter,
     blamed: Sequence[str] = (),
     ignored: Sequence[str] = (),
     seed: int = 0,
@@ -118,7 +118,7 @@ def clusters_of(
     return Clusters(_worst(rows, candidates, is_after, added), vectors[rows.after])
 
 
-def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags, added: Floats) -> list[Cluster]:
+def _worst(rows: BeforeAndAfter, candidates: dict[str, Flags], is_after: Flags, added: Floats) -> list[Cluster]:
     """Takes the candidates that add most loss for their size. A row belongs to the first that it fits."""
     taken: dict[str, Flags] = {}
     free = np.ones_like(is_after)
@@ -128,8 +128,11 @@ def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags, adde
             inside, outside = members & free, ~members & free
             share, other_share = (rows.shares[part & is_after].sum() for part in (inside, outside))
             gain = added[inside].sum()
-            stands_out = gain * other_share > STANDING_OUT * added[outside].sum() * share
-            if share and stands_out and gain > LEAST_SIGMAS * np.linalg.norm(added[inside]):
+            # Of many candidates, one will beat the other rows by luck; so it must do so by more than the noise of both.
+            lead = gain * other_share - STANDING_OUT * added[outside].sum() * share
+            noise, other_noise = (np.linalg.norm(added[part]) for part in (inside, outside))
+            stands_out = lead > LEAST_SIGMAS * np.hypot(noise * other_share, STANDING_OUT * other_noise * share)
+            if share and stands_out and gain > LEAST_SIGMAS * noise:
                 clear[words] = gain / np.sqrt(share)
         if not clear:
             break
@@ -149,7 +152,7 @@ def _worst(rows: Comparison, candidates: dict[str, Flags], is_after: Flags, adde
     ]
 
 
-def _scaled(rows: Comparison, names: list[str], blamed: Sequence[str]) -> Floats:
+def _scaled(rows: BeforeAndAfter, names: list[str], blamed: Sequence[str]) -> Floats:
     """Features count by how clearly they moved, not by how loud they always are, and far-out rows are drawn in."""
     values = np.column_stack([rows.of_feature(name) for name in names])
     spread = np.abs(values).mean(axis=0)

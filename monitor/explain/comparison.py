@@ -17,7 +17,7 @@ CLEAR_SIGMAS = 3
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BeforeAndAfter:
     """The first `split` rows are from before, and the others from after."""
 
     columns: dict[str, tuple[str, ...]]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Group, RenderableType
 
 from monitor.explain.terminal import Printable, credit_table, line
-from monitor.explain.words import number
+from monitor.wording import number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -14,7 +14,7 @@ from monitor.explain.bins import bin_values
 from monitor.explain.case import Case, joined
 from monitor.explain.credit import Credit
 from monitor.explain.terminal import line
-from monitor.explain.words import number
+from monitor.wording import number
 
 POOR_FIT = 0.5
 # A value that the background rarely or never has, as after a fault, must still turn up often enough to be fitted.

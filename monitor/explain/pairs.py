@@ -7,7 +7,7 @@ import pandas as pd
 
 from monitor.attribution.explainer import LossExplainer
 from monitor.explain.case import Case
-from monitor.explain.comparison import Comparison
+from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.interactions import pair_values
 
 PARTNERS = 2  # background rows for each row; over many rows, their noise averages out
@@ -40,7 +40,7 @@ class PairChanges:
         return list(pairs.values())
 
 
-def pair_changes(explainer: LossExplainer, rows: Comparison, focus: list[str], seed: int = 0) -> PairChanges:
+def pair_changes(explainer: LossExplainer, rows: BeforeAndAfter, focus: list[str], seed: int = 0) -> PairChanges:
     case, rng = Case(explainer, rows.frame, rows.labels), np.random.default_rng(seed)
     is_after = np.arange(len(rows.frame)) >= rows.split
     sums = np.zeros((4, len(focus), len(rows.columns)))

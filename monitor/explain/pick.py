@@ -11,7 +11,7 @@ from monitor.errors import InputError
 from monitor.explain.case import Case
 from monitor.explain.lime import LimeFit, lime_fits
 from monitor.explain.terminal import Printable, line
-from monitor.explain.words import percent
+from monitor.wording import percent
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ from rich.console import Console, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from monitor.explain.words import number, percent, printable
+from monitor.wording import number, percent, printable
 
 BAR_WIDTH = 10
 

@@ -4,14 +4,12 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from matplotlib.figure import Figure
 
 from monitor.errors import InputError, MonitorError
-from monitor.explain.plots.style import PANEL, save
-
-WIDE = 9.6  # inches
+from monitor.explain.plots.style import save
 
 
 @dataclass(frozen=True)
@@ -32,12 +30,15 @@ class Picture:
 
 @dataclass(frozen=True)
 class Exhibit:
+    """A title and a caption over a chart, pictures or a table."""
+
     title: str
     caption: str
     pictures: Sequence[Picture] = ()
-    for_phones: Picture | None = None  # takes the place of a picture as wide as the page
+    chart: dict[str, Any] | None = None  # drawn by the page's script
     table: Sequence[Sequence[str]] = ()  # the first row is the heading
     command: str = ""
+    wide: bool = False
 
     @classmethod
     def of(cls, title: str, caption: str, *figures: Figure, table: Sequence[Sequence[str]] = ()) -> Self:
@@ -46,10 +47,6 @@ class Exhibit:
     @classmethod
     def missing(cls, title: str, cause: Exception) -> Self:
         return cls(title, f"Not shown. {cause}")
-
-    @classmethod
-    def wide(cls, title: str, caption: str, draw: Callable[[float], Figure]) -> Self:
-        return cls(title, caption, [Picture.of(draw(WIDE))], Picture.of(draw(PANEL)))
 
 
 def attempted(title: str, make: Callable[[], Sequence[Exhibit]]) -> Sequence[Exhibit]:

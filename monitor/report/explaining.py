@@ -7,14 +7,17 @@ from dataclasses import dataclass
 from monitor import explain
 from monitor.baseline.logged_predictions import mismatches
 from monitor.errors import InputError
-from monitor.explain.clusters import Clusters, clusters_of
+from monitor.explain.clusters import Clusters
 from monitor.explain.credit import Credit
 from monitor.explain.pick import Pick
-from monitor.project.monitored import Monitored
+from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.project import Project
+from monitor.project.sources import open_traffic
 from monitor.report import samples
-from monitor.report.history import History
-from monitor.report.incident import incidents_of, numbered
+from monitor.report.history import DailyHistory
+from monitor.report.incident import numbered
+from monitor.report.row_evidence import RowEvidence
+from monitor.report.stored import served_version, subject_of
 from monitor.traffic.rows import Rows
 
 CANDIDATES = 30
@@ -24,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Question:
+    """The options of `monitor explain`."""
+
     method: str
     of_loss: bool
     of_class: str | None
@@ -31,19 +36,36 @@ class Question:
     column: str | None = None
 
 
+def logged_row(project: Project, name: str, row_id: str) -> tuple[Monitored, Rows]:
+    """A row, with the version and baseline that answer for it."""
+    found = open_traffic(project, name).find([], [row_id])
+    if not len(found):
+        raise InputError(f"Model {name!r} has no row with the id {row_id!r}; give a value of its id column.")
+    if len(found) > 1:
+        raise InputError(f"Model {name!r} has {len(found)} rows with the id {row_id!r}; make the ids unique.")
+    settings, day, version = project.settings.model_named(name), found.log["day"][0].date(), found.log["version"][0]
+    version = project.version(name, version).name if settings.columns.version else settings.version_on(day)
+    monitored = load_monitored(project, name, day=day, version=version)
+    return monitored, monitored.traffic.find(monitored.baseline.inputs, [row_id])
+
+
 def explain_row(project: Project, name: str, row_id: str, question: Question) -> Credit:
-    monitored, row = samples.logged_row(project, name, row_id)
+    monitored, row = logged_row(project, name, row_id)
     labels, seed = row.log["label"] if question.of_loss else None, question.seed
     if labels is not None and labels.isna().any():
         raise InputError(f"Row {row_id!r} has no label yet, so no loss; explain its prediction with --method shap.")
     _warn_if_not_served(monitored, row)
     causal = {"flow": explain.shapley_flow, "asymmetric": explain.asymmetric_shap}.get(question.method)
-    frame = samples.with_upstream(monitored, row) if causal else row.features
-    case = explain.Case(monitored.explainer, frame, labels, of_class=question.of_class)
+    case = explain.Case(monitored.explainer, row.features, labels, of_class=question.of_class)
     if causal:
         if not monitored.settings.causes:
             logger.warning("The config gives %s no `causes`, so these are ordinary Shapley values.", name)
-        return causal(case, monitored.settings.causes, samples.fitting_rows(monitored), seed=seed)
+        assert monitored.record is not None
+        subject, version = subject_of(project, name), served_version(project, monitored.record, monitored.baseline)
+        case = explain.Case(
+            monitored.explainer, samples.with_upstream(subject, version, row), labels, of_class=question.of_class
+        )
+        return causal(case, monitored.settings.causes, samples.fitting_rows(subject, version), seed=seed)
     methods: dict[str, Callable[[], Credit]] = {
         "loss": lambda: explain.background_shap(case),
         "shap": lambda: explain.background_shap(case),
@@ -67,19 +89,14 @@ def _warn_if_not_served(monitored: Monitored, row: Rows) -> None:
 
 
 def explain_incident(project: Project, name: str, incident_id: int, question: Question) -> Clusters | Pick:
-    incidents = incidents_of(project, name)
-    incident = numbered(incidents, name, incident_id)
-    history = History(project, incident.baseline_id)
-    monitored = samples.monitored_of(history)
-    days = history.days_of(incident, incidents)
-    during = samples.rows_on(monitored, history, days, labelled=True)
-    rows = samples.compared(monitored, samples.reference_rows(monitored, history, labelled=True), during)
+    history = DailyHistory(subject_of(project, name))
+    evidence = RowEvidence.gather(history, numbered(history.incidents, name, incident_id))
     if question.method == "clusters":
-        gains = samples.repair_gains(monitored, incident, during)
-        return clusters_of(rows, incident.blamed, incident.blamed_besides(incidents, days), question.seed, gains)
-    worst = during.take(samples.worst_first(monitored, incident, during, rows)[:CANDIDATES])
+        return evidence.clustered(question.seed)
+    during = evidence.sides[1]
+    worst = during.take(samples.worst_first(evidence.incident, during, evidence.rows)[:CANDIDATES])
     labels = worst.log["label"] if question.of_loss else None
     case = explain.Case(
-        monitored.explainer, worst.features.set_axis(worst.log["id"]), labels, of_class=question.of_class
+        evidence.version.explainer(), worst.features.set_axis(worst.log["id"]), labels, of_class=question.of_class
     )
     return explain.sp_lime(case, seed=question.seed)

@@ -1,139 +1,213 @@
-"""What the stored days of one baseline say. It needs neither the model nor the traffic."""
+"""A model's daily sums as tables, over all its versions. It needs neither the model nor the traffic."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from monitor.config.settings import Span
-from monitor.project.project import Project
-from monitor.report.by_value import ByValue
-from monitor.report.incident import Reported
-from monitor.store.results import baselines, history, states
+from monitor.arrays import Floats
+from monitor.report.incident import ReportedIncident
+from monitor.report.subject import ServedVersion, Subject
+from monitor.stats.means import whole_day
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import BySlice, Sums, Total
 
 RECENT_DAYS = 28
 INCIDENT_DAYS = 60
+BEFORE_DAYS = 28
 CLEAR_SIGMAS = 3.5
 WILD = 30  # times the loss of a bad day
 
+_KEPT = [BySlice.ROWS, BySlice.WEIGHT, BySlice.CAPPED_LOSS, BySlice.JUDGED_WEIGHT, BySlice.SHAP_LOSS]
+_TOTALS = ["rows", "labelled", "mismatched", "summed_loss", "weight"]
 
-class History:
-    def __init__(self, project: Project, baseline_id: int) -> None:
-        self.project = project
-        with project.database.read() as connection:
-            self.record = baselines.by_id(connection, baseline_id)
-            self.features = history.feature_names(connection, baseline_id)
-            columns = ["day", "rows", "labelled", "weight", "loss", "mismatched", "in_force"]
-            self.days = pd.DataFrame(history.totals(connection, baseline_id), columns=columns).set_index("day")
-            self.judged_through = states.by_model(connection).get(self.record.model, {}).get("judged_through")
-        self.days["loss"] = self.days["loss"].astype(float)
-        self.reference = Span(start=self.record.reference_start, end=self.record.reference_end)
-        settings = project.settings.model_named(self.record.model)
+
+@dataclass(frozen=True)
+class ByValue:
+    """One feature's or segment's daily series. Each frame has a row for each day and a column for each value."""
+
+    rows: pd.DataFrame
+    loss: pd.DataFrame  # mean, with each row's loss capped
+    shap_loss: pd.DataFrame
+
+
+class DailyHistory:
+    """The days on which a model served. A day's figures cover whichever versions served it."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self.served: list[tuple[ServedVersion, pd.Series]] = []  # each version's rows by day
         self.wild_days: set[date] = set()
-        healthy = [day for day in self.days.index if day in self.reference and not settings.is_excluded(day)]
-        self.reference_days = self._tame(healthy)
+        self._by_slice: dict[Slicing, dict[date, Floats]] = {}
+        totals: dict[date, Floats] = {}
+        for version in subject.versions:
+            slicing, rows = version.baseline.slicing, {}
+            by_day = self._by_slice.setdefault(slicing, {})
+            for day, sums in version.sums():
+                if sums.rows:
+                    rows[day] = sums.rows
+                    totals[day] = totals.get(day, 0) + _totals(sums, slicing)
+                    by_day[day] = by_day.get(day, 0) + sums.by_slice[_KEPT].astype(np.float32)
+            if rows:
+                self.served.append((version, pd.Series(rows).sort_index()))
+        self.days = pd.DataFrame.from_dict(totals, orient="index", columns=_TOTALS, dtype=float).sort_index()
+        self.days["loss"] = self.days["summed_loss"] / self.days["weight"]
+
+    @cached_property
+    def newest_version(self) -> ServedVersion:
+        return max(self.served[::-1], key=lambda entry: entry[1].index[-1])[0]
+
+    def main_version(self, days: Sequence[date]) -> ServedVersion:
+        """The one that served most rows of those days."""
+        return max(self.served[::-1], key=lambda entry: entry[1].reindex(days).sum())[0]
+
+    def served_by(self, version: ServedVersion, days: Sequence[date]) -> list[date]:
+        return [day for each, rows in self.served if each is version for day in days if day in rows.index]
+
+    def reference_days(self, version: ServedVersion) -> list[date]:
+        return self.tame([day for day in self._usable if day in version.reference])
 
     def recent_days(self) -> list[date]:
-        later = [day for day in self.days.index if day > self.reference.end and self.days.at[day, "in_force"]]
-        return self._tame(self._judged(later)[-RECENT_DAYS:])
+        later = [day for day in self._usable if day > self.newest_version.reference.end]
+        return self.tame(self._judged(later)[-RECENT_DAYS:])
 
-    def days_of(self, incident: Reported, others: Sequence[Reported]) -> list[date]:
+    def days_of(self, incident: ReportedIncident) -> list[date]:
         """The days that show an incident best: its newest, and if enough are left, those that no other page shares."""
-        own = self._judged([day for day in self.days.index if incident.covers(day)])
-        pages = incident.overlaps(others, own)
+        own = [day for day in self._usable if incident.covers(day)]
+        own = self._judged(own) if incident.confirmed else own
+        pages = self.other_pages(incident, own)
         alone = [day for day in own if not any(page.covers(day) for page in pages)]
         chosen = alone if 3 * len(alone) >= min(len(own), INCIDENT_DAYS) else own
-        return self._tame(chosen[-(RECENT_DAYS if incident.kind == "drift" else INCIDENT_DAYS) :])
+        return self.tame(chosen[-(RECENT_DAYS if incident.kind in ("drift", "performance") else INCIDENT_DAYS) :])
+
+    def days_before(self, incident: ReportedIncident) -> list[date]:
+        """What an incident is compared with: the days before it, which share its season and any older fault."""
+        days = self.days_of(incident)
+        if incident.kind == "performance" and days:
+            return self.reference_days(self.main_version(days))
+        shared = {incident.id, *(page.id for page in self.other_pages(incident, days))}
+        over = [each for each in self.incidents if each.is_page and each.id not in shared]
+        earlier = [day for day in self._usable if day < incident.started_on]
+        return self.tame([day for day in earlier if not any(page.covers(day) for page in over)][-BEFORE_DAYS:])
+
+    @cached_property
+    def incidents(self) -> list[ReportedIncident]:
+        """Most urgent first: open before resolved, pages before notices, then the newest."""
+        found = map(ReportedIncident.from_stored, self.subject.incidents)
+        return sorted(found, key=lambda each: (each.is_open, each.is_page, each.opened_on, each.id), reverse=True)
+
+    def other_pages(self, incident: ReportedIncident, days: Sequence[date]) -> list[ReportedIncident]:
+        """Those that were going on during some of the days."""
+        pages = [each for each in self.incidents if each.is_page and not each.is_withdrawn and each.id != incident.id]
+        return [page for page in pages if any(map(page.covers, days))]
+
+    @cached_property
+    def _usable(self) -> list[date]:
+        return [day for day in self.days.index if not self.subject.settings.is_excluded(day)]
 
     def _judged(self, days: list[date]) -> list[date]:
         """The first labels of a day are no fair sample of it, so days that wait for more are left out if possible."""
-        return [day for day in days if day <= (self.judged_through or date.max)] or days
+        return [day for day in days if day <= (self.subject.status.get("judged_through") or date.max)] or days
 
-    def _tame(self, days: list[date]) -> list[date]:
+    def tame(self, days: list[date]) -> list[date]:
         """One absurd label would swamp every mean over the days, so its day is left out, and noted."""
         loss = self.days["loss"].loc[days]
-        wild = set(loss.index[loss > WILD * loss.quantile(0.9, "lower")]) if loss.count() > 2 else set()
+        bad = loss.quantile(0.9, "lower") if loss.count() > 2 else 0
+        wild = set(loss.index[loss > WILD * bad]) if bad > 0 else set()
         self.wild_days |= wild
         return [day for day in days if day not in wild]
 
-    def calendar(self, first: date, last: date) -> pd.DatetimeIndex:
-        return pd.date_range(max(first, self.days.index[0]), min(last, self.days.index[-1]))
-
     def loss(self, days: Sequence[date]) -> float | None:
-        labelled = self.days.loc[list(days)].dropna(subset="loss")
-        return float(np.average(labelled["loss"], weights=labelled["weight"])) if len(labelled) else None
-
-    def _sums(self, days: Sequence[date]) -> pd.DataFrame:
-        with self.project.database.read() as connection:
-            records = history.feature_sums(connection, self.record.id, days)
-        sums = pd.DataFrame(records, columns=["feature", "days", "weight", "total", "squares"]).astype(float)
-        return sums.set_index("feature").reindex(range(len(self.features))).set_axis(self.features)
+        total, weight = self.days.loc[list(days), ["summed_loss", "weight"]].sum()
+        return float(total / weight) if weight else None
 
     @cached_property
-    def _usual(self) -> pd.DataFrame:
-        """By feature, the reference's mean SHAP loss, and the variance of a day of weight 1."""
-        sums = self._sums(self.reference_days)
-        mean = sums["total"] / sums["weight"]
-        variance = (sums["squares"] - mean * sums["total"]).clip(lower=0) / (sums["days"] - 1).clip(lower=1)
-        # A feature that hardly counts is not called loud for a move that could never matter.
-        least = (0.002 * (self.loss(self.reference_days) or 0)) ** 2 * sums["weight"] / sums["days"]
-        return pd.DataFrame({"mean": mean, "variance": np.maximum(variance, least), "weight": sums["weight"]})
+    def names(self) -> list[str]:
+        """Of the features and the segments."""
+        return list(dict.fromkeys(name for slicing in self._by_slice for name in slicing.names))
 
-    def changes(self, days: Sequence[date]) -> pd.DataFrame:
-        """By feature, how far its mean SHAP loss is from the reference's: as a `change`, and in standard errors."""
-        sums, usual = self._sums(days), self._usual
-        change = sums["total"] / sums["weight"] - usual["mean"]
-        error = np.sqrt(usual["variance"] * (1 / sums["weight"] + 1 / usual["weight"]))
-        return pd.DataFrame({"change": change, "sigmas": change / error}).fillna(0.0)
+    @cached_property
+    def _stacked(self) -> list[tuple[Slicing, list[date], Floats]]:
+        """For each slicing, its days and their sums: (days, kept sums, slices)."""
+        return [(each, list(days), np.stack(list(days.values()))) for each, days in self._by_slice.items() if days]
 
-    def clear_changes(self, days: Sequence[date], blamed: Sequence[str] = ()) -> dict[str, float]:
-        """The changes of the blamed features, and those of others that day-to-day noise does not explain."""
-        changes = self.changes(days)
-        clear = changes["sigmas"].abs() > max(CLEAR_SIGMAS, np.sqrt(2 * np.log(20 * len(changes))))
-        return dict(changes["change"][clear | changes.index.isin(blamed)].items())
+    def _daily(self, parts: list[pd.DataFrame]) -> pd.DataFrame:
+        whole = parts[0] if len(parts) == 1 else pd.concat(parts).groupby(level=0).sum()
+        return whole.reindex(self.days.index).astype(float)
 
-    def deviations(self, names: Sequence[str]) -> pd.DataFrame:
-        """Days by features: each day's SHAP loss from the reference's mean, in standard deviations of such a day."""
-        numbers = [self.features.index(name) for name in names]
-        with self.project.database.read() as connection:
-            records = history.feature_series(connection, self.record.id, numbers)
-        series = pd.DataFrame(records, columns=["day", "feature", "shap_loss"]).astype({"shap_loss": float})
-        values = series.pivot(index="day", columns="feature", values="shap_loss").reindex(self.days.index)
-        usual = self._usual.loc[list(names)]
-        apart = values.reindex(columns=numbers).set_axis(list(names), axis=1) - usual["mean"]
-        return apart.mul(np.sqrt(self.days["weight"]), axis=0) / np.sqrt(usual["variance"])
+    @cached_property
+    def _by_feature(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Days by features: the weight of the rows explained with labels, and their summed SHAP loss."""
+        weights, totals = (
+            self._daily(
+                [
+                    pd.DataFrame(
+                        np.add.reduceat(sums[:, _KEPT.index(kept)], each.starts, axis=1), days, each.names
+                    ).iloc[:, : each.explained]
+                    for each, days, sums in self._stacked
+                ]
+            )
+            for kept in (BySlice.JUDGED_WEIGHT, BySlice.SHAP_LOSS)
+        )
+        return weights, totals
 
-    def loudest(self, days: Sequence[date], count: int) -> list[str]:
-        """The features whose SHAP loss strayed most from the reference on those days."""
-        sums, usual = self._sums(days), self._usual
-        squares = sums["squares"] - 2 * usual["mean"] * sums["total"] + usual["mean"] ** 2 * sums["weight"]
-        return list((squares / usual["variance"]).sort_values(ascending=False, kind="stable").index[:count])
+    @cached_property
+    def shap_loss(self) -> pd.DataFrame:
+        """Days by features: the mean SHAP loss."""
+        weights, totals = self._by_feature
+        return totals / weights
 
     def by_value(self, name: str) -> ByValue:
-        """It has no values for a feature that the model never uses."""
-        with self.project.database.read() as connection:
-            records = history.slice_series(connection, self.record.id, self.features.index(name))
-        series = pd.DataFrame(records, columns=["day", "label", "rows", "shap_loss"]).astype({"shap_loss": float})
-        series["total"] = series["shap_loss"] * series["rows"]
-        # A category may be spelled like a special slice, such as "(missing)"; then they are shown as one.
-        sums = series.groupby(["day", "label"])[["rows", "total"]].sum(min_count=1)
-        rows, total = (
-            sums[column].astype(float).unstack().reindex(index=self.days.index, columns=series["label"].unique())
-            for column in ("rows", "total")
+        """Only values that had rows. A category that is spelled like a special slice is one with it."""
+        blocks = []
+        for slicing, days, sums in self._stacked:
+            if name in slicing.names:
+                own = slicing.of_feature(slicing.names.index(name))
+                places, labels = pd.factorize(pd.Index([slicing.labels[k] for k in own]))
+                blocks.append((sums[:, :, own] @ np.eye(len(labels))[places], days, labels))
+        rows, weight, loss, judged, shap_loss = (
+            self._daily([pd.DataFrame(sums[:, k], days, labels) for sums, days, labels in blocks])
+            for k in range(len(_KEPT))
         )
-        return ByValue(total / rows, rows.fillna(0))
+        seen = rows.columns[rows.sum() > 0]
+        return ByValue(rows[seen].fillna(0), (loss / weight)[seen], (shap_loss / judged)[seen])
 
-    def concerned(self, incident: Reported, name: str) -> list[str]:
-        """The values of a feature in which an incident shows."""
-        with self.project.database.read() as connection:
-            labels = history.slice_labels(connection, self.record.id, self.features.index(name), incident.slices)
-        return labels or incident.values
+    def _usual(self, days: Sequence[date]) -> pd.DataFrame:
+        """By feature, the mean SHAP loss of those days, and the variance of a day of weight 1."""
+        weights, totals = (frame.loc[list(days)] for frame in self._by_feature)
+        mean, count = totals.sum() / weights.sum(), (weights > 0).sum()
+        variance = (weights * (totals / weights - mean) ** 2).sum() / (count - 1).clip(lower=1)
+        # A feature that hardly counts is not called loud for a move that could never matter.
+        least = (0.002 * (self.loss(days) or 0)) ** 2 * weights.sum() / count
+        return pd.DataFrame({"mean": mean, "variance": np.maximum(variance, least), "weight": weights.sum()})
 
-    def drift_day(self, first: date, last: date) -> date | None:
-        """The newest day of the range with drift scores, which are those of the week up to it."""
-        with self.project.database.read() as connection:
-            tested = history.drift_tested_days(connection, self.record.id)
-        earliest = min(first + timedelta(days=3), last)
-        return max((day for day in tested if earliest <= day <= last), default=None)
+    def clear_changes(self, before: Sequence[date], days: Sequence[date], blamed: Sequence[str]) -> dict[str, float]:
+        """The changes in mean SHAP loss of the blamed features, and those that day-to-day noise does not explain."""
+        usual, now = self._usual(before), self._usual(days)
+        change = (now["mean"] - usual["mean"]).fillna(0.0)
+        sigmas = change / np.sqrt(usual["variance"] * (1 / now["weight"] + 1 / usual["weight"]))
+        clear = sigmas.abs() > max(CLEAR_SIGMAS, np.sqrt(2 * np.log(20 * len(change))))
+        return dict(change[clear | change.index.isin(blamed)].items())
+
+    @cached_property
+    def deviations(self) -> pd.DataFrame:
+        """Days by features: each day's SHAP loss from the reference's mean, in standard deviations of such a day."""
+        usual = self._usual(self.reference_days(self.newest_version))
+        return (self.shap_loss - usual["mean"]) * np.sqrt(self._by_feature[0] / usual["variance"])
+
+    @cached_property
+    def most_telling(self) -> list[str]:
+        """All names: the blamed, the segments, then features by how far their SHAP loss strayed."""
+        blamed = [name for incident in self.incidents if incident.is_page for name in incident.blamed[:3]]
+        loudest = (self.deviations**2).sum().sort_values(ascending=False, kind="stable").index
+        known = set(self.names)
+        ranked = dict.fromkeys([*blamed, *self.subject.settings.segments, *loudest, *self.names])
+        return [name for name in ranked if name in known]
+
+
+def _totals(sums: Sums, slicing: Slicing) -> Floats:
+    counts = sums.total[[Total.ROWS, Total.LABELLED, Total.MISMATCHED, Total.LOSS]]
+    return np.append(counts, whole_day(sums.by_slice[BySlice.WEIGHT], slicing))

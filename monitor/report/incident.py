@@ -1,55 +1,57 @@
 """An incident as the report reads it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any, Self
 
 from monitor.errors import InputError
-from monitor.incidents.incident import Repair
-from monitor.project.project import Project
-from monitor.store.results import incidents
+from monitor.incidents.repair import Repair
+from monitor.incidents.selection import Selection
+from monitor.report.subject import Entry
+
+BREAKS = ("stuck", "missing", "units", "new_category", "scrambled")  # the logged values no longer say what a row is
 
 
 @dataclass(frozen=True)
-class Reported:
+class ReportedIncident:
+    """A row of `incidents`, with its details unpacked."""
+
     id: int
-    baseline_id: int
     is_page: bool
     kind: str
     summary: str
     blamed: list[str]
     echoes: list[str]
     values: list[str]
-    slices: list[int]  # its rows are those in any of these; none: all rows
+    rows: Selection
     started_on: date
     opened_on: date
     recovered_on: date | None
     resolved_on: date | None
-    added_loss: float | None
+    confirmed: bool
     repair: Repair | None
     loss_removed: float | None  # by the repair, as a share of the added loss
     example_ids: list[str]
     actions: list[dict[str, Any]]
 
     @classmethod
-    def from_stored(cls, row: incidents.Stored, actions: list[dict[str, Any]]) -> Self:
+    def from_stored(cls, row: Entry) -> Self:
         details = row["details"]
-        repair = dict(details["repair"] or {})
-        loss_removed = repair.pop("loss_removed", None)
+        repair, recovered = details.get("repair"), details.get("recovered_on")
         return cls(
-            **{key: row[key] for key in ("id", "baseline_id", "kind", "summary", "added_loss")},
-            **{key: row[key] for key in ("started_on", "opened_on", "resolved_on")},
+            **{key: row[key] for key in ("id", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
-            blamed=details["at_fault"],
+            blamed=list(details["at_fault"]),
             echoes=[name for name in row["features"] if name not in details["at_fault"]],
-            values=row["category_values"],
-            slices=details["slices"],
-            recovered_on=details["recovered_on"] and date.fromisoformat(details["recovered_on"]),
-            repair=Repair(**repair) if repair else None,
-            loss_removed=loss_removed,
-            example_ids=details["example_ids"],
-            actions=actions,
+            values=list(row["category_values"]),
+            rows=Selection.from_json(details.get("rows")),
+            recovered_on=date.fromisoformat(recovered) if recovered else None,
+            confirmed=details.get("confirmed", row["added_loss"] is not None),
+            repair=Repair.from_json(repair) if repair else None,
+            loss_removed=repair.get("loss_removed") if repair else None,
+            example_ids=details.get("example_ids", []),
+            actions=row.get("actions", []),
         )
 
     @property
@@ -57,35 +59,30 @@ class Reported:
         return self.resolved_on is None
 
     @property
+    def is_withdrawn(self) -> bool:
+        return not self.is_open and self.summary.startswith("Withdrawn")
+
+    @property
     def ended_on(self) -> date | None:
         """The first day that is no longer part of it."""
         return self.recovered_on or self.resolved_on
 
+    @property
+    def groups(self) -> list[Selection]:
+        """Its rows: the two sides of a swap, which err in opposite directions, or else all of them as one."""
+        sides = [replace(each, values=(value,)) for each in self.rows.any_of for value in each.values]
+        if self.kind == "swap" and len(sides) == 2:
+            return [Selection((side,), self.rows.within) for side in sides]
+        return [self.rows]
+
     def covers(self, day: date) -> bool:
         return day == self.started_on or self.started_on < day < (self.ended_on or date.max)
 
-    def overlaps(self, others: Sequence[Self], days: Sequence[date]) -> list[Self]:
-        """The other pages of its baseline that were going on during some of the days."""
-        pages = [
-            each for each in others if each.is_page and each.baseline_id == self.baseline_id and each.id != self.id
-        ]
-        return [page for page in pages if any(map(page.covers, days))]
-
-    def blamed_besides(self, others: Sequence[Self], days: Sequence[date]) -> list[str]:
-        return [name for page in self.overlaps(others, days) for name in page.blamed]
+    def tense(self, present: str, past: str) -> str:
+        return past if self.ended_on else present
 
 
-def incidents_of(project: Project, name: str) -> list[Reported]:
-    """Most urgent first: pages before notices, open before resolved, then the newest."""
-    project.settings.model_named(name)
-    with project.database.read() as connection:
-        rows = incidents.find(connection, name)
-        actions = incidents.actions_on(connection, {row["id"] for row in rows})
-    found = [Reported.from_stored(row, actions[row["id"]]) for row in rows]
-    return sorted(found, key=lambda each: (each.is_page, each.is_open, each.opened_on, each.id), reverse=True)
-
-
-def numbered(incidents: list[Reported], name: str, incident_id: int) -> Reported:
+def numbered(incidents: Sequence[ReportedIncident], name: str, incident_id: int) -> ReportedIncident:
     for incident in incidents:
         if incident.id == incident_id:
             return incident

@@ -1,17 +1,16 @@
 """Evidence from samples of rows, explained afresh: the reference's against an incident's."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from monitor.errors import InputError
 from monitor.explain import Case, shapley_flow
 from monitor.explain.causal.graph import around, names_in
-from monitor.explain.clusters import clusters_of
-from monitor.explain.comparison import Comparison
+from monitor.explain.clusters import Clusters, clusters_of
+from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.credit import steps
 from monitor.explain.pairs import PairChanges, pair_changes
 from monitor.explain.plots.bars import before_and_after
@@ -19,14 +18,14 @@ from monitor.explain.plots.graph import flow_graph
 from monitor.explain.plots.scatter import beeswarm, dependence, shades
 from monitor.explain.plots.waterfall import waterfall
 from monitor.explain.trees import has_trees
-from monitor.explain.words import cell, cells, loss_words, number, percent, printable
-from monitor.project.monitored import Monitored
+from monitor.explain.words import cell, cells, loss_words
 from monitor.report import samples
 from monitor.report.exhibit import Exhibit
-from monitor.report.history import History
-from monitor.report.incident import Reported
-from monitor.report.verdict import listed
+from monitor.report.history import DailyHistory
+from monitor.report.incident import ReportedIncident
+from monitor.report.subject import ServedVersion, Subject
 from monitor.traffic.rows import Rows
+from monitor.wording import listed, number, percent, printable
 
 SWARM_FEATURES = 6
 WORST_ROWS = 2
@@ -36,26 +35,34 @@ PAIRS = 4
 
 @dataclass
 class RowEvidence:
-    monitored: Monitored
-    incident: Reported
+    """The reference's rows and an incident's, explained by the version that served most of the incident."""
+
+    subject: Subject
+    version: ServedVersion
+    incident: ReportedIncident
     ignored: list[str]  # blamed by other pages of the same days
-    _sides: tuple[Rows, Rows]
-    rows: Comparison
+    sides: tuple[Rows, Rows]
+    rows: BeforeAndAfter
 
     @classmethod
-    def gather(
-        cls,
-        monitored: Monitored,
-        history: History,
-        incident: Reported,
-        days: Sequence[date],
-        others: Sequence[Reported],
-    ) -> Self:
-        during = samples.rows_on(monitored, history, days, labelled=True)
-        sides = samples.reference_rows(monitored, history, labelled=True), during
-        return cls(
-            monitored, incident, incident.blamed_besides(others, days), sides, samples.compared(monitored, *sides)
+    def gather(cls, history: DailyHistory, incident: ReportedIncident) -> Self:
+        days = history.days_of(incident)
+        if not days:
+            raise InputError(f"The days of incident {incident.id} are excluded, or no longer stored.")
+        version = history.main_version([day for day in days if history.days.at[day, "labelled"]] or days)
+        during = samples.rows_on(history, version, days, labelled=True)
+        samples.require_columns(incident, during)
+        sides = samples.reference_rows(history, version, labelled=True), during
+        rows = samples.compared(version.explainer(), *sides)
+        blamed, echoes = (
+            [name for name in names if name in rows.columns] for names in (incident.blamed, incident.echoes)
         )
+        ignored = [name for page in history.other_pages(incident, days) for name in page.blamed]
+        return cls(history.subject, version, replace(incident, blamed=blamed, echoes=echoes), ignored, sides, rows)
+
+    def clustered(self, seed: int = 0) -> Clusters:
+        gains = samples.repair_gains(self.version.explainer(), self.incident, self.sides[1])
+        return clusters_of(self.rows, self.incident.blamed, self.ignored, seed, gains)
 
     @property
     def _named(self) -> list[str]:
@@ -67,19 +74,18 @@ class RowEvidence:
 
     @cached_property
     def _pairs(self) -> PairChanges | None:
-        explainer = self.monitored.explainer
+        explainer = self.version.explainer()
         return pair_changes(explainer, self.rows, self._features(3)) if has_trees(explainer) else None
 
     def clusters(self) -> list[Exhibit]:
-        gains = samples.repair_gains(self.monitored, self.incident, self._sides[1])
-        found = clusters_of(self.rows, self.incident.blamed, self.ignored, gains=gains)
+        found = self.clustered()
         named = found.clusters[:-1]
         lines = [
             [c.description, percent(c.share_of_rows), percent(max(c.share_of_added_loss, 0))] for c in found.clusters
         ]
         caption = f"{printable(str(named[0]), 200)}." if named else "No kind of row stands out from the others."
         caption += (
-            f" A sample of {len(self._sides[1]):,} rows, clustered by their SHAP loss values; a row counts in one "
+            f" A sample of {len(self.sides[1]):,} rows, clustered by their SHAP loss values; a row counts in one "
             "cluster only. The map shows their first two principal components."
         )
         table = [["Cluster", "Rows", "Added loss"], *lines] if named else []
@@ -122,9 +128,9 @@ class RowEvidence:
         return [Exhibit.of("Pairs of features", caption, figure)]
 
     def worst_rows(self) -> list[Exhibit]:
-        rows, log, figures = self.rows, self._sides[1].log, []
-        unit = loss_words(self.monitored.explainer.loss_name)
-        for place in samples.worst_first(self.monitored, self.incident, self._sides[1], rows)[:WORST_ROWS]:
+        rows, log, figures = self.rows, self.sides[1].log, []
+        unit = loss_words(self.version.explainer().loss_name)
+        for place in samples.worst_first(self.incident, self.sides[1], rows)[:WORST_ROWS]:
             row, values = rows.frame.iloc[rows.split + place], rows.shap_loss[rows.split + place]
             captions = {name: f"{name} = {cells(row, columns)}" for name, columns in rows.columns.items()}
             named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 4, captions, self.incident.blamed[:2])
@@ -137,17 +143,17 @@ class RowEvidence:
         return [Exhibit.of("The worst rows", f"The rows of the sample that lose most{through}.", *figures)]
 
     def flow(self) -> list[Exhibit]:
-        causes = around(self.monitored.settings.causes, [*self.incident.blamed, *self.incident.echoes])
+        causes = around(self.subject.settings.causes, [*self.incident.blamed, *self.incident.echoes])
         if not causes:
             return []
-        linked, explainer = names_in(causes), self.monitored.explainer
+        linked, explainer = names_in(causes), self.version.explainer()
         # The features outside the graph count as one, which keeps a wide model quick.
         inside = {name: columns for name, columns in explainer.columns.items() if name in linked}
         outside = tuple(c for name, columns in explainer.columns.items() if name not in inside for c in columns)
-        reference, flows = samples.fitting_rows(self.monitored), []
-        for side in self._sides:
+        reference, flows = samples.fitting_rows(self.subject, self.version), []
+        for side in self.sides:
             rows = side.take(np.arange(min(len(side), FLOW_ROWS)))
-            case = Case(explainer, samples.with_upstream(self.monitored, rows), rows.log["label"])
+            case = Case(explainer, samples.with_upstream(self.subject, self.version, rows), rows.log["label"])
             case.columns = inside | ({"": outside} if outside else {})
             flows.append(shapley_flow(case, causes, reference))
         before, after = flows

@@ -1,4 +1,4 @@
-"""The logged rows that explanations are made of."""
+"""The logged rows that evidence and explanations are made of."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
@@ -7,74 +7,66 @@ import numpy as np
 import pandas as pd
 
 from monitor.arrays import Floats, Ints
+from monitor.attribution.explainer import LossExplainer
 from monitor.errors import InputError
 from monitor.explain.causal.graph import names_in
-from monitor.explain.comparison import Comparison
-from monitor.incidents.repairs import repaired
+from monitor.explain.comparison import BeforeAndAfter
+from monitor.incidents.repair import repaired
 from monitor.models.inputs import Input
-from monitor.project.monitored import Monitored, load_monitored
-from monitor.project.project import Project
-from monitor.project.sources import open_traffic
-from monitor.report.history import History
-from monitor.report.incident import Reported
+from monitor.report.history import DailyHistory
+from monitor.report.incident import ReportedIncident
+from monitor.report.subject import ServedVersion, Subject
 from monitor.traffic.rows import Rows
 from monitor.traffic.sampling import draw
 
-SAMPLE_ROWS = 6000
+EXPLAINED_ROWS = 6000
+SCORED_ROWS = 50_000
 SAMPLE_CELLS = 3_000_000
 READ_CELLS = 30_000_000
+LEAST_DAYS = 3
 FITTING_ROWS = 4000
 
 
-def logged_row(project: Project, name: str, row_id: str) -> tuple[Monitored, Rows]:
-    """A row, with the version and baseline that answer for it."""
-    found = open_traffic(project, name).find([], [row_id])
-    if not len(found):
-        raise InputError(f"Model {name!r} has no row with the id {row_id!r}; give a value of its id column.")
-    if len(found) > 1:
-        raise InputError(f"Model {name!r} has {len(found)} rows with the id {row_id!r}; make the ids unique.")
-    settings, day, version = project.settings.model_named(name), found.log["day"][0].date(), found.log["version"][0]
-    version = project.version(name, version).name if settings.columns.version else settings.version_on(day)
-    monitored = load_monitored(project, name, day=day, version=version)
-    return monitored, monitored.traffic.find(monitored.baseline.inputs, [row_id])
-
-
-def monitored_of(history: History) -> Monitored:
-    record = history.record
-    monitored = None if record.superseded else load_monitored(history.project, record.model, baseline_id=record.id)
-    if monitored is None or list(monitored.explainer.features) != history.features:
-        raise InputError("The config has changed since this baseline was made, so its rows can no longer be explained.")
-    return monitored
-
-
-def sample_size(monitored: Monitored) -> int:
+def explained_size(subject: Subject, version: ServedVersion) -> int:
     """As many rows as can be explained in a second or two."""
-    explainer = monitored.explainer
+    explainer = version.explainer()
     if not explainer.exact:
-        return monitored.settings.explained_rows_per_day
-    return min(
-        SAMPLE_ROWS // (4 if explainer.background_matters else 1),
-        SAMPLE_CELLS // len(monitored.baseline.inputs),
-    )
+        return subject.settings.explained_rows_per_day
+    return min(EXPLAINED_ROWS // (4 if explainer.background_matters else 1), scored_size(version))
 
 
-def reference_rows(monitored: Monitored, history: History, labelled: bool) -> Rows:
-    log = monitored.baseline.sample.log
-    usable = log["day"].isin(pd.DatetimeIndex(history.reference_days)) & (log["label"].notna() | (not labelled))
-    return monitored.baseline.sample.take(np.flatnonzero(usable)[: sample_size(monitored)])
+def scored_size(version: ServedVersion) -> int:
+    return min(SCORED_ROWS, SAMPLE_CELLS // len(version.baseline.inputs))
 
 
-def rows_on(monitored: Monitored, history: History, days: Sequence[date], labelled: bool) -> Rows:
-    """A seeded sample of the days' rows. Of very big days, only a few are read."""
-    cells = int(history.days["rows"].loc[list(days)].sum()) * len(monitored.baseline.inputs)
-    chosen = sorted(days[:: -(1 + cells // READ_CELLS)])
+def reference_rows(history: DailyHistory, version: ServedVersion, labelled: bool) -> Rows:
+    history.reference_days(version)  # notes its wild days
+    log = version.baseline.sample.log
+    usable = ~log["day"].isin(pd.DatetimeIndex(history.wild_days)) & (log["label"].notna() | (not labelled))
+    return version.baseline.sample.take(np.flatnonzero(usable)[: explained_size(history.subject, version)])
+
+
+def readable(history: DailyHistory, days: Sequence[date]) -> list[date]:
+    """The days, or of very big ones only a few, evenly spread and with the newest."""
+    cells = int(history.days["rows"].loc[list(days)].sum()) * len(history.newest_version.baseline.inputs)
+    return sorted(days[:: -max(1, min(1 + cells // READ_CELLS, len(days) // LEAST_DAYS))])
+
+
+def drawn(version: ServedVersion, days: Sequence[date], size: int, labelled: bool = False) -> Rows | None:
+    """A seeded sample of a version's rows of those days."""
 
     def batches() -> Iterator[Rows]:
-        for first, last in _runs(chosen):
-            for batch in monitored.read(first, last):
+        for first, last in _runs(days):
+            for batch in version.read(first, last):
                 yield batch.take(batch.log["label"].notna().to_numpy()) if labelled else batch
 
-    rows = draw(batches(), sample_size(monitored))
+    return draw(batches(), size)
+
+
+def rows_on(history: DailyHistory, version: ServedVersion, days: Sequence[date], labelled: bool) -> Rows:
+    """As many of the version's rows of those days as can be explained."""
+    own = readable(history, history.served_by(version, days))
+    rows = drawn(version, own, explained_size(history.subject, version), labelled)
     if rows is None:
         raise InputError(f"Those days have no {'labelled ' * labelled}rows, or they are no longer kept.")
     return rows
@@ -86,49 +78,64 @@ def _runs(days: Sequence[date]) -> list[tuple[date, date]]:
     return list(zip(firsts, lasts, strict=True))
 
 
-def compared(monitored: Monitored, before: Rows, after: Rows) -> Comparison:
+def compared(explainer: LossExplainer, before: Rows, after: Rows) -> BeforeAndAfter:
     sides = (before, after)
-    return Comparison.of(
-        monitored.explainer,
+    return BeforeAndAfter.of(
+        explainer,
         [side.features for side in sides],
         [side.log["label"] for side in sides],
         [side.log["weight"].to_numpy() for side in sides],
     )
 
 
-def repair_gains(monitored: Monitored, incident: Reported, during: Rows) -> Floats | None:
-    """What each row's loss falls by when it is repaired, if the incident has a repair that undoes most of it."""
-    if not incident.repair or (incident.loss_removed or 0) <= 0.5:
-        return None
-    logged, mended = (
-        monitored.explainer.score(features, during.log["label"]).loss
-        for features in (during.features, repaired(during.features, incident.repair))
+def require_columns(incident: ReportedIncident, rows: Rows) -> None:
+    needed = [each.column for each in incident.rows.conditions] + list(
+        incident.repair.columns if incident.repair else ()
     )
-    return logged - mended
+    if gone := [name for name in needed if name not in rows.features]:
+        raise InputError(f"This incident concerns {gone[0]!r}, which is no longer read; its rows cannot be found.")
 
 
-def worst_first(monitored: Monitored, incident: Reported, during: Rows, rows: Comparison) -> Ints:
+def repaired_features(incident: ReportedIncident, rows: Rows) -> pd.DataFrame | None:
+    """The rows with the incident's repair made, if it has one and the rows that need it are known."""
+    if incident.repair is None or incident.repair.partial:
+        return None
+    return repaired(rows.features, incident.repair, incident.rows.mask(rows.features))
+
+
+def repair_gains(explainer: LossExplainer, incident: ReportedIncident, during: Rows) -> Floats | None:
+    """What each row's loss falls by when it is repaired, unless the repair is known to undo less than half."""
+    mended = repaired_features(incident, during)
+    if mended is None or (incident.loss_removed is not None and incident.loss_removed <= 0.5):
+        return None
+    labels = during.log["label"]
+    return explainer.score(during.features, labels).loss - explainer.score(mended, labels).loss
+
+
+def worst_first(incident: ReportedIncident, during: Rows, rows: BeforeAndAfter) -> Ints:
     """The incident's own rows before any others, each by what it loses through the blamed features, or else in all."""
-    harm = np.sum([rows.of_feature(name) for name in incident.blamed], axis=0) if incident.blamed else rows.loss
-    concerned = np.isin(monitored.baseline.slicing.codes(during.features), incident.slices).any(axis=1)
-    return np.lexsort((-harm[rows.after], ~concerned))
+    blamed = [name for name in incident.blamed if name in rows.columns]
+    harm = np.sum([rows.of_feature(name) for name in blamed], axis=0) if blamed else rows.loss
+    return np.lexsort((-harm[rows.after], ~incident.rows.mask(during.features)))
 
 
-def with_upstream(monitored: Monitored, rows: Rows) -> pd.DataFrame:
+def with_upstream(subject: Subject, version: ServedVersion, rows: Rows) -> pd.DataFrame:
     """The rows' features, and the columns of the causal graph that the model does not read."""
-    known = {*monitored.explainer.features, *rows.features.columns}
-    upstream = [Input(name, "unknown") for name in names_in(monitored.settings.causes) if name not in known]
+    known = {*version.explainer().features, *rows.features.columns}
+    upstream = [Input(name, "unknown") for name in names_in(subject.settings.causes) if name not in known]
     if not upstream:
         return rows.features
-    found = monitored.traffic.find(upstream, rows.log["id"].tolist())
+    if subject.traffic is None:
+        raise InputError(f"The model does not read {upstream[0].name!r}, so that column is not at hand.")
+    found = subject.traffic().find(upstream, rows.log["id"].tolist())
     by_id = found.features.set_axis(found.log["id"])[~found.log["id"].duplicated().to_numpy()]
     if not rows.log["id"].isin(by_id.index).all():
         raise InputError(f"The traffic no longer has the reference's rows, so {upstream[0].name!r} cannot be read.")
     return pd.concat([rows.features, by_id.loc[rows.log["id"]].reset_index(drop=True)], axis=1)
 
 
-def fitting_rows(monitored: Monitored) -> pd.DataFrame:
+def fitting_rows(subject: Subject, version: ServedVersion) -> pd.DataFrame:
     """The reference rows on which causal mechanisms are fitted. The background is the first of them."""
-    sample = monitored.baseline.sample
-    size = max(FITTING_ROWS, monitored.baseline.background_rows)
-    return with_upstream(monitored, sample.take(np.arange(min(len(sample), size))))
+    sample = version.baseline.sample
+    size = max(FITTING_ROWS, version.baseline.background_rows)
+    return with_upstream(subject, version, sample.take(np.arange(min(len(sample), size))))

@@ -8,10 +8,13 @@ from typing import Any
 from monitor.attribution.explainer import LossExplainer
 from monitor.baseline.frozen import Baseline
 from monitor.config.settings import ModelSettings, Span
+from monitor.performance.periods import Every, PeriodPerformance
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows, Traffic
 
 Entry = Mapping[str, Any]
+# By a segment or for all rows; every day or week, or the range as one; from a first day through a last.
+PerformanceReader = Callable[[str | None, Every | None, date, date], Sequence[PeriodPerformance]]
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,7 @@ class Subject:
     versions: Sequence[ServedVersion]  # oldest first
     incidents: Sequence[Entry]  # with the columns of the `incidents` table, and optionally `actions`
     status: Entry  # state, detail and judged_through; optionally warnings and last_success_at
-    # Entries as of `monitor performance --json`, for (by, every, first day, last day). Every None: the range as one.
-    performance: Callable[[str | None, Any, date, date], Sequence[Entry]] | None = None
+    performance: PerformanceReader | None = None
     traffic: Callable[[], Traffic] | None = None  # for columns of `causes` that the model does not read
     drift: Callable[[date, date], Sequence[Entry]] = field(default=lambda first, last: ())
     has_project: bool = False  # whether commands such as `monitor ack` can be offered

@@ -5,37 +5,35 @@ from datetime import date
 
 import numpy as np
 
-from monitor.errors import InputError
+from monitor.attribution.explainer import LossExplainer
 from monitor.explain.trees import split_gains
-from monitor.project.monitored import Monitored
-from monitor.report.history import History
-from monitor.report.incident import Reported
+from monitor.report.history import DailyHistory
+from monitor.report.incident import ReportedIncident
 from monitor.report.samples import reference_rows, rows_on
+from monitor.report.subject import ServedVersion
 from monitor.traffic.rows import Rows
 
 Votes = dict[str, float]
 
 
-def by_gain(monitored: Monitored) -> Votes:
-    return dict(zip(monitored.explainer.features, split_gains(monitored.explainer).tolist(), strict=True))
+def by_gain(explainer: LossExplainer) -> Votes:
+    return dict(zip(explainer.features, split_gains(explainer).tolist(), strict=True))
 
 
-def by_shap(monitored: Monitored, history: History, days: Sequence[date]) -> tuple[Votes, Votes]:
+def by_shap(history: DailyHistory, version: ServedVersion, days: Sequence[date]) -> tuple[Votes, Votes]:
     """Mean |SHAP| on the reference and on those days; without days, both are the reference's."""
-    before = _mean_size(monitored, reference_rows(monitored, history, labelled=False))
-    return before, _mean_size(monitored, rows_on(monitored, history, days, labelled=False)) if days else before
+    explainer = version.explainer()
+    before = _mean_size(explainer, reference_rows(history, version, labelled=False))
+    return before, _mean_size(explainer, rows_on(history, version, days, labelled=False)) if days else before
 
 
-def _mean_size(monitored: Monitored, rows: Rows) -> Votes:
-    sizes = np.abs(monitored.explainer.attribute(rows.features).shap).sum(axis=2)
+def _mean_size(explainer: LossExplainer, rows: Rows) -> Votes:
+    sizes = np.abs(explainer.attribute(rows.features).shap).sum(axis=2)
     means = np.average(sizes, axis=0, weights=rows.log["weight"])
-    return dict(zip(monitored.explainer.features, means.tolist(), strict=True))
+    return dict(zip(explainer.features, means.tolist(), strict=True))
 
 
-def by_added_loss(history: History, incident: Reported, days: Sequence[date]) -> Votes:
+def by_added_loss(history: DailyHistory, incident: ReportedIncident) -> Votes:
     """Each feature's rise in SHAP loss. Noise gets no vote: in a loud feature it can outweigh the fault."""
-    changes = history.clear_changes(days, incident.blamed)
-    votes = {name: max(changes.get(name, 0.0), 0.0) for name in history.features}
-    if not any(votes.values()):
-        raise InputError(f"No feature clearly adds loss in incident {incident.id}; count --votes shap instead.")
-    return votes
+    changes = history.clear_changes(history.days_before(incident), history.days_of(incident), incident.blamed)
+    return {name: max(changes.get(name, 0.0), 0.0) for name in history.shap_loss}

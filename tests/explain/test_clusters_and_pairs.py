@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from monitor.explain import Case, cluster_rows
-from monitor.explain.comparison import Comparison
+from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.pairs import pair_changes
 from tests.support.games import messy_model, messy_rows
 
@@ -39,7 +39,7 @@ def test_rows_that_were_always_hard_are_no_cluster():
 def test_a_fault_that_lives_in_a_pair_is_found_and_no_other(broken):
     explainer = messy_model()[0]
     before, labels, after, later, _ = before_and_after(broken)
-    rows = Comparison.of(explainer, [before, after], [pd.Series(labels), pd.Series(later)], [np.ones(1500)] * 2)
+    rows = BeforeAndAfter.of(explainer, [before, after], [pd.Series(labels), pd.Series(later)], [np.ones(1500)] * 2)
     changes = pair_changes(explainer, rows, ["kind", "flag", "size"])
     assert [set(pair[:2]) for pair in changes.risen()] == ([{"flag", "kind"}] if broken else [])
     assert changes.partner("flag") == "kind"

@@ -13,8 +13,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sqlalchemy import update
 
 from monitor.project.project import Project
-from monitor.report.explaining import Question, explain_incident
-from monitor.report.samples import logged_row
+from monitor.report.explaining import Question, explain_incident, logged_row
 from monitor.report.writing import write_report
 from monitor.store.results import schema
 from tests.support.browser import PHONE, visit
@@ -51,10 +50,11 @@ def test_names_and_values_stay_text(small_project):
     path = report_of(small_project(wards, swapped, name=model), model)
     with visit(path, PHONE) as shown:
         assert shown.complaints == shown.broken_pictures() == [] and not shown.scrolls_sideways()
-        assert shown.page.locator("script").count() == 0
+        assert shown.page.locator("script").count() == 3
         assert NAME in shown.page.inner_text("h1")
         assert all(words in shown.text() for words in (model, VALUES[0], "</text>$\\oops$\\x1b[31m"))
-    assert {f"SHAP loss of {NAME}"[:25], VALUES[0]} <= {words[:25] for words in words_in_pictures(path)}
+        assert VALUES[0] in shown.page.locator("#column-chart .legendtext").all_text_contents()
+    assert NAME[:16] in {words[:16] for words in words_in_pictures(path)}
 
 
 def test_renamed_values_are_compared_with_themselves(small_project):
@@ -68,7 +68,7 @@ def test_renamed_values_are_compared_with_themselves(small_project):
 
     model = HistGradientBoostingRegressor(max_iter=30, max_depth=3, learning_rate=0.3)
     config = small_project(noisy_wards, renamed, per_day=200, model=model)
-    assert "(renamed)" in words_in_pictures(report_of(config))
+    assert "Loss as logged and once repaired" in report_of(config).read_text(encoding="utf-8")
     with Project.open(config) as project:
         found = explain_incident(project, "m", 1, Question("clusters", True, None, 0))
     rows, labels = noisy_wards(100_000, np.random.default_rng(1))
@@ -87,8 +87,8 @@ def test_2000_features_stay_readable(small_project):
     path = report_of(small_project(wide, blanked, per_day=20, model=DecisionTreeRegressor(max_depth=4, random_state=0)))
     assert path.stat().st_size < 10_000_000
     with visit(path, PHONE) as shown:
-        assert "procedure_code_1234" in shown.page.inner_text("h1")
-        assert "Of 2,000 features, these 12" in shown.text() and "Not shown" not in shown.text()
+        assert "procedure_code_1234 is stuck" in shown.page.inner_text(".answers")
+        assert shown.page.locator("#columns option").count() == 2000 and "Not shown" not in shown.text()
         assert not shown.scrolls_sideways()
         assert max(shown.page.evaluate("[...document.images].map(i => i.clientHeight)")) < 800
 
@@ -121,7 +121,8 @@ def test_a_multiclass_model_with_a_group(small_project):
         groups={"room": "room_*"},
     )
     page = report_of(config).read_text(encoding="utf-8")
-    assert "harmed through room<" in page and re.search(r"room = room_[ab]: 3\d% of rows", page)
+    assert re.search(r"<h1>[89]\d% of predictions of “y” are wrong where .*, against [12]\d% once repaired", page)
+    assert re.search(r"room = room_[ab]: 3\d% of rows", page)
 
 
 def test_only_a_judged_model_reads_as_healthy(small_project):
@@ -134,7 +135,7 @@ def test_only_a_judged_model_reads_as_healthy(small_project):
         connection.execute(update(schema.models).values(last_success_at=datetime(2023, 3, 1, tzinfo=UTC)))
     assert headline(healthy).startswith("The monitor has stopped running")
     assert headline(small_project(wards, labelled=40)).startswith("Waiting for labels")
-    assert headline(small_project(wards, reference={"start": "2023-01-02", "end": "2023-12-31"})).startswith("Warming")
+    assert headline(small_project(wards, reference={"start": "2023-01-02", "end": "2023-12-31"})).endswith("not known")
 
 
 def test_absurd_labels_are_named_and_do_not_swamp_the_evidence(small_project):
@@ -144,9 +145,8 @@ def test_absurd_labels_are_named_and_do_not_swamp_the_evidence(small_project):
 
     config = small_project(careless, swapped)
     page = report_of(config).read_text(encoding="utf-8")
-    assert "The loss on 27 Jan 2023, 21 Feb 2023 is far above" in page
-    # Two thirds of the rows are off by 2, on top of noise with a variance of 1.
-    assert 200 < int(re.search(r"total loss moved by \+(\d+)%", page)[1]) < 300
+    assert "The loss on 27 January 2023, 21 February 2023 is far above" in page
+    assert list(map(float, re.findall(r"([\d.]+) too", re.search("<h1>.*", page)[0]))) == pytest.approx([2, 2], abs=0.2)
 
 
 def test_each_version_is_explained_against_its_own_baseline_until_the_config_changes(small_project):
@@ -158,5 +158,5 @@ def test_each_version_is_explained_against_its_own_baseline_until_the_config_cha
         assert [logged_row(project, "m", row)[0].version for row in ("r'4500", "r'5500")] == ["initial", "second"]
     config.write_text(config.read_text("utf-8").replace('"task"', '"groups": {"all": "*"}, "task"'), "utf-8")
     page = report_of(config).read_text(encoding="utf-8")
-    assert "Version initial, against 2 Jan 2023" in page and "Version second, against 9 Jan 2023" in page
-    assert "Not shown. The config has changed" in page
+    assert "version second, the latest of 2" in page and "9 January 2023 to 5 February 2023" in page
+    assert "Not shown. Version &#39;second&#39; reads &#39;all&#39;" in page

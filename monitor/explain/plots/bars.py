@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from monitor.arrays import Floats
 from monitor.explain.plots.style import DOWN, GREY, INK, MUTED, SMALL, UP, figure, heading, name_rows, text, tidy
-from monitor.explain.words import number
+from monitor.wording import number
 
 
 def weights_by_row(rows: Mapping[str, Sequence[tuple[str, float]]]) -> Figure:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from monitor.arrays import Floats, Ints
 from monitor.explain.plots.style import COLOURS, GREY, MARKERS, SMALL, figure, text, tidy
-from monitor.explain.words import percent
+from monitor.wording import percent
 
 
 def cluster_map(points: Floats, variance: Floats, members: Sequence[Ints], names: Sequence[str]) -> Figure:

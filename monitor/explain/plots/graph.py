@@ -9,7 +9,7 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 
 from monitor.explain.plots.style import DOWN, FAINT, GREY, INK, SMALL, UP, figure, text
-from monitor.explain.words import number
+from monitor.wording import number
 
 Edge = tuple[str, str | None]
 MAX_NODES = 10

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from monitor.arrays import Floats
 from monitor.explain.plots.style import INK, SIGNED, SMALL, figure, name_rows, text, tidy
-from monitor.explain.words import number
+from monitor.wording import number
 
 
 def pair_grid(names: list[str], values: Floats, title: str) -> Figure:

@@ -15,7 +15,7 @@ from scipy.stats import rankdata
 from monitor.arrays import Floats
 from monitor.explain.bins import bin_values, is_continuous, is_number
 from monitor.explain.plots.style import COLOURS, GREY, INK, LOW_TO_HIGH, MUTED, SMALL, figure, name_rows, text, tidy
-from monitor.explain.words import number
+from monitor.wording import number
 
 MAX_LEVELS = 7
 CATEGORY_COLOURS = COLOURS[2:5]  # not those of low and high

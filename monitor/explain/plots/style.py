@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from monitor.explain.words import number, printable
+from monitor.wording import number, printable
 
 # Okabe and Ito's colours, which stay apart in every common kind of colour blindness.
 UP, DOWN = "#D55E00", "#0072B2"

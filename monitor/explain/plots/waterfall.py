@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from monitor.explain.plots.style import DOWN, GREY, INK, SMALL, UP, figure, name_rows, text, tidy
-from monitor.explain.words import number
+from monitor.wording import number
 
 
 def waterfall(

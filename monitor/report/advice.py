@@ -1,0 +1,157 @@
+"""What happened and what to do about it, in words and commands."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from monitor.report.incident import ReportedIncident
+from monitor.report.subject import Subject
+from monitor.wording import day_words, listed
+
+
+@dataclass(frozen=True)
+class Advice:
+    """Templates for one kind of incident. Without `what`, the incident's own summary says it."""
+
+    action: str
+    what: str = ""
+    acceptable: bool = False  # whether the change may simply be the new normal
+
+
+_SOURCE = "Ask the owner of the data behind {features} "
+_ADVICE = {
+    "swap": Advice(_SOURCE + "what changed on {day} in a mapping, a join or an export.", "{swapped} {look} swapped"),
+    "stuck": Advice(
+        _SOURCE + "whether a feed stopped on {day}, or a default replaced real values.", "{features} {is} stuck{at}"
+    ),
+    "missing": Advice(_SOURCE + "whether a link broke or a field was renamed on {day}.", "{features} {is} missing"),
+    "units": Advice(_SOURCE + "whether the unit changed on {day}.", "{features} {is} arriving in another unit{factor}"),
+    "new_category": Advice(
+        _SOURCE + "whether a value was added or respelled on {day}. A truly new one needs retraining.",
+        "{features} {has} new values{which}",
+        acceptable=True,
+    ),
+    "scrambled": Advice(
+        _SOURCE + "whether a join, a key or a sort order changed on {day}.",
+        "The values of {features} {look} as usual, but {seem} to belong to other rows",
+    ),
+    "shift": Advice(
+        _SOURCE + "about a release or a change of practice on {day}. If the data is right, retrain.",
+        "{rows} suddenly stopped behaving as the model learned",
+        acceptable=True,
+    ),
+    "drift": Advice(
+        "Tell the model's owner. The data may well be right, and the model in need of retraining on recent days.",
+        "{rows} {have} slowly moved away from what the model learned",
+        acceptable=True,
+    ),
+    "model_wide": Advice(
+        "Ask the owner of the labels whether their unit or definition changed on {day}. If not, retrain.",
+        "The whole model {is} off, with no one feature at fault",
+        acceptable=True,
+    ),
+    "worse_version": Advice(
+        "Roll back to version {old}, and ask the model's owner how version {new} was trained.",
+        "Version {new} {does} worse than version {old} on the same rows",
+    ),
+    "performance": Advice(
+        "Nothing broke, so this can wait for working hours. Ask the model's owner to retrain or recalibrate it.",
+        acceptable=True,
+    ),
+    "input_shift": Advice("Nothing, unless the move is a surprise. Then ask the owner of the data behind {features}."),
+    "volume": Advice("Nothing, unless it is a surprise. Then ask the owner of the service that logs the rows."),
+    "prediction_mismatch": Advice(
+        "Ask whoever deploys the model what went live on {day}, and list it under the model's versions."
+    ),
+}
+_OTHER = Advice("Ask the model's owner what changed on {day}.")
+_STATES = {
+    "failed": "The monitor's last run failed",
+    "no_traffic": "No traffic",
+    "waiting_for_labels": "Waiting for labels",
+    "warming_up": "Warming up",
+    "unwatched": "Not being watched",
+    "never_run": "Never run",
+    "stale": "The monitor has stopped running",
+}
+
+
+def quiet_headline(incidents: Sequence[ReportedIncident], state: str) -> str:
+    """For a model without an open page. It never reads as healthy unless the newest days were judged."""
+    if state != "ok":
+        return f"{_STATES.get(state, state)}: the model's health is not known"
+    if any(incident.is_open and incident.kind == "performance" for incident in incidents):
+        return "Nothing broke, but the model has got worse"
+    if any(incident.is_open for incident in incidents):
+        return "Something has moved, but no harm is shown"
+    return "No harm is showing now" if incidents else "No harm found"
+
+
+def _words(incident: ReportedIncident) -> dict[str, str]:
+    tense, many, repair = incident.tense, len(incident.blamed) > 1, incident.repair
+    features, values = listed(incident.blamed), listed(incident.values)
+    new, old = (listed([name]) for name in [*incident.values, "", ""][:2])
+    conversion = (
+        [f"× {repair.factor:.4g}"] * (repair.factor != 1) + [f"{repair.offset:+.5g}"] * bool(repair.offset)
+        if repair
+        else []
+    )
+    where = type(incident.rows)(incident.rows.any_of)
+    return {
+        "features": features,
+        "day": day_words(incident.started_on),
+        "swapped": f"The values {values} of {features}" if values else features,
+        "at": f" at {values}" if values and not many else "",
+        "which": f" ({values})" if values else "",
+        "factor": f" ({' '.join(conversion)})" if conversion else "",
+        "rows": f"Rows where {where}" if str(where) else f"The effects of {features}",
+        "new": new,
+        "old": old,
+        "is": tense("are", "were") if many else tense("is", "was"),
+        "has": tense("have" if many else "has", "had"),
+        "have": tense("have", "had"),
+        "look": tense("look", "looked"),
+        "seem": tense("seem", "seemed"),
+        "does": tense("does", "did"),
+    }
+
+
+def what_happened(incident: ReportedIncident) -> str:
+    advice = _ADVICE.get(incident.kind, _OTHER)
+    if incident.is_withdrawn:
+        return f"The page on {listed(incident.blamed) or 'this model'} was withdrawn: the labels did not bear it out"
+    if not advice.what:
+        return incident.summary if incident.is_open else f"It said: “{incident.summary}”"
+    sentence = advice.what.format_map(_words(incident))
+    if incident.repair and incident.repair.partial:
+        sentence += " in some rows"
+    return sentence + (f", only where {incident.rows.within}" if incident.rows.within else "")
+
+
+def what_to_do(incident: ReportedIncident) -> str:
+    action = _ADVICE.get(incident.kind, _OTHER).action.format_map(_words(incident))
+    if incident.is_withdrawn or (not incident.is_open and not incident.is_page):
+        return "Nothing: it is closed."
+    if not incident.is_open:
+        cause = f" If its cause is still unknown, {action[0].lower()}{action[1:]}" * action.startswith("Ask")
+        return f"Nothing now: it closed on {day_words(incident.resolved_on or incident.opened_on)}.{cause}"
+    if incident.recovered_on:
+        return f"It seems to be over since {day_words(incident.recovered_on)}, and closes by itself if that holds."
+    return action
+
+
+def commands(subject: Subject, incident: ReportedIncident, example_id: str | None) -> list[tuple[str, str]]:
+    """Each with what it is for."""
+    if not subject.has_project:
+        return []
+    found = []
+    if incident.is_open:
+        found.append(("Say that you have it", f"monitor ack {incident.id}"))
+        found.append(("Silence it meanwhile", f"monitor mute {incident.id} --for 3d"))
+        if _ADVICE.get(incident.kind, _OTHER).acceptable:
+            found.append(("Take it as the new normal", f"monitor accept {incident.id}"))
+    if example_id is not None and (words := [subject.name, example_id]) and all(map(str.isprintable, words)):
+        method = [] if incident.confirmed else ["--method", "shap"]
+        dashes = ["--"] * any(word.startswith("-") for word in words)
+        found.append(("Explain an example row", shlex.join(["monitor", "explain", *method, *dashes, *words])))
+    return found

@@ -1,0 +1,143 @@
+"""An incident's charts, zoomed to it, as data for the page's script."""
+
+from collections.abc import Sequence
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from monitor.explain.words import loss_words
+from monitor.report.exhibit import Exhibit
+from monitor.report.harm import Harm, fix_words, place_words
+from monitor.report.history import BEFORE_DAYS, DailyHistory
+from monitor.report.incident import BREAKS, ReportedIncident
+from monitor.report.scored import AFTER_DAYS, CHARTED_DAYS, ScoredRows, fixed
+from monitor.wording import listed, printable
+
+VALUES = 4
+LEAST_BEFORE_DAYS = 14
+
+Line = tuple[str, pd.Series, str]  # a name, values by day, and "muted", "dashed" or nothing
+
+
+def span_of(history: DailyHistory, incident: ReportedIncident) -> dict[str, Any]:
+    last = incident.ended_on - timedelta(days=1) if incident.ended_on else history.days.index[-1]
+    return {"first": incident.started_on.isoformat(), "last": max(last, incident.started_on).isoformat()}
+
+
+class IncidentCharts:
+    """Charts that share one stretch of days: the incident's, and enough before and after to see what is usual."""
+
+    def __init__(self, history: DailyHistory, incident: ReportedIncident) -> None:
+        self.history, self.incident = history, incident
+        days, end = history.days.index, incident.ended_on or history.days.index[-1]
+        lead = min(max(LEAST_BEFORE_DAYS, 2 * (end - incident.started_on).days), BEFORE_DAYS)
+        first = min([incident.started_on, *days[days < incident.started_on][-lead:]])
+        if incident.kind == "performance":
+            first = min([first, *history.days_before(incident)])
+        self.calendar = pd.date_range(first, max(first, min(end + timedelta(days=AFTER_DAYS - 1), days[-1])))
+
+    def _chart(self, title: str, caption: str, lines: Sequence[Line], **look: bool) -> Exhibit:
+        drawn = []
+        for name, by_day, style in lines:
+            tame = by_day[~pd.DatetimeIndex(by_day.index).isin(pd.DatetimeIndex(self.history.wild_days))]
+            values = tame.set_axis(pd.DatetimeIndex(tame.index)).reindex(self.calendar).astype(float)
+            if values.notna().any():
+                y = [float(f"{value:.6g}") if np.isfinite(value) else None for value in values]
+                drawn.append({"name": printable(name), "y": y} | ({style: True} if style else {}))
+        span = span_of(self.history, self.incident) | {"name": "incident"}
+        span["last"] = min(span["last"], self.calendar[-1].date().isoformat())
+        chart = {"x": list(self.calendar.strftime("%Y-%m-%d")), "lines": drawn, "spans": [span], **look}
+        return Exhibit(title, caption, chart=chart)
+
+    def of_totals(self) -> list[Exhibit]:
+        """What the stored days show of all rows."""
+        days, kind = self.history.days, self.incident.kind
+        if kind == "volume":
+            return [self._chart("Rows a day", "", [("rows", days["rows"], "")], zero=True)]
+        if kind == "prediction_mismatch":
+            lines = [("rows", days["mismatched"] / days["rows"], "")]
+            return [self._chart("Rows whose logged prediction is not the model's", "", lines, percent=True, zero=True)]
+        if self.history.loss([day for day in days.index if self.incident.covers(day)]) is None:
+            return []
+        lines = [("all rows", days["loss"], "")]
+        if (usual := self.history.loss(self.history.days_before(self.incident))) is not None:
+            lines.append(("reference" if kind == "performance" else "before", days["rows"] * 0 + usual, "dashed"))
+        return [self._chart("Mean loss of all rows", "Lower is better.", lines, zero=True)]
+
+    def of_input(self, scored: ScoredRows | None) -> list[Exhibit]:
+        """What arrived in the first blamed feature. It needs no labels."""
+        incident, history = self.incident, self.history
+        if not incident.blamed or incident.blamed[0] not in history.names:
+            return []
+        name = listed(incident.blamed[:1])
+        if scored and incident.kind != "missing" and scored.table["value"].nunique() > 2 * VALUES:
+            rows = scored.table[scored.table["in_segment"]].groupby("day")["value"]
+            place = f" where {incident.rows.within}" if incident.rows.within else ""
+            lines: list[Line] = [("median", rows.median(), "")]
+            lines += [("lowest", rows.min(), "muted"), ("highest", rows.max(), "muted")]
+            if incident.kind != "swap" or not incident.values:
+                return [self._chart(f"Logged values of {name}{place}", self._gap_words(), lines)]
+        lines = []
+        flags = incident.kind == "swap" and not incident.values and len(incident.groups) == 2
+        for feature in [each for each in incident.blamed[: 2 if flags else 1] if each in history.names]:
+            counts = history.by_value(feature).rows
+            shares = counts.div(counts.sum(axis=1), axis=0)
+            during, before = (
+                shares.loc[days].mean() for days in (history.days_of(incident), history.days_before(incident))
+            )
+            moved = (during - before).abs().fillna(0) + shares.columns.isin(incident.values)
+            shown = moved.index[moved.index == "1"] if flags else moved.nlargest(self._values_shown(moved)).index
+            lines += [(f"{feature} is {value}" if flags else value, shares[value], "") for value in shown]
+        title = "Share of rows" if flags else f"Share of rows by the value of {name}"
+        return [self._chart(title, "", lines, percent=True, zero=True)]
+
+    def _values_shown(self, moved: pd.Series) -> int:
+        return 1 if self.incident.kind == "missing" else 2 if self.incident.kind == "swap" else min(VALUES, len(moved))
+
+    def _gap_words(self) -> str:
+        long = sum(map(self.incident.covers, self.history.days.index)) > CHARTED_DAYS
+        return f"Of the incident, the newest {CHARTED_DAYS} days are drawn." * long
+
+    def of_harm(self, scored: ScoredRows, harm: Harm) -> list[Exhibit]:
+        """The measure of the headline, day by day, and what the repair does to the loss."""
+        incident, table, classes = self.incident, scored.table, scored.explainer.classes
+        mirrors = len(incident.groups) == 2 and harm.measure != "prediction" and table["error"].notna().any()
+        measure = "error" if mirrors else harm.measure
+        loss = loss_words(scored.explainer.loss_name)
+        title, caption = {
+            "error": ("Prediction minus label", "Above zero, predictions are too high."),
+            "miss": ("Share of wrong predictions" if classes else "How far predictions are off", "Lower is better."),
+            "loss": (f"Loss ({loss})", "Lower is better."),
+            "prediction": ("Predictions", "This needs no labels."),
+        }[measure]
+        began = table["day"] >= pd.Timestamp(incident.started_on)
+        within = began & (table["day"] < pd.Timestamp(incident.ended_on or date(9999, 1, 1)))
+        group = table["group"]
+        name = place_words(scored).split(" ", 2)[-1] or "all rows"
+        if incident.kind in BREAKS and (not incident.rows.any_of or scored.share_concerned > 0.5):
+            # Before a break, its rows cannot be told from the others.
+            group, name = table["in_segment"].astype(int) - 1, str(incident.rows.within or "all rows")
+        elif incident.kind in BREAKS:
+            group = group.where(within, -1)
+        names = list(map(str, incident.groups)) if len(incident.groups) > 1 else [name]
+        lines: list[Line] = [(own, _daily(table[group == k], measure), "") for k, own in enumerate(names)]
+        mended = fixed(table[within & (group >= 0)])
+        if scored.has_fix and measure != "loss" and len(names) == 1:
+            lines.append((fix_words(scored), _daily(mended, measure), "dashed"))
+        lines.append(("other rows", _daily(table[group < 0], measure), "muted"))
+        caption = f"Daily means. {caption} {self._gap_words()}"
+        shares = bool(classes) and measure != "loss"
+        charts = [self._chart(title, caption, lines, percent=shares, zero=measure != "prediction")]
+        if scored.has_fix and measure != "prediction":
+            lines = [("as logged", _daily(table[group >= 0], "loss"), "")]
+            lines.append((fix_words(scored), _daily(mended, "loss"), "dashed"))
+            caption = f"The {loss} of the same rows, scored both ways. Lower is better."
+            charts[measure != "loss" :] = [self._chart(f"Loss as logged and {lines[1][0]}", caption, lines, zero=True)]
+        return charts
+
+
+def _daily(table: pd.DataFrame, column: str) -> pd.Series:
+    known = table.dropna(subset=column)
+    return (known[column] * known["weight"]).groupby(known["day"]).sum() / known.groupby("day")["weight"].sum()

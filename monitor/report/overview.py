@@ -1,0 +1,202 @@
+"""How the model is doing: its metrics now and on the reference, over time and by segment."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from monitor.errors import InputError, MonitorError
+from monitor.explain.words import loss_words
+from monitor.performance.metrics import TITLES
+from monitor.performance.periods import Every, PeriodPerformance
+from monitor.report import day_evidence
+from monitor.report.exhibit import Exhibit, attempted
+from monitor.report.explorer import packed
+from monitor.report.history import RECENT_DAYS, DailyHistory
+from monitor.report.subject import PerformanceReader
+from monitor.wording import day_words, listed, number, percent, printable
+
+DAILY_ENTRIES = 20_000  # days × values of all segments; beyond it they come by week only
+_BY_SEGMENT = ("mae", "bias", "loss", "roc_auc", "accuracy")
+
+
+@dataclass
+class Overview:
+    """The part of the report that does not depend on one incident."""
+
+    loss: str = ""  # its name
+    sentences: list[str] = field(default_factory=list)
+    series: dict[str, Any] | None = None  # for the page's script
+    tables: list[Exhibit] = field(default_factory=list)
+    details: list[Exhibit] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Days whose metrics are shown as one."""
+
+    name: str
+    first: date
+    last: date
+    is_estimate: bool = False
+
+    def numbers(self, entry: PeriodPerformance) -> dict[str, float | None]:
+        return entry.estimated if self.is_estimate else entry.metrics
+
+    def __str__(self) -> str:
+        return day_words(self.first) + f" to {day_words(self.last)}" * (self.last > self.first)
+
+
+def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
+    overview, subject, now = Overview(), history.subject, _now(history)
+    try:
+        overview.loss = loss_words(history.newest_version.explainer().loss_name)
+    except (InputError, MonitorError) as error:
+        overview.tables.append(Exhibit.missing("The model itself", error))
+    if subject.performance:
+        stretches = _stretches(history, now)
+        whole = {
+            each: found[0] for each in stretches if (found := subject.performance(None, None, each.first, each.last))
+        }
+        whole = {
+            each: entry for each, entry in whole.items() if any(x is not None for x in each.numbers(entry).values())
+        }
+        overview.sentences = _sentences(history, whole)
+        if whole:
+            overview.series = _series(history, subject.performance)
+            overview.tables.append(_all_rows(whole))
+            overview.tables += [
+                _by_segment(subject.performance, name, list(whole)) for name in subject.settings.segments
+            ]
+    if in_depth and now:
+        blamed = [name for each in history.incidents if each.is_open for name in each.blamed]
+        reference = history.reference_days(history.newest_version)
+        overview.details += day_evidence.loss_bridge(history, reference, now, blamed, "Now")
+        overview.details += attempted("Seats by importance", lambda: day_evidence.seats_by_importance(history, now))
+        overview.details += day_evidence.drift_scores(subject, [now[0], history.days.index[-1]], blamed)
+    return overview
+
+
+def _onset(history: DailyHistory) -> date:
+    """Of the newest page that is going on. Earlier days would dilute what it does."""
+    return max((each.started_on for each in history.incidents if each.is_page and not each.ended_on), default=date.min)
+
+
+def _now(history: DailyHistory) -> list[date]:
+    recent = history.recent_days()
+    return [day for day in recent if day >= _onset(history)] or recent
+
+
+def _stretches(history: DailyHistory, now: Sequence[date]) -> list[Stretch]:
+    reference, days = history.newest_version.reference, history.days
+    found = [Stretch("Reference", reference.start, reference.end)]
+    labelled = [day for day in now if days.at[day, "labelled"]]
+    if labelled:
+        name = "Now" if labelled[-1] == days.index[-1] else "Newest labelled"
+        found.append(Stretch(name, labelled[0], labelled[-1]))
+    waiting = [day for day in days.index[-RECENT_DAYS:] if day > found[-1].last and day >= _onset(history)]
+    return found + ([Stretch("Now, estimated", waiting[0], waiting[-1], is_estimate=True)] if waiting else [])
+
+
+def _sentences(history: DailyHistory, whole: dict[Stretch, PeriodPerformance]) -> list[str]:
+    settings = history.subject.settings
+    key = {"regression": "mae", "binary": "roc_auc"}.get(settings.task, "accuracy")
+    label = f"“{listed([settings.columns.label])}”"
+    words = {
+        "mae": "predictions of {label} were off by {value} on average",
+        "roc_auc": "the model ranked a positive row above a negative one in {value} of pairs (ROC AUC)",
+        "accuracy": "{value} of predictions of {label} were right",
+    }[key]
+    shown = number if key == "mae" else percent
+    known = {each: shown(value) for each, entry in whole.items() if (value := each.numbers(entry)[key]) is not None}
+    usual = [f", against {value} on the reference" for each, value in known.items() if each.name == "Reference"]
+    sentences = [
+        f"{'From' if each.last > each.first else 'On'} {each}, "
+        + words.format(label=label, value="an estimated " * each.is_estimate + value)
+        + "".join(usual)
+        + (". Those days still wait for labels." if each.is_estimate else ".")
+        for each, value in known.items()
+        if each.name != "Reference"
+    ]
+    return sentences or ["No day after the reference has been measured yet."]
+
+
+def _cell(name: str, value: float | None) -> str:
+    return "–" if value is None else number(value, signed=name == "bias")
+
+
+def _all_rows(whole: dict[Stretch, PeriodPerformance]) -> Exhibit:
+    def with_interval(each: Stretch, name: str) -> str:
+        interval = None if each.is_estimate else whole[each].intervals[name]
+        ends = f" ({' to '.join(_cell(name, end) for end in interval)})" if interval else ""
+        return _cell(name, each.numbers(whole[each])[name]) + ends
+
+    names = next(iter(whole.values())).metrics
+    table = [["Metric", *(each.name for each in whole)], ["Rows", *(f"{entry.rows:,}" for entry in whole.values())]]
+    table += [[TITLES[name], *(with_interval(each, name) for each in whole)] for name in names]
+    caption = " ".join(f"{each.name}: {each}." for each in whole) + " In brackets, 95% intervals."
+    if any(each.is_estimate and entry.includes_harm for each, entry in whole.items()):
+        caption += " The estimate includes the harm of the broken input."
+    return Exhibit("All rows", caption, table=table, wide=True)
+
+
+def _by_segment(read: PerformanceReader, segment: str, stretches: list[Stretch]) -> Exhibit:
+    title = f"By {listed([segment])}"
+    entries = {
+        each: {
+            entry.segment: entry for entry in read(segment, None, each.first, each.last) if entry.segment is not None
+        }
+        for each in stretches
+    }
+    newest = stretches[-1]
+    if not entries[newest]:
+        return Exhibit(title, "These days were not measured by this segment.")
+    names = [name for name in _BY_SEGMENT if name in next(iter(entries[newest].values())).metrics]
+    values = sorted(entries[newest], key=lambda value: -(newest.numbers(entries[newest][value])["loss"] or 0))
+    table = [
+        [value, each.name, f"{own[value].rows:,}", *(_cell(name, each.numbers(own[value])[name]) for name in names)]
+        for value in values
+        for each, own in entries.items()
+        if value in own
+    ]
+    heading = [listed([segment]), "When", "Rows", *(TITLES[name] for name in names)]
+    return Exhibit(title, "Highest loss first.", table=[heading, *table], wide=True)
+
+
+def _series(history: DailyHistory, read: PerformanceReader) -> dict[str, Any] | None:
+    """For each value and metric four series: the metric, the ends of its interval, and its estimate."""
+    first, last = history.days.index[[0, -1]]
+    tables, names, room = [], [], DAILY_ENTRIES
+    for place, by in enumerate([None, *history.subject.settings.segments]):
+        weekly = read(by, "week", first, last)
+        room -= 7 * len(weekly) * bool(by)
+        every: Every
+        for every in ("day", "week") if room >= 0 or not by else ("week",):
+            entries = weekly if every == "week" else read(by, every, first, last)
+            if not entries:
+                return None
+            # The metric that needs no explaining comes first.
+            names = sorted(entries[0].metrics, key=lambda name: name == "loss")
+            tables.append({"by": place, "every": every} | _series_table(entries, names, by))
+    return {"metrics": [TITLES[name] for name in names], "tables": tables}
+
+
+def _series_table(entries: Sequence[PeriodPerformance], names: list[str], by: str | None) -> dict[str, Any]:
+    starts = {start: k for k, start in enumerate(sorted({entry.start for entry in entries}))}
+    known = [entry for entry in entries if by is None or entry.segment is not None]
+    sizes: dict[str | None, int] = {}
+    for entry in known:
+        sizes[entry.segment] = sizes.get(entry.segment, 0) + entry.rows
+    values = {value: k for k, value in enumerate(sorted(sizes, key=lambda value: -sizes[value]))}
+    series = np.full((len(values), len(names), 4, len(starts)), np.nan)
+    for entry in known:
+        series[values[entry.segment], :, :, starts[entry.start]] = [
+            [entry.metrics[name], *(entry.intervals[name] or (None, None)), entry.estimated[name]] for name in names
+        ]
+    return {
+        "starts": [start.isoformat() for start in starts],
+        "values": ["all rows" if value is None else printable(value) for value in values],
+        "series": packed(series),
+    }

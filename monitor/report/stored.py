@@ -1,0 +1,105 @@
+"""Fills in a report's subject from a project's database."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import date
+from functools import cache, partial
+from typing import Any
+
+from monitor.baseline.frozen import Baseline
+from monitor.config.settings import Span
+from monitor.incidents.selection import Condition, Selection
+from monitor.performance.periods import Every, PerformanceHistory
+from monitor.project.monitored import Monitored
+from monitor.project.project import Project
+from monitor.project.sources import open_traffic
+from monitor.report.subject import ServedVersion, Subject
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import Sums
+from monitor.store.results import baselines, drift, history, incidents, performance, states
+
+
+def subject_of(project: Project, name: str) -> Subject:
+    settings = project.settings.model_named(name)
+    with project.database.read() as connection:
+        records = [record for record in baselines.of_model(connection, name) if not record.superseded]
+        frozen = [record for record in records if record.frozen_at]
+        roots = {
+            root: Baseline.from_stored(*baselines.frozen_parts(connection, root))
+            for root in {record.root_id for record in frozen}
+        }
+        found = incidents.find(connection, name)
+        for row in found:
+            if row["details"].get("slices") and not row["details"].get("rows"):
+                own = roots.get(row["baseline_id"]) or Baseline.from_stored(
+                    *baselines.frozen_parts(connection, row["baseline_id"])
+                )
+                row["details"]["rows"] = asdict(
+                    _selection(own.slicing, row["details"]["slices"], row["category_values"])
+                )
+        actions = incidents.actions_on(connection, {row["id"] for row in found})
+        status = states.by_model(connection).get(name, {"state": "never_run", "detail": "Call `monitor run`."})
+
+    def drift_scores(first: date, last: date) -> list[dict[str, Any]]:
+        with project.database.read() as connection:
+            day = history.newest_drift_day(connection, name, first, last)
+            return drift.scores_of(connection, name, day, day) if day else []
+
+    @cache
+    def measured(every: Every | None, first: date, last: date) -> PerformanceHistory:
+        with project.database.read() as connection:
+            return performance.read_history(connection, name, settings, every, first, last)
+
+    return Subject(
+        name,
+        settings,
+        versions=[served_version(project, each, roots[each.root_id]) for each in frozen],
+        incidents=[row | {"actions": actions[row["id"]]} for row in found],
+        status={**status, "warnings": list(dict.fromkeys(line for record in records for line in record.warnings))},
+        performance=lambda by, every, first, last: measured(every, first, last).by(by),
+        traffic=partial(open_traffic, project, name),
+        drift=drift_scores,
+        has_project=True,
+    )
+
+
+def served_version(project: Project, record: BaselineRecord, baseline: Baseline) -> ServedVersion:
+    # Of many versions, a report scores rows with only a few.
+    monitored = cache(partial(Monitored, project, record.model, record.version, baseline, record))
+
+    def sums() -> Iterator[tuple[date, Sums]]:
+        with project.database.read() as connection:
+            yield from history.served_sums(connection, record.id)
+
+    return ServedVersion(
+        record.version,
+        baseline,
+        Span(start=record.reference_start, end=record.reference_end),
+        sums,
+        explainer=lambda: monitored().explainer,
+        read=lambda first, last: monitored().read(first, last),
+    )
+
+
+def _selection(slicing: Slicing, slices: list[int], values: list[str]) -> Selection:
+    """The rows of an incident of release 0.1.0, which stored the positions of its slices. If in doubt, all rows."""
+    conditions: list[Condition] = []
+    for index in sorted(slices):
+        feature = slicing.features[slicing.feature_of[index]]
+        column, place = feature.columns[0], index - slicing.starts[slicing.feature_of[index]]
+        if index in slicing.missing:
+            found = [Condition(column, missing=True)]
+        elif place < feature.named_values:
+            label = slicing.labels[index]
+            found = [Condition(label, ("1",)) if feature.kind == "one_hot" else Condition(column, (label,))]
+        elif feature.kind == "bins":
+            edges = [*feature.points[:-1], math.nextafter(feature.points[-1], math.inf)]
+            beyond = [Condition(column, high=edges[0]), Condition(column, low=edges[-1])]
+            found = beyond if index in slicing.unseen else [Condition(column, (), edges[place], edges[place + 1])]
+        elif feature.kind != "one_hot" and (named := values if index in slicing.unseen else feature.rare):
+            found = [Condition(column, tuple(named))]
+        else:
+            return Selection()
+        conditions += found
+    return Selection(tuple(conditions))
