@@ -61,7 +61,7 @@ class Framer:
                 return convert(column, *arguments)
             except values.BadValue as bad:
                 self.set_aside(name, column, bad)
-                column = pc.if_else(bad.alike, pa.scalar(1).cast(column.type), column)  # type: ignore[union-attr]
+                column = _with_ones(column, bad.alike)
 
     def set_aside(self, name: str, column: pa.Array, bad: values.BadValue) -> None:
         rows = np.flatnonzero(bad.alike)
@@ -113,6 +113,11 @@ class Framer:
                 "version": version.to_pandas(),
             }
         )
+
+
+def _with_ones(column: pa.Array, chosen: pa.Array) -> pa.Array:
+    """1 is a value that every kind of column takes."""
+    return pc.if_else(chosen, pa.scalar("1").cast(column.type), column)
 
 
 def predictions(given: pa.Array, settings: ModelSettings) -> Any:

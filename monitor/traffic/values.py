@@ -23,6 +23,7 @@ class BadValue(Exception):
     """A cell that cannot be read. Whoever knows the file or table words the place. `alike` flags all such cells."""
 
     def __init__(self, position: int, value: object, complaint: str, alike: pa.Array = None) -> None:
+        value = value.decode(errors="replace") if isinstance(value, bytes) else value
         shown = "an empty cell" if value is None else repr(str(value)[:60])
         super().__init__(f"{shown} {complaint}")
         self.position, self.complaint, self.alike = position, complaint, alike

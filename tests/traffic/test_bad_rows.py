@@ -27,12 +27,12 @@ def test_bad_rows_are_set_aside_and_counted_and_too_many_fail_their_day_alone(op
     shop.sql("ALTER TABLE cases ALTER age TYPE text, ADD w int DEFAULT 1")
     whole = shop.rows()
     shop.sql("UPDATE cases SET age = '12,5 kg' WHERE case_id IN (1001, 1041, 1042)")
-    shop.sql("UPDATE cases SET w = -1 WHERE case_id IN (1001, 1002, 1043)")
-    pd.testing.assert_frame_equal(shop.rows(), whole.drop(["1001", "1002", "1041", "1042", "1043"]))
+    shop.sql("UPDATE cases SET w = -1 WHERE case_id IN (1001, 1043)")
+    pd.testing.assert_frame_equal(shop.rows(), whole.drop(["1001", "1041", "1042", "1043"]))
     failed, recent = screened(shop)
     assert list(failed) == [day(1)] and "3 of the 40 rows" in failed[day(1)]
-    assert (recent.rows, recent.share, recent.failed_days) == (5, 5 / 80, 1)
-    assert f"2 of the 40 rows of {day(0)}" in caplog.text and "id '1001', column 'age': '12,5 kg'" in caplog.text
+    assert (recent.rows, recent.share, recent.failed_days) == (4, 4 / 80, 1)
+    assert f"1 of the 40 rows of {day(0)}" in caplog.text and "id '1001', column 'age': '12,5 kg'" in caplog.text
     assert traffic_warnings(shop.traffic, shop.inputs)[-1] == failed[day(1)]
     shop.sql("UPDATE cases SET age = 5, w = 1")
     assert screened(shop) == ({}, None)

@@ -135,13 +135,13 @@ def test_a_nested_column_may_be_empty_but_not_broken(open_shop):
         assert shop.rows()[FEATURES].isna().all(axis=1).tolist() == [True] + [False] * 35
 
 
-@pytest.mark.parametrize("kind", ["jsonb", "json", "text", "features"])
+@pytest.mark.parametrize("kind", ["jsonb", "json", "text", "basket"])
 def test_a_source_may_hold_its_features_in_one_column(kind, open_shop, postgres_url, clean_rows):
     shop = open_shop(postgres_url, source={"table": "logged"}, roles={"features": "payload"})
     shop.create_cases(CLEAN)
-    shop.sql("CREATE TYPE features AS (age int, unit_price float8, region text, till int, urgent bool)")
-    record = f"ROW({', '.join(FEATURES)})::features"
-    payload = record if kind == "features" else f"to_json({record})::{kind}"
+    shop.sql("CREATE TYPE basket AS (age int, unit_price float8, region text, till int, urgent bool)")
+    record = f"ROW({', '.join(FEATURES)})::basket"
+    payload = record if kind == "basket" else f"to_json({record})::{kind}"
     shop.sql(f"CREATE TABLE logged AS SELECT case_id, scored_at, minutes, {payload} AS payload FROM cases")
     pd.testing.assert_frame_equal(shop.rows(), clean_rows, check_exact=True)
     assert len(shop.stamps()) == 3

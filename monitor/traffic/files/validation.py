@@ -87,7 +87,8 @@ class FileChecker:
         names.require([*logged, *(each.name for each in nearest), *expected.settings.segments], found, present, place)
         # Other columns are kept, for a later version of the model. Those without a name of their own cannot be.
         taken, stripped = set(found.values()), pd.Index([name.strip() for name in present])
-        nameable = ~stripped.duplicated(keep=False) & ~stripped.map(names.folded).isin(["", *map(names.folded, keys)])
+        reserved = [names.folded(name) for name in ("", "__index_level_0__", *keys)]
+        nameable = ~stripped.duplicated(keep=False) & ~stripped.map(names.folded).isin(reserved)
         extra = {name: k for k, name in enumerate(stripped) if nameable[k] and k not in taken}
         self._positions = extra | found
         self._kept = [*extra, *(name for name in found if name in self._wanted)]
