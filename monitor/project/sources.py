@@ -71,7 +71,7 @@ def label_rule(project: Project, name: str, versions: Sequence[str] = ()) -> Lab
 
 
 def _numbered_classes(model: Model) -> Sequence[object]:
-    return range(len(model.structure.form.bias)) if model.structure else ()
+    return range(model.structure.form.width) if model.structure else ()
 
 
 def _source_database(project: Project, name: str, source: Source) -> Database:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -62,6 +63,14 @@ class PackedCells:
         if position < self.number_columns:
             return pa.array(self.numbers[:, position], from_pandas=True)
         return self.texts.take(np.arange(position - self.number_columns, len(self.texts), self.text_columns))
+
+    def number_frame(self, index: Sequence[str]) -> pd.DataFrame:
+        """The columns that hold only numbers, also those that are kept as text."""
+        columns = {}
+        for position, name in enumerate(self.names):
+            with suppress(values.BadValue):
+                columns[name] = values.numbers(self.column(position))
+        return pd.DataFrame(columns, index)
 
     def take(self, rows: Ints) -> Self:
         cells = rows[:, None].astype(np.int64) * self.text_columns + np.arange(self.text_columns)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
+from monitor.models.inputs import bare_array_advice
 
 
 def folded(name: str) -> str:
@@ -41,5 +42,6 @@ def require(wanted: Iterable[str], found: dict[str, int], present: Sequence[str]
         spare = [name for position, name in enumerate(present) if position not in taken and name]
         hint = suggestion(missing[0], spare) if spare else ""
         fix = hint if hint.startswith("did you") else "add it, or correct the config."
+        fix = bare_array_advice(missing) or fix
         more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
         raise InputError(f"{place} has no column {', '.join(map(repr, missing[:5]))}{more}; {fix}")

@@ -106,3 +106,6 @@ class Traffic(Protocol):
 
     def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
         """The rows with these ids; unknown ids are left out."""
+
+    def other_numbers(self, ids: Sequence[str]) -> pd.DataFrame:
+        """All logged columns of numbers, read or not, for a few rows, by id. One of them may be an offset."""

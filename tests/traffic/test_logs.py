@@ -238,3 +238,14 @@ def test_where_the_model_does_not_say_a_column_keeps_the_type_it_was_logged_with
     for content in (frame, lines(frame.astype({"opened": str}))):
         files.ingest(content)
         assert files.rows(asked).iloc[0, -3:-1].tolist() == ["101", "2022-01-10"]
+
+
+def test_columns_of_numbers_that_the_model_does_not_read_can_be_had(open_shop, postgres_url):
+    files, source = open_shop(), open_shop(postgres_url, source={"table": "cases"})
+    frame = CLEAN.assign(items=range(36), verdict="good")
+    files.ingest(frame.to_csv())
+    source.create_cases(frame)
+    for shop in (files, source):
+        found = shop.traffic.other_numbers(["1002", "1030", "9"])
+        assert found["items"].to_dict() == {"1002": 1, "1030": 29}
+        assert not {"verdict", "minutes", "case_id"} & set(found)

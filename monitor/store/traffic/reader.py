@@ -9,6 +9,7 @@ from datetime import date
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import ColumnElement, Row, func, select
@@ -99,18 +100,21 @@ class IngestedTraffic:
         return bad_rows_by_day(self._batches(inputs, first, last, version)) if self._is_lenient else {}
 
     def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
+        pieces = list(good_rows(self._framed(self._parts_with(ids), inputs, None)))
+        return Rows.concat(pieces) if pieces else no_rows(self.settings, inputs)
+
+    def other_numbers(self, ids: Sequence[str]) -> pd.DataFrame:
+        frames = [part.cells.number_frame(part.log["id"].to_pylist()) for part in self._parts_with(ids)]
+        return pd.concat(frames, join="inner") if frames else pd.DataFrame()
+
+    def _parts_with(self, ids: Sequence[str]) -> Iterator[_Part]:
         wanted = values.ids(pa.array([row_id for row_id in ids if "\0" not in row_id], pa.string()))
-        pieces: list[Rows] = []
         with self.database.read() as connection:
             if blocks := Blocks.find(connection, self.model):
                 homes = set(blocks.look_up(traffic_ids.c.block_id, wanted).values())
                 entries = connection.execute(select(traffic_blocks).where(traffic_blocks.c.id.in_(homes))).all()
-                parts = (
-                    _Part(entry.day, log, cells).take(np.flatnonzero(pc.is_in(log["id"], wanted)))
-                    for entry, (log, cells) in zip(entries, blocks.contents(entries), strict=True)
-                )
-                pieces += good_rows(self._framed(parts, inputs, None))
-        return Rows.concat(pieces) if pieces else no_rows(self.settings, inputs)
+                for entry, (log, cells) in zip(entries, blocks.contents(entries), strict=True):
+                    yield _Part(entry.day, log, cells).take(np.flatnonzero(pc.is_in(log["id"], wanted)))
 
     @property
     def _is_lenient(self) -> bool:

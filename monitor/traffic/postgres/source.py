@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from psycopg2.sql import SQL, Composable
@@ -123,6 +124,11 @@ class SourceTraffic:
         condition = self.queries.with_ids(wanted) + SQL(" AND ") + self.queries.on_any_day()
         pieces = list(good_rows(batch for _, batch in self._select(inputs, condition, None)))
         return Rows.concat(pieces) if pieces else no_rows(self.settings, inputs)
+
+    def other_numbers(self, ids: Sequence[str]) -> pd.DataFrame:
+        fields = [each for each in self.queries.table.fields if each not in (self.queries.id, self.queries.label)]
+        rows = self.find([Input(field.name, "number") for field in fields if field.type in NUMBER_TYPES], ids)
+        return rows.features.set_axis(rows.log["id"].tolist())[~rows.log["id"].duplicated().to_numpy()]
 
     @property
     def _nested(self) -> bool:
