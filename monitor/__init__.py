@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from monitor.analysis.analyzing import analyze
     from monitor.attribution.explainer import LossExplainer
 
-__all__ = ["LossExplainer"]
+__all__ = ["LossExplainer", "analyze"]
 
 
 def __getattr__(name: str) -> Any:
@@ -14,4 +15,8 @@ def __getattr__(name: str) -> Any:
         from monitor.attribution.explainer import LossExplainer
 
         return LossExplainer
+    if name == "analyze":
+        from monitor.analysis.analyzing import analyze
+
+        return analyze
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -17,7 +17,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # A developer's own monitor must never be what the tests write to.
-for variable in ("MONITOR_DATABASE_URL", "MONITOR_CONFIG", "MONITOR_STATEMENT_TIMEOUT"):
+for variable in ("MONITOR_DATABASE_URL", "MONITOR_CONFIG", "MONITOR_STATEMENT_TIMEOUT", "MONITOR_NOTIFY_URL"):
     os.environ.pop(variable, None)
 os.environ["DO_NOT_TRACK"] = "1"
 

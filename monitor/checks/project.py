@@ -1,34 +1,42 @@
 """Tries what a run would do, on samples, and says what does not fit. No result is stored."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import date, timedelta
 
 from monitor.checks.finding import Finding
-from monitor.checks.rehearsal import Rehearsal
+from monitor.checks.reference import warnings_about
 from monitor.checks.rows import row_findings
-from monitor.config.settings import Version
 from monitor.errors import InputError, MonitorError
 from monitor.pipeline.planning import unknown_versions
 from monitor.pipeline.survey import TrafficSurvey
+from monitor.project.monitored import deployment_of
 from monitor.project.periods import current_periods, require_same_model
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic, traffic_warnings
+from monitor.scoring.daily_sums import problem_of
 from monitor.scoring.fitting import ReferenceLacksLabelsError
+from monitor.scoring.scored_days import ScoredDays
+from monitor.scoring.scorer import Scorer
 
-RECENT_DAYS = 7
-ROWS_PER_DAY = {"exact": 2000, "sampled": 50}  # of the reference
+RECENT_DAYS, RECENT_VERSIONS = 7, 3
+EXACT_ROWS_PER_DAY, SAMPLED_ROWS_PER_DAY = 2000, 50  # of the reference
 BLACK_BOX = "it is a black box (docs/models.md says why), so a sample of its rows is explained"
 
 
 def check_model(project: Project, name: str) -> list[Finding]:
     """One failing part does not hide the others, except those that need it."""
-    versions = project.settings.model_named(name).all_versions
+    settings = project.settings.model_named(name)
+    versions = project.main_versions(name) if settings.is_pattern else list(settings.owners)
     found = [finding for version in versions for finding in _guarded("model", _model(project, name, version))]
+    if not versions:
+        found.append(
+            Finding("error", "model", f"No model that can be loaded matches {settings.model}; correct `model`.")
+        )
     loadable = all(finding.level == "ok" for finding in found)
-    found += (traffic := list(_guarded("traffic", _traffic(project, name))))
+    found += (traffic := list(_guarded("traffic", _traffic(project, name, versions[-1] if loadable else None))))
     if loadable and traffic[0].level == "ok":
-        for version in versions:
-            about = f"version {version.name}: " if len(versions) > 1 else ""
+        for version in versions[-1:] if settings.is_pattern else settings.references:
+            about = f"version {version}: " if len(settings.references) > 1 else ""
             found += [each.prefixed(about) for each in _guarded("traffic", _fit(project, name, version))]
     return found
 
@@ -42,20 +50,16 @@ def _guarded(topic: str, findings: Iterator[Finding]) -> Iterator[Finding]:
         yield Finding("failure", topic, str(error))
 
 
-def _model(project: Project, name: str, version: Version) -> Iterator[Finding]:
-    model = project.model(name, version.name)
+def _model(project: Project, name: str, version: str) -> Iterator[Finding]:
+    model, chosen = project.model(name, version), project.version(name, version)
     for period in current_periods(project, name):
-        if period.record.frozen_at and (period.record.version, period.reference) == (version.name, version.reference):
+        if period.record.frozen_at and (period.record.version, period.reference) == (version, chosen.reference):
             require_same_model(project, period.record)
     values = "its SHAP values are exact" if model.structure else BLACK_BOX
-    yield Finding("ok", "model", f"{version.model} reads {len(model.inputs):,} columns; {values}.")
+    yield Finding("ok", "model", f"{chosen.model} reads {len(model.inputs):,} columns; {values}.")
 
 
-def _kind_of_values(project: Project, name: str, version: Version) -> str:
-    return "exact" if project.model(name, version.name).structure else "sampled"
-
-
-def _traffic(project: Project, name: str) -> Iterator[Finding]:
+def _traffic(project: Project, name: str, newest_version: str | None) -> Iterator[Finding]:
     settings, traffic = project.settings.model_named(name), open_traffic(project, name)
     span = traffic.span()
     if span is None:
@@ -77,11 +81,15 @@ def _traffic(project: Project, name: str) -> Iterator[Finding]:
             yield Finding(
                 "error", "traffic", f"Rows of the versions {listed} go unwatched; list them under `versions`."
             )
-    yield from (Finding("warning", "traffic", line) for line in traffic_warnings(traffic))
+    inputs = project.model(name, newest_version).inputs if newest_version else ()
+    only = newest_version if settings.columns.version and not settings.is_pattern else None
+    yield from (Finding("warning", "traffic", line) for line in traffic_warnings(traffic, inputs, only))
 
 
-def _fit(project: Project, name: str, version: Version) -> Iterator[Finding]:
-    reference, span = version.reference, open_traffic(project, name).span()
+def _fit(project: Project, name: str, version: str) -> Iterator[Finding]:
+    deployment = deployment_of(project, name)
+    reference = deployment.settings.references.get(version, deployment.settings.reference)
+    span = deployment.traffic.span()
     assert span is not None
     if span[1] < reference.end:
         yield Finding(
@@ -93,13 +101,28 @@ def _fit(project: Project, name: str, version: Version) -> Iterator[Finding]:
         if span[1] < reference.start:
             return
     try:
-        rehearsal = Rehearsal(project, name, version, ROWS_PER_DAY[_kind_of_values(project, name, version)])
+        is_exact = deployment.model(version).structure is not None
+        history = ScoredDays(deployment, version, EXACT_ROWS_PER_DAY if is_exact else SAMPLED_ROWS_PER_DAY)
     except InputError as error:
         yield Finding("warning" if isinstance(error, ReferenceLacksLabelsError) else "error", "reference", str(error))
         return
-    warnings = rehearsal.reference_warnings()
+    warnings = warnings_about(history)
     yield from (Finding("warning", "reference", line) for line in warnings)
     if not warnings:
         yield Finding("ok", "reference", f"The days from {reference.start} to {reference.end} look sound.")
-    last = min(span[1], project.today(name))
-    yield from row_findings(rehearsal.monitored, last - timedelta(days=RECENT_DAYS - 1), last)
+    yield from _recent_rows(history.scorer, min(span[1], project.today(name)))
+
+
+def _recent_rows(root: Scorer, last: date) -> Iterator[Finding]:
+    """For each version that shares the baseline and has served lately."""
+    settings, first = root.settings, last - timedelta(days=RECENT_DAYS - 1)
+    served = dict.fromkeys(
+        version for batch in root.traffic.read((), first, last) for version in root.versions_of(batch)
+    )
+    family = [each for each in served if settings.is_pattern or settings.owners.get(each) == root.version]
+    for version in family[-RECENT_VERSIONS:] or [root.version]:
+        about = f"version {version}: " if version != root.version or settings.is_pattern else ""
+        if problem := problem_of(root.for_version(version)):
+            yield Finding("error", "model", about + problem)
+        else:
+            yield from (each.prefixed(about) for each in row_findings(root.for_version(version), first, last))

@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.baseline.logged_predictions import mismatches
 from monitor.checks.finding import Finding
-from monitor.project.monitored import Monitored
+from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
 
 SAMPLE_ROWS = 5000
@@ -15,25 +15,25 @@ EXPLAINED_ROWS = 8
 NAMES_SHOWN = 5
 
 
-def row_findings(monitored: Monitored, first: date, last: date) -> Iterator[Finding]:
-    rows = monitored.sample(first, last, SAMPLE_ROWS)
-    rows = rows.take(monitored.served(rows))
+def row_findings(scorer: Scorer, first: date, last: date) -> Iterator[Finding]:
+    rows = scorer.sample(first, last, SAMPLE_ROWS)
+    rows = rows.take(scorer.served(rows))
     if not len(rows):
         yield Finding("ok", "predictions", f"It scored no rows from {first} to {last}, so none were compared.")
         return
     few = rows.take(np.arange(min(EXPLAINED_ROWS, len(rows))))
-    monitored.explainer.attribute(few.features, few.log["label"])
-    yield _predictions(monitored, rows)
-    yield from _columns(monitored, rows)
-    yield _labels(monitored, last)
+    scorer.explainer.attribute(few.features, few.log["label"])
+    yield _predictions(scorer, rows)
+    yield from _columns(scorer, rows)
+    yield _labels(scorer, last)
 
 
-def _predictions(monitored: Monitored, rows: Rows) -> Finding:
-    baseline, logged = monitored.baseline, rows.log["prediction"].to_numpy()
-    own = monitored.explainer.score(rows.features, rows.log["label"]).prediction
+def _predictions(scorer: Scorer, rows: Rows) -> Finding:
+    baseline, logged = scorer.baseline, rows.log["prediction"].to_numpy()
+    own = scorer.explainer.score(rows.features, rows.log["label"]).prediction
     count = int(np.isfinite(logged).sum())
     if not count:
-        fix = "fill that column" if monitored.settings.columns.prediction else "name it in columns.prediction"
+        fix = "fill that column" if scorer.settings.columns.prediction else "name it in columns.prediction"
         message = f"No prediction is logged, so nothing shows that this model is the one that served; log it and {fix}."
         return Finding("warning", "predictions", message)
     differing = mismatches(logged, own, baseline.prediction_spread, baseline.calibration.classifies)
@@ -49,15 +49,15 @@ def _predictions(monitored: Monitored, rows: Rows) -> Finding:
     )
 
 
-def _columns(monitored: Monitored, rows: Rows) -> Iterator[Finding]:
-    reference = monitored.baseline.sample.features
+def _columns(scorer: Scorer, rows: Rows) -> Iterator[Finding]:
+    reference = scorer.baseline.sample.features
     if empty := [name for name, values in reference.items() if values.isna().all()]:
         message = f"The reference has no value at all for {_listed(empty)}; check that the right columns are logged."
         yield Finding("warning", "columns", message)
     if gone := [name for name, values in rows.features.items() if values.isna().all() and name not in empty]:
         yield Finding("warning", "columns", f"Recent rows have no value for {_listed(gone)}; mend the feed.")
     # Codes where the model knows names, or the other way round, make every row look like a new category.
-    for column in (each for each in monitored.baseline.inputs if each.categories):
+    for column in (each for each in scorer.baseline.inputs if each.categories):
         values = rows.features[column.name].dropna()
         strange = values[~values.isin(column.categories)]
         if len(strange) > len(values) / 2:
@@ -70,10 +70,10 @@ def _columns(monitored: Monitored, rows: Rows) -> Iterator[Finding]:
             )
 
 
-def _labels(monitored: Monitored, newest: date) -> Finding:
-    wait = monitored.settings.labels_final_after_days
+def _labels(scorer: Scorer, newest: date) -> Finding:
+    wait = scorer.settings.labels_final_after_days
     last = newest - timedelta(days=wait)
-    labels = monitored.sample(last - timedelta(days=6), last, SAMPLE_ROWS).log["label"]
+    labels = scorer.sample(last - timedelta(days=6), last, SAMPLE_ROWS).log["label"]
     if labels.empty:
         return Finding("ok", "labels", f"There are no rows in the week to {last}, the newest whose labels are due.")
     share = float(labels.notna().mean())

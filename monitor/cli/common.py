@@ -5,17 +5,18 @@ import sys
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
-from rich.progress import track
 from rich.table import Table
+
+from monitor.progress import shown
 
 if TYPE_CHECKING:
     from monitor.project.project import Project
 
-Step = TypeVar("Step")
+progress = shown
 
 ConfigOption = Annotated[
     Path | None,
@@ -81,18 +82,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_row(*map(plain, row))
     # A pipe has no width, and wrapped lines would defeat grep.
     Console(markup=False, highlight=False, emoji=False, width=None if stdout.is_terminal else 10_000).print(table)
-
-
-def progress(steps: Sequence[Step], description: str) -> Iterable[Step]:
-    """A bar on a terminal; elsewhere a line for each quarter of a long job."""
-    if stderr.is_terminal:
-        yield from track(steps, description, console=stderr, transient=True)
-        return
-    quarter = max(len(steps) // 4, 25)
-    for done, step in enumerate(steps, start=1):
-        yield step
-        if done % quarter == 0:
-            tell(f"{description}: {done} of {len(steps)}")
 
 
 def _iso_8601(value: object) -> str:

@@ -19,6 +19,8 @@ from monitor.cli import (
     incidents,
     ingest,
     init,
+    notify,
+    performance,
     report,
     run,
     seats,
@@ -38,9 +40,11 @@ app.command()(run.run)
 app.command()(status.status)
 app.command()(incidents.incidents)
 app.command()(series.series)
+app.command()(performance.performance)
 app.command()(actions.ack)
 app.command()(actions.mute)
 app.command()(actions.accept)
+app.command()(notify.notify)
 app.command()(backtest.backtest)
 app.command()(report.report)
 app.command()(explain.explain)

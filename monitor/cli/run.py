@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.common import ConfigOption, day_option, open_project, progress, say, tell
+from monitor.cli.notify import send_after_run
 from monitor.errors import InputError, MonitorError
 
 
@@ -29,7 +30,8 @@ def run(
         if model is not None:
             project.settings.model_named(model)
         record_departures(project)
-        for name in [model] if model else project.settings.models:
+        names = [model] if model else list(project.settings.models)
+        for name in names:
             try:
                 done = run_model(project, name, until, since, progress, allow_shrink)
                 run_drift(project, name, until)
@@ -46,5 +48,7 @@ def run(
             with project.database.read() as connection:
                 for incident in incidents.find(connection, name, only_open=True):
                     say(f"  open {incident['severity']} {incident['id']}: {incident['summary']}")
+        if not send_after_run(project, names):
+            exit_codes.add(1)
     if exit_codes:
         raise typer.Exit(min(exit_codes))

@@ -1,7 +1,7 @@
 """What monitor.yaml may say."""
 
 import re
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -228,6 +228,19 @@ class ModelSettings(Section):
         """The version that serves on a day, where dates choose: the one that began last and has not ended."""
         serving = [v for v in self.versions if v.first_day and v.first_day <= day <= (v.last_day or date.max)]
         return max(serving, key=lambda v: v.first_day or date.min).name if serving else self.version
+
+    def today(self) -> date:
+        """The day that is still going on in the model's time zone."""
+        return datetime.now(ZoneInfo(self.timezone)).date()
+
+    def is_final(self, day: date, through: date, fully_labelled: bool) -> bool:
+        """Whether a day's labels can no longer be expected to change, in a run that goes up to `through`.
+
+        Time is that of the run, so that a replay waits as the daily runs did. The calendar counts only for a day
+        that has all its labels.
+        """
+        settled = day + timedelta(days=self.labels_final_after_days)
+        return settled <= through or (fully_labelled and settled < self.today())
 
     def is_excluded(self, day: date) -> bool:
         return any(day in span for span in self.exclude)

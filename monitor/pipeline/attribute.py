@@ -11,11 +11,11 @@ from monitor.errors import InputError, MonitorError
 from monitor.models.loading import model_hash
 from monitor.pipeline.changes import has_shrunk
 from monitor.pipeline.planning import Plan, Work
-from monitor.progress import Progress, silently
+from monitor.progress import Progress, in_lots, silently
 from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.project import Project
 from monitor.scoring.daily_sums import DaySums, runs_of_days, sum_days
-from monitor.store.results import baselines, days
+from monitor.store.results import baselines, days, performance
 from monitor.store.results.baselines import BaselineRecord
 from monitor.store.results.days import NewDay
 
@@ -29,10 +29,8 @@ def attribute(project: Project, work: Sequence[Work], progress: Progress = silen
         whole = {item.day: item for item in items if item.shards == 1}
         runs = runs_of_days(monitored, {day: item.rows for day, item in whole.items()})
         lots = [*([whole[day] for day in run] for run in runs), *([item] for item in items if item.shards > 1)]
-        # Progress counts days, and a lot is done when its first day comes up.
-        for lot in progress([each if k == 0 else [] for each in lots for k in range(len(each))], "Explaining days"):
-            if lot:
-                _do(monitored, lot)
+        for lot in in_lots(lots, "Explaining days", progress):
+            _do(monitored, lot)
 
 
 def merge(project: Project, plan: Plan) -> None:
@@ -66,7 +64,8 @@ def require_done(project: Project, plan: Plan) -> None:
 def _do(monitored: Monitored, lot: Sequence[Work]) -> None:
     first = lot[0]
     try:
-        measured = sum_days(monitored, {item.day: item.rows for item in lot}, first.shard, first.shards)
+        batches = monitored.read_family(first.day, lot[-1].day, first.shard, first.shards)
+        measured = sum_days(monitored, {item.day: item.rows for item in lot}, batches, with_performance=True)
     except InputError as error:
         if len(lot) == 1:
             raise InputError(f"On {first.day}: {error}") from error
@@ -81,6 +80,9 @@ def _do(monitored: Monitored, lot: Sequence[Work]) -> None:
         for entry in _entries(monitored, first, measured[first.day], family):
             unscored = measured[first.day].unscored if entry.baseline_id == first.baseline_id else {}
             days.save_shard(connection, entry, first.shard, first.shards, unscored)
+        for version, sums in measured[first.day].performance.items():
+            shard = first.day, first.fingerprint, first.shard, first.shards
+            performance.save_shard(connection, family[version].id, *shard, sums)
 
 
 def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:
@@ -109,6 +111,13 @@ def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, D
             if (unscored := measured[item.day].unscored)
         }
         days.change(connection, root_id, incomplete)
+        for version in {version for found in measured.values() for version in found.sums}:
+            by_day = {
+                day: found.performance[version] for day, found in measured.items() if version in found.performance
+            }
+            performance.save(connection, family[version].id, by_day)
+            if lot[0].shards > 1:
+                performance.merge_shards(connection, family[version].id, lot[0].day, lot[0].fingerprint, lot[0].shards)
 
 
 def _entries(monitored: Monitored, item: Work, found: DaySums, family: Mapping[str, BaselineRecord]) -> list[NewDay]:

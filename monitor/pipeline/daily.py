@@ -3,8 +3,10 @@
 from datetime import date
 
 from monitor.drift.daily import check_drift
+from monitor.errors import InputError
 from monitor.pipeline.attribute import attribute, merge
 from monitor.pipeline.detect import detect
+from monitor.pipeline.performance import update_performance
 from monitor.pipeline.planning import plan
 from monitor.pipeline.status import failure_recorded
 from monitor.progress import Progress, silently
@@ -25,6 +27,9 @@ def run_model(
         attribute(project, planned.work, progress)
         merge(project, planned)
         detect(project, planned, progress)
+        update_performance(project, name)
+        if planned.failure:
+            raise InputError(planned.failure)
     return len({item.day for item in planned.work})
 
 

@@ -53,7 +53,8 @@ def record_health(connection: Connection, project: Project, plan: Plan, periods:
     overdue = min(_overdue(roots, recent), key=lambda each: each.overdue_since or date.max, default=None)
     overdue_since = overdue.overdue_since if overdue and not overdue.weightless else None
 
-    troubles = [*_no_traffic(connection, plan, periods, newest_day)]
+    troubles: list[Trouble] = [("failed", plan.failure)] if plan.failure else []
+    troubles += _no_traffic(connection, plan, periods, newest_day)
     today = plan.through and min(plan.through, plan.newest_traffic_day or plan.through)
     if today:
         troubles += [("unwatched", cause) for cause in _blind_spots(settings, plan, recent, today)]

@@ -1,14 +1,17 @@
 """Finds the days that are due or have changed."""
 
 import math
+from collections.abc import Collection
 from datetime import date, timedelta
 
 from pydantic import BaseModel
 
 from monitor.config.settings import ModelSettings
+from monitor.pipeline.bad_rows import screen_days
 from monitor.pipeline.changes import ChangeFinder
 from monitor.pipeline.freeze import freeze
 from monitor.pipeline.survey import TrafficSurvey
+from monitor.project.monitored import load_monitored
 from monitor.project.periods import (
     BaselinePeriod,
     add_listed_heirs,
@@ -21,6 +24,7 @@ from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.scoring.fitting import ReferenceLacksLabelsError, ReferenceLacksModelError
 from monitor.store.results import states
+from monitor.traffic.rows import Traffic
 
 
 class Work(BaseModel, frozen=True):
@@ -47,7 +51,16 @@ class Plan(BaseModel, frozen=True):
     work: list[Work] = []
     unlabelled_references: dict[date, str] = {}  # a sentence for each, by its first day
     unknown_versions: list[str] = []
+    failed_days: dict[date, str] = {}  # those with too many bad rows, each with why
     missing_models: list[str] = []  # a sentence for each reference that waits for a model's file
+
+    @property
+    def failure(self) -> str | None:
+        """Why the run fails, although it does all other days."""
+        if not self.failed_days:
+            return None
+        others = f" {len(self.failed_days) - 1:,} earlier days fail, too." if len(self.failed_days) > 1 else ""
+        return self.failed_days[max(self.failed_days)] + others
 
 
 def plan(
@@ -91,9 +104,11 @@ def plan(
         periods = current_periods(project, name)
         survey = TrafficSurvey(traffic, min(period.record.reference_start for period in periods))
         finder = ChangeFinder(project, periods, survey, through, since, allow_shrink)
-        work = []
+        work, failed = [], {}
         for period in (period for period in periods if period.record.frozen_at and not period.record.parent_id):
             changes = finder.changes(period, any(period.record.id == each.record.id for each in waiting))
+            unfit = _screened(project, period, traffic, changes.due)
+            failed |= unfit
             work += [
                 Work(
                     model=name,
@@ -105,6 +120,7 @@ def plan(
                     may_shrink=day in changes.may_shrink,
                 )
                 for day, stamp in changes.due.items()
+                if day not in unfit
             ]
     return Plan(
         model=name,
@@ -114,18 +130,23 @@ def plan(
         work=[shard for whole in sorted(work, key=lambda each: each.day) for shard in _split(whole, shard_rows)],
         unlabelled_references=unlabelled,
         unknown_versions=unknown_versions(settings, survey, {each.day for each in work} | {min(through, span[1])}),
+        failed_days=failed,
         missing_models=missing,
     )
 
 
 def is_final(project: Project, name: str, day: date, through: date, fully_labelled: bool) -> bool:
-    """Whether a day's labels can no longer be expected to change.
+    return project.settings.model_named(name).is_final(day, through, fully_labelled)
 
-    Time is that of the run, so that a replay waits as the daily runs did. The calendar counts only for a day
-    that has all its labels.
-    """
-    settled = day + timedelta(days=project.settings.model_named(name).labels_final_after_days)
-    return settled <= through or (fully_labelled and settled < project.today(name))
+
+def _screened(project: Project, period: BaselinePeriod, traffic: Traffic, due: Collection[date]) -> dict[date, str]:
+    """The due days that have too many bad rows to be computed."""
+    if not due:
+        return {}
+    record, settings = period.record, period.settings
+    inputs = load_monitored(project, record.model, baseline_id=record.id).baseline.inputs
+    is_alone = not settings.is_pattern and len(settings.sharing_baseline(record.version)) == 1
+    return screen_days(project, record.model, traffic, record.version if is_alone else None, inputs, due)
 
 
 def _require_unchanged_models(project: Project, periods: list[BaselinePeriod]) -> None:

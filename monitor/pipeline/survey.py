@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from monitor.errors import InputError
 from monitor.traffic.rows import DayStamp, Traffic
 
 Counts = tuple[int, int]  # rows, and labelled rows
@@ -46,8 +47,12 @@ class TrafficSurvey:
             runs[-1].append(day)
         for run in runs:
             self._counts |= {day: {} for day in run}
-            for batch in self.traffic.read((), run[0], run[-1]):
-                self._count(batch.log)
+            try:
+                for batch in self.traffic.read((), run[0], run[-1]):
+                    self._count(batch.log)
+            except InputError:
+                if not self.traffic.bad_rows((), run[0], run[-1]):  # else every row is bad, which the plan reports
+                    raise
         return {day: self._counts[day] for day in days}
 
     def _count(self, log: pd.DataFrame) -> None:

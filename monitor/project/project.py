@@ -1,16 +1,14 @@
 """A config together with its database."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
-from zoneinfo import ZoneInfo
 
 from monitor.config.loading import load_config
 from monitor.config.settings import Settings, Version, suggestion
 from monitor.errors import InputError
-from monitor.project.patterns import available_versions, filled_in
+from monitor.scoring.patterns import available_versions, filled_in
 from monitor.store.database import Database, open_database
 
 if TYPE_CHECKING:
@@ -55,8 +53,8 @@ class Project:
         chosen = versions[version or settings.version]
         return chosen.model_copy(update={"reference": settings.references[settings.owners[chosen.name]]})
 
-    def models(self, name: str) -> list["Model"]:
-        """Models that stand for all versions: the first and the newest two. Any that a pattern cannot load is left out.
+    def main_versions(self, name: str) -> list[str]:
+        """Versions that stand for all: the first and the newest two. Of a pattern's, only those that can be loaded.
 
         Versions of a multiclass model may each know other classes, so all listed ones count.
         """
@@ -64,26 +62,26 @@ class Project:
         names = available_versions(settings.model, self.folder) if settings.is_pattern else list(settings.owners)
         if settings.is_pattern or settings.task != "multiclass":
             names = list(dict.fromkeys([*names[:1], *names[-2:]]))
-        found = []
-        for version in names:
-            with suppress(*([InputError] if settings.is_pattern else [])):
-                found.append(self.model(name, version))
-        return found
+        return [version for version in names if not settings.is_pattern or self._can_load(name, version)]
+
+    def models(self, name: str) -> list["Model"]:
+        return [self.model(name, version) for version in self.main_versions(name)]
+
+    def _can_load(self, name: str, version: str) -> bool:
+        try:
+            self.model(name, version)
+        except InputError:
+            return False
+        return True
 
     def model(self, name: str, version: str | None = None) -> "Model":
-        from monitor.models.loading import load_model
+        from monitor.scoring.deployment import load_as_configured
 
         settings, chosen = self.settings.model_named(name), self.version(name, version)
         if (name, chosen.name) not in self._models:
-            self._models[name, chosen.name] = load_model(
-                chosen.model,
-                trusted_pickle=settings.trusted_pickle,
-                features=settings.features,
-                categories=settings.categories,
-                folder=self.folder,
-            )
+            self._models[name, chosen.name] = load_as_configured(chosen.model, settings, self.folder)
         return self._models[name, chosen.name]
 
     def today(self, name: str) -> date:
         """The day that is still going on in the model's time zone."""
-        return datetime.now(ZoneInfo(self.settings.model_named(name).timezone)).date()
+        return self.settings.model_named(name).today()

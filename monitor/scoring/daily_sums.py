@@ -1,6 +1,6 @@
 """Adds up the rows of many days and versions in one pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Self, TypedDict
@@ -8,6 +8,7 @@ from typing import Self, TypedDict
 import numpy as np
 
 from monitor.errors import InputError
+from monitor.performance.sums import PerformanceSums
 from monitor.scoring.deployment import grouped
 from monitor.scoring.scorer import Scorer
 from monitor.stats.sums import BySlice, Sums
@@ -32,6 +33,7 @@ class DaySums:
 
     sums: dict[str, Sums] = field(default_factory=dict)
     unscored: dict[str, Unscored] = field(default_factory=dict)
+    performance: dict[str, PerformanceSums] = field(default_factory=dict)  # merged by its own store, not by `+=`
 
     def __iadd__(self, other: Self) -> Self:
         for version, sums in other.sums.items():
@@ -57,12 +59,16 @@ def runs_of_days(scorer: Scorer, sizes: Mapping[date, int]) -> Iterator[dict[dat
         yield run
 
 
-def sum_days(root: Scorer, sizes: Mapping[date, int], shard: int = 0, shards: int = 1) -> dict[date, DaySums]:
-    """Measure the days with every version that shares the baseline of `root`. `sizes` are their numbers of rows."""
+def sum_days(
+    root: Scorer, sizes: Mapping[date, int], batches: Iterable[Rows], with_performance: bool = False
+) -> dict[date, DaySums]:
+    """Measure rows with every version that shares the baseline of `root`.
+
+    `sizes` names the days, with their numbers of rows; rows of other days are passed over.
+    """
     found = {day: DaySums() for day in sizes}
-    wanted = np.array(list(sizes), dtype="datetime64[D]")
-    deployment = root.deployment
-    for batch in deployment.read(root.version, root.baseline.inputs, min(sizes), max(sizes), shard, shards):
+    wanted, deployment = np.array(list(sizes), dtype="datetime64[D]"), root.deployment
+    for batch in batches:
         days = batch.log["day"].to_numpy(dtype="datetime64[D]")
         is_wanted = np.isin(days, wanted)
         for version, own in grouped(deployment.scoring_versions(root.version, batch)):
@@ -70,7 +76,7 @@ def sum_days(root: Scorer, sizes: Mapping[date, int], shard: int = 0, shards: in
             own = own[np.argsort(days[own], kind="stable")]
             if len(own):
                 rows = batch if np.array_equal(own, np.arange(len(batch))) else batch.take(own)
-                _add(root, version, rows, sizes, found)
+                _add(root.for_version(version), rows, sizes, found, with_performance)
     return found
 
 
@@ -83,10 +89,12 @@ def problem_of(scorer: Scorer) -> str | None:
     return None
 
 
-def _add(root: Scorer, version: str, rows: Rows, sizes: Mapping[date, int], found: Mapping[date, DaySums]) -> None:
-    scorer = root.for_version(version)
+def _add(
+    scorer: Scorer, rows: Rows, sizes: Mapping[date, int], found: Mapping[date, DaySums], with_performance: bool
+) -> None:
+    version = scorer.version
     # A file that a pattern names may simply not have arrived yet. One that the config lists must be there.
-    if root.settings.is_pattern and (reason := problem_of(scorer)):
+    if scorer.settings.is_pattern and (reason := problem_of(scorer)):
         for day, own in _day_ranges(rows):
             found[day].unscored.setdefault(version, {"rows": 0, "reason": reason})["rows"] += own.stop - own.start
         return
@@ -95,7 +103,10 @@ def _add(root: Scorer, version: str, rows: Rows, sizes: Mapping[date, int], foun
         for day, _ in ranges:
             if version not in found[day].sums:
                 found[day].sums[version] = scorer.zeros()
-        scorer.add(part, [(found[day].sums[version], own) for day, own in ranges], [sizes[day] for day, _ in ranges])
+        targets = [(found[day].sums[version], own) for day, own in ranges]
+        codes, scores = scorer.add(part, targets, [sizes[day] for day, _ in ranges])
+        for day, sums in scorer.meter.sums(part, codes, scores).items() if with_performance else ():
+            found[day].performance[version] = found[day].performance.get(version, PerformanceSums()) + sums
 
 
 def _day_ranges(rows: Rows) -> Sequence[tuple[date, slice]]:

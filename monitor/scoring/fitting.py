@@ -13,6 +13,7 @@ from monitor.baseline.logged_predictions import mismatches
 from monitor.config.settings import Span
 from monitor.errors import InputError
 from monitor.models.inputs import Input
+from monitor.performance.segments import refuse_id_like
 from monitor.scoring.deployment import Deployment, grouped
 from monitor.scoring.scorer import objective_of, require_fit
 from monitor.stats.calibration import fit_calibration
@@ -47,6 +48,7 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     sample = draw_reference(deployment, version, reference, wanted)
     if sample is None:
         raise _no_rows(where)
+    refuse_id_like(sample.features, settings.segments)
     explainer = deployment.explainer(version, sample.features, BLACK_BOX_BACKGROUND)
     slices = [
         choose_slices(player, sample.features[list(columns)], own[columns[0]])

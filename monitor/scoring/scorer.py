@@ -15,6 +15,7 @@ from monitor.attribution.results import Attribution, Scores
 from monitor.baseline.frozen import Baseline
 from monitor.baseline.logged_predictions import mismatches
 from monitor.errors import InputError
+from monitor.performance.meter import PerformanceMeter
 from monitor.scoring.deployment import Deployment
 from monitor.stats import hash_sampling
 from monitor.stats.accumulate import add_attribution, add_scores
@@ -48,6 +49,10 @@ class Scorer:
         require_fit(explainer, self.version, baseline.slicing, baseline.objective)
         return explainer
 
+    @cached_property
+    def meter(self) -> PerformanceMeter:
+        return PerformanceMeter(self.explainer, self.baseline, self.settings)
+
     @property
     def traffic(self) -> Traffic:
         return self.deployment.traffic
@@ -65,6 +70,10 @@ class Scorer:
         """The days' rows. Where a column names the version, only this one's."""
         chosen = self.version if self.settings.columns.version else None
         return self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen)
+
+    def read_family(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
+        """The days' rows, of this version and of those that inherit its baseline."""
+        return self.deployment.read(self.version, self.baseline.inputs, first, last, shard, shards)
 
     def read_all(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
         """The days' rows, of all versions together."""

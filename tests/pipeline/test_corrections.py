@@ -112,7 +112,7 @@ def test_a_role_given_to_another_column_asks_for_the_files_again(open_shop, role
     with pytest.raises(InputError, match=f"before `columns` named '{other}'.* ingest its files again"):
         changed.run()
     for shop in (changed, clean):
-        shop.ingest(cases)
+        shop.ingest(cases, replace=True)
         shop.run()
     pd.testing.assert_frame_equal(changed.series(), clean.series())
 

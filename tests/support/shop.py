@@ -10,7 +10,7 @@ import pandas as pd
 import psycopg2
 from scipy.special import expit
 
-from monitor.operations.ingest import ingest_file
+from monitor.operations.ingest import ingest_files
 from monitor.operations.listing import list_incidents
 from monitor.pipeline.daily import run_model
 from monitor.project.project import Project
@@ -106,14 +106,14 @@ class Shop:
     def inputs(self):
         return self.project.model("shop").inputs
 
-    def ingest(self, content, **options):
+    def ingest(self, content, replace=False, **options):
         """`content` is a frame, which is saved as Parquet, or the text or bytes of a file."""
         path = self.folder / "traffic"
         if isinstance(content, pd.DataFrame):
             content.to_parquet(path)
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return ingest_file(self.project, "shop", path, FileOptions(**options))
+        return ingest_files(self.project, "shop", [path], FileOptions(**options), replace)
 
     def rows(self, inputs=None, first=date(2021, 12, 1), last=date(2022, 12, 31), **options):
         """What `Traffic.read` gives, as one plain frame by id."""

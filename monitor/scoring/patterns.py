@@ -26,7 +26,7 @@ def filled_in(pattern: str, version: str) -> str:
 def available_versions(pattern: str, folder: Path) -> list[str]:
     """The versions whose model exists, in natural order: v9 before v10."""
     if registered := _REGISTRY.fullmatch(pattern):
-        from monitor.project.registry import registered_versions
+        from monitor.scoring.registry import registered_versions
 
         found = registered_versions(registered["name"])
     else:

@@ -1,0 +1,121 @@
+"""`analyze`: a model and a table in; incidents, series, performance and a report out."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from monitor.analysis.detecting import find_incidents
+from monitor.analysis.keywords import settings_from
+from monitor.analysis.result import Analysis
+from monitor.analysis.table_traffic import MemoryTable, TableTraffic
+from monitor.config.settings import VERSION_FIELD, ModelSettings
+from monitor.errors import InputError
+from monitor.models.inputs import category_text
+from monitor.models.loading import load_model
+from monitor.models.model import Model
+from monitor.progress import shown, silently
+from monitor.scoring.deployment import Deployment, load_as_configured
+from monitor.scoring.label_rule import rule_for
+from monitor.scoring.patterns import available_versions, filled_in
+from monitor.scoring.scored_days import ScoredDays
+from monitor.traffic import names
+from monitor.traffic.files.validation import Expected
+
+
+def analyze(
+    model: Any,
+    rows: Any,
+    *,
+    timestamp: str,
+    label: str,
+    reference: Sequence[Any] | Mapping[str, Any],
+    name: str = "model",
+    progress: bool = True,
+    **keywords: Any,
+) -> Analysis:
+    """Run the monitor over a table of scored rows, as the nightly job would have.
+
+    `model` is a fitted model, a function of a DataFrame or the path of a model file. For a model that was retrained,
+    it is a mapping from version to any of those, or a path that holds {version}, and `version` names the column.
+    `rows` is a pandas, polars or Arrow table. `reference` is the first and the last of some healthy days that the
+    model was not trained on. Other keywords are the config's keys (`segments=["site"]`) and the roles of columns
+    (`prediction="served"`). `name` is what the report calls the model.
+    """
+    table = MemoryTable(rows)
+    source = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+    is_versioned = isinstance(model, Mapping) or VERSION_FIELD in (source or "")
+    if is_versioned != bool(keywords.get("version")):
+        raise InputError(
+            "`version` names the column that says which version scored a row, and `model` then is a mapping from "
+            "version to model, or a path that holds {version}; give both, or neither."
+        )
+    source_of, versions = _sources(model, source, is_versioned)
+    keywords |= {"timestamp": timestamp, "label": label, "reference": reference}
+    features = keywords.get("features")
+    listed = None if features is None or isinstance(features, str) else list(features)
+
+    @cache
+    def read(version: str) -> Model:
+        return load_model(source_of(version), trusted_pickle=bool(keywords.get("trusted_pickle")), features=listed)
+
+    keywords["task"] = keywords.get("task") or read(versions[0]).objective.task
+    if keywords["task"] is None:
+        raise InputError("The model does not say what it predicts; pass task='regression', 'binary' or 'multiclass'.")
+    settings = settings_from(VERSION_FIELD if is_versioned else "model", keywords)
+
+    @cache
+    def load(version: str) -> Model:
+        return load_as_configured(_with_table_names(read(version), settings, table), settings, Path())
+
+    models = _loadable(load, versions)
+    traffic = TableTraffic(table, Expected(settings, [each.inputs for each in models], rule_for(settings, models)))
+    report_progress = shown if progress else silently
+    history = ScoredDays(Deployment(name, settings, lambda: traffic, load), progress=report_progress)
+    newest = (traffic.span() or (settings.reference.end,))[-1]
+    sums = dict(history.sums(history.days(settings.reference.start, newest, with_excluded=True)))
+    return Analysis(history, sums, find_incidents(history, sums, report_progress))
+
+
+def _sources(model: Any, path: str | None, is_versioned: bool) -> tuple[Callable[[str], Any], list[str]]:
+    """What to load for a version, and the first and the newest version."""
+    if not is_versioned:
+        return lambda _: path or model, [str(ModelSettings.model_fields["version"].default)]
+    by_name = {} if path else {category_text(version): each for version, each in model.items()}
+    versions = available_versions(path, Path()) if path else list(by_name)
+    if not versions:
+        raise InputError(f"`model` gives no version: {f'no file matches {path}' if path else 'it is empty'}.")
+
+    def source_of(version: str) -> Any:
+        if not path and version not in by_name:
+            raise InputError(f"`model` has no version {version!r}; add it.")
+        return filled_in(path, version) if path else by_name[version]
+
+    return source_of, list(dict.fromkeys([versions[0], versions[-1]]))
+
+
+def _loadable(load: Callable[[str], Model], versions: Sequence[str]) -> list[Model]:
+    """The first must load. Rows of another that does not are left out, with a warning."""
+    models = [load(versions[0])]
+    with suppress(InputError):
+        models += map(load, versions[1:])
+    return models
+
+
+def _with_table_names(model: Model, settings: ModelSettings, table: MemoryTable) -> Model:
+    """A model that does not know its columns' names reads those that have no other role, in the table's order."""
+    own = [each.name for each in model.inputs]
+    if own and (model.named or len(names.positions(own, table.names, "The table")) == len(own)):
+        return model
+    roles = set(settings.columns.model_dump().values())
+    free = [name for name in table.names if name not in roles]
+    if len(free) != len(own):
+        free = [name for name in free if name not in settings.segments]
+    if own and len(free) != len(own):
+        raise InputError(
+            f"The model reads {len(own)} columns without knowing their names, and the table has {len(free)} besides "
+            "the timestamp and label; list them in its order, like features=['age', 'price']."
+        )
+    return load_model(model, features=free)

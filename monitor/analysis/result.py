@@ -1,0 +1,194 @@
+"""What `analyze` returns."""
+
+import html
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from monitor.analysis.detecting import Findings
+from monitor.errors import InputError
+from monitor.scoring.daily_sums import DaySums
+from monitor.scoring.scored_days import ScoredDays
+from monitor.stats.means import feature_means, ratio, whole_day
+from monitor.stats.sums import BySlice, Sums
+
+if TYPE_CHECKING:
+    from monitor.attribution.explainer import LossExplainer
+    from monitor.performance.periods import Every, MeasuredDay, PeriodPerformance
+
+INCIDENT_FIELDS = (
+    "id", "model", "version", "severity", "kind", "features", "values", "segment", "started_on", "opened_on",
+    "resolved_on", "added_loss", "confirmed", "summary", "recovered_on", "repair", "example_ids", "acknowledged_by",
+    "muted_until", "actions",
+)  # fmt: skip
+_DAY_FIELDS = ("started_on", "opened_on", "resolved_on", "recovered_on")
+_SHOWN_INCIDENTS = 20
+
+
+class Analysis:
+    """The monitor's results for one table. `warnings` says what weakens them."""
+
+    def __init__(self, history: ScoredDays, sums: Mapping[date, DaySums], findings: Findings) -> None:
+        self._history, self._sums, self._findings = history, sums, findings
+        self.warnings: list[str] = [*self._untested(), *findings.warnings]
+
+    @cached_property
+    def incidents(self) -> pd.DataFrame:
+        """A row for each incident, with the fields of `monitor incidents --json`."""
+        frame = pd.DataFrame(self._findings.listed or None, columns=None if self._findings.listed else INCIDENT_FIELDS)
+        return frame.assign(**{name: pd.to_datetime(frame[name]) for name in _DAY_FIELDS}).astype({"added_loss": float})
+
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        """Each day's mean SHAP loss and excess by feature, with the fields of `monitor series --json`."""
+        slicing = self._history.scorer.baseline.slicing
+        served = {day: list(found.sums.values()) for day, found in self._sums.items() if found.sums}
+        means = np.array([self._across_versions(versions) for versions in served.values()])
+        return pd.DataFrame(
+            {
+                "day": pd.to_datetime(list(served)).repeat(slicing.explained),
+                "feature": slicing.names[: slicing.explained] * len(served),
+                "rows": np.repeat([sum(sums.rows for sums in each) for each in served.values()], slicing.explained),
+                "shap_loss": means[:, 0].ravel(),
+                "excess": means[:, 1].ravel(),
+            }
+        )
+
+    def performance(self, by: str | None = None, every: Literal["day", "week", "month"] = "day") -> pd.DataFrame:
+        """Measured and estimated metrics for each period, and with `by` for each value of that segment."""
+        from monitor.performance.frames import to_frame
+
+        if every not in ("day", "week", "month"):
+            raise InputError(f"every is {every!r}; choose 'day', 'week' or 'month'.")
+        return to_frame(self._performance(by, every))
+
+    def report(self, path: str | os.PathLike[str] = "report.html", incident: int | None = None) -> Path:
+        """Write one HTML file that needs no server, on all incidents or on the one with that id."""
+        from monitor.report.page import write_page
+        from monitor.report.subject import ServedVersion, Subject
+
+        history, judged = self._history, self._findings.judged_through
+        root = history.scorer
+        versions = [
+            ServedVersion(
+                version,
+                root.baseline,
+                history.reference,
+                sums=partial(self._sums_of, version),
+                explainer=partial(self._explainer, version),
+                read=root.for_version(version).read,
+            )
+            for version in self._versions
+        ]
+        state = "ok" if judged else "waiting_for_labels"
+        subject = Subject(
+            root.name,
+            root.settings,
+            versions,
+            self._findings.stored,
+            {"state": state, "detail": self._headline, "judged_through": judged, "warnings": self.warnings},
+            performance=self._performance,
+            traffic=lambda: root.traffic,
+        )
+        write_page(subject, Path(path), incident)
+        return Path(path)
+
+    def __repr__(self) -> str:
+        lines = [f"{severity} {days}: {summary}" for severity, days, summary in self._shown()]
+        return "\n".join([self._headline, *lines, *(f"Warning: {line}" for line in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        def row(cells: Sequence[str], tag: str) -> str:
+            return f"<tr>{''.join(f'<{tag} style=text-align:left>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
+
+        rows = "".join(row(cells, "td") for cells in self._shown())
+        table = f"<table>{row(('', 'open', 'what happened'), 'th')}{rows}</table>" if rows else ""
+        warnings = "".join(f"<p>Warning: {html.escape(line)}</p>" for line in self.warnings)
+        more = "<p>See <code>.incidents</code>, <code>.series</code> and <code>.report()</code>.</p>"
+        body = f"<p><b>{html.escape(self._headline)}</b></p>{table}{warnings}{more}"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # so that a user's $ starts no formula
+
+    @property
+    def _headline(self) -> str:
+        def counted(count: int, noun: str) -> str:
+            return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+        pages = sum(each["severity"] == "page" for each in self._findings.listed)
+        rows = sum(sums.rows for found in self._sums.values() for sums in found.sums.values())
+        return (
+            f"{counted(pages, 'page')} and {counted(len(self._findings.listed) - pages, 'notice')} "
+            f"in {counted(rows, 'row')} from {min(self._sums)} to {max(self._sums)}."
+        )
+
+    def _shown(self) -> list[tuple[str, str, str]]:
+        """Pages first."""
+        ordered = sorted(self._findings.listed, key=lambda each: (each["severity"] != "page", each["opened_on"]))
+        return [
+            (
+                each["severity"],
+                f"{each['opened_on']} to {each['resolved_on']}"
+                if each["resolved_on"]
+                else f"since {each['opened_on']}",
+                each["summary"],
+            )
+            for each in ordered[:_SHOWN_INCIDENTS]
+        ]
+
+    def _untested(self) -> Iterator[str]:
+        end, newest, judged = self._history.reference.end, max(self._sums), self._findings.judged_through
+        if newest <= end:
+            yield f"No row is from after the reference, which ends on {end}, so nothing was tested; end it earlier."
+        elif judged != newest:
+            yield f"The loss was not tested after {judged or end}: later days are excluded, or lack final labels."
+        waiting: dict[str, int] = {}
+        for unscored in (each for found in self._sums.values() for each in found.unscored.values()):
+            waiting[unscored["reason"]] = waiting.get(unscored["reason"], 0) + unscored["rows"]
+        yield from (f"{rows:,} rows were left out. {reason}" for reason, rows in waiting.items())
+
+    def _across_versions(self, versions: Sequence[Sums]) -> np.ndarray:
+        """SHAP loss and excess by feature, averaged by the weight of each version's labelled rows."""
+        slicing = self._history.scorer.baseline.slicing
+        means = np.array(
+            [(each.shap_loss, each.excess) for each in (feature_means(sums, slicing) for sums in versions)]
+        )
+        weights = np.array([whole_day(sums.by_slice[BySlice.WEIGHT], slicing) for sums in versions])[:, None, None]
+        return ratio(np.nansum(means * weights, axis=0), (weights * ~np.isnan(means)).sum(axis=0))
+
+    @cached_property
+    def _versions(self) -> list[str]:
+        return list(dict.fromkeys(version for found in self._sums.values() for version in found.sums))
+
+    def _sums_of(self, version: str) -> list[tuple[date, Sums]]:
+        return [(day, found.sums[version]) for day, found in self._sums.items() if version in found.sums]
+
+    def _explainer(self, version: str) -> "LossExplainer":
+        return self._history.scorer.for_version(version).explainer
+
+    @cached_property
+    def _measured_days(self) -> list["MeasuredDay"]:
+        from monitor.performance.frames import measure_days
+
+        root = self._history.scorer
+        served = (
+            (self._explainer(version), root.baseline, rows)
+            for version in self._versions
+            for rows in root.for_version(version).read(min(self._sums), max(self._sums))
+        )
+        return measure_days(served, root.settings)
+
+    def _performance(
+        self, by: str | None, every: "Every | None", first: date | None = None, last: date | None = None
+    ) -> list["PeriodPerformance"]:
+        from monitor.performance.frames import performance_of
+
+        findings, settings = self._findings, self._history.settings
+        if by is not None and by not in settings.segments:
+            raise InputError(f"{by!r} is no segment; call analyze with segments=[{by!r}].")
+        incidents: list[dict[str, Any]] = [a | b for a, b in zip(findings.stored, findings.listed, strict=True)]
+        return performance_of(self._measured_days, settings, incidents, findings.reference_loss, by, every, first, last)

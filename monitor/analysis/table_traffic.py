@@ -1,0 +1,135 @@
+"""A pandas, polars or Arrow table as `Traffic`. Its cells are checked as those of an ingested file are."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from monitor.arrays import Ints
+from monitor.errors import InputError
+from monitor.models.inputs import Input
+from monitor.traffic import names
+from monitor.traffic.files.reader import FileOptions, limit_columns, plain
+from monitor.traffic.files.validation import Expected, FileChecker
+from monitor.traffic.rows import BadRows, DayStamp, Rows
+from monitor.traffic.to_frame import Framer, batch_rows
+
+_PLACE = "The table"
+
+
+class MemoryTable:
+    """A `TableFile` of a data frame. A named pandas index counts as a column."""
+
+    separator: str | None = None
+
+    def __init__(self, rows: Any) -> None:
+        if isinstance(rows, pd.DataFrame):
+            indexed = [name for name in rows.index.names if name is not None and name not in rows.columns]
+            rows = (rows.reset_index(indexed) if indexed else rows).rename(columns=str)
+        try:
+            frame = nw.from_native(rows)
+        except TypeError:
+            raise InputError(f"The rows are a {type(rows).__name__}; give a pandas, polars or Arrow table.") from None
+        except nw.exceptions.DuplicateError:
+            raise InputError("The table has two columns of one name; rename one.") from None
+        self._frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+        self.names: list[str] = list(self._frame.columns)
+        limit_columns(Path(_PLACE), len(self.names))
+        if not len(self._frame):
+            raise InputError("The table has no rows; give the reference days and the days to test.")
+
+    def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+        yield [self._column(self.names[position]) for position in columns]
+
+    def place_of(self, row: int) -> str:
+        return f"row {row} (counted from 0)"
+
+    def _column(self, name: str) -> pa.Array:
+        column = self._frame.get_column(name)
+        try:
+            values = column.to_arrow()
+        except pa.ArrowException:  # a pandas column of mixed objects, which is read as a CSV file's would be
+            values = pa.array(column.to_native().map(str, na_action="ignore").astype(object), from_pandas=True)
+        return plain(values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values)
+
+
+class TableTraffic:
+    """The table's rows, in the order of their days. Of rows with one id on one day, the last counts."""
+
+    def __init__(self, table: MemoryTable, expected: Expected) -> None:
+        self._settings = expected.settings
+        checker = FileChecker(Path(_PLACE), table, expected, FileOptions())
+        if checker.labels_only or not checker.has_labels:
+            wanted = [self._settings.columns.label, *(each.name for inputs in expected.inputs for each in inputs)]
+            names.require(wanted, names.positions(wanted, table.names, _PLACE), table.names, _PLACE)
+        batches = list(checker.batches())
+        log = pa.concat_tables(batch.log for batch in batches)
+        days = log["day"].to_numpy()
+        keys = pd.DataFrame({"id": log["id"].to_pandas(), "day": days})
+        kept = np.flatnonzero(~keys.duplicated(keep="last")) if self._settings.columns.id else np.arange(len(log))
+        order = kept[np.argsort(days[kept], kind="stable")]
+        self._log, self._days = log.take(order), days[order]
+        self._parts = [batch.cells for batch in batches if batch.cells is not None]
+        self._order = order
+        self._framed = lru_cache(2)(self._frame)
+
+    def span(self, first: date = date.min, last: date = date.max) -> tuple[date, date] | None:
+        start, stop = self._range(first, last)
+        return (self._days[start].item(), self._days[stop - 1].item()) if stop > start else None
+
+    def stamps(self, first: date, last: date) -> dict[date, DayStamp]:
+        days, counts = np.unique(self._days[slice(*self._range(first, last))], return_counts=True)
+        return {day: DayStamp(rows, "") for day, rows in zip(days.tolist(), counts.tolist(), strict=True)}
+
+    def read(
+        self,
+        inputs: Sequence[Input],
+        first: date,
+        last: date,
+        shard: int = 0,
+        shards: int = 1,
+        version: str | None = None,
+    ) -> Iterator[Rows]:
+        rows, (start, stop) = self._framed(tuple(inputs)), self._range(first, last)
+        chosen: Ints = np.arange(
+            start + (stop - start) * shard // shards, start + (stop - start) * (shard + 1) // shards
+        )
+        if version is not None:
+            chosen = chosen[(rows.log["version"].iloc[chosen] == version).to_numpy(dtype=bool)]
+        step = batch_rows(len(inputs))
+        return (rows.take(chosen[place : place + step]) for place in range(0, len(chosen), step))
+
+    def bad_rows(
+        self, inputs: Sequence[Input], first: date, last: date, version: str | None = None
+    ) -> dict[date, BadRows]:
+        """None: a table with a bad cell is refused."""
+        return {}
+
+    def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
+        rows = self._framed(tuple(inputs))
+        return rows.take(rows.log["id"].isin(ids).to_numpy())
+
+    def _range(self, first: date, last: date) -> tuple[int, int]:
+        start = self._days.searchsorted(np.datetime64(first))
+        return int(start), int(max(start, self._days.searchsorted(np.datetime64(last), side="right")))
+
+    def _frame(self, inputs: tuple[Input, ...]) -> Rows:
+        needed, stored = [each.name for each in inputs], self._parts[0].names
+        names.require(needed, names.positions(needed, stored, _PLACE), stored, _PLACE)
+        roles = self._settings.columns
+        wanted = [*needed, *filter(None, (roles.prediction, roles.weight, roles.version))]
+        places = [names.positions(wanted, part.names, _PLACE) for part in self._parts]
+
+        def column(name: str) -> pa.Array:
+            pieces = [part.column(found[name]) for part, found in zip(self._parts, places, strict=True)]
+            return pa.concat_arrays(pieces).take(self._order)
+
+        declared = {name for part in self._parts for name in part.declared_text}
+        framer = Framer(self._settings, self._log["id"].combine_chunks(), column, _PLACE, declared)
+        return Rows(framer.features(inputs), framer.log(self._days, self._log["label"].combine_chunks()))
