@@ -115,6 +115,11 @@ class TableTraffic:
         rows = self._framed(tuple(inputs))
         return rows.take(rows.log["id"].isin(ids).to_numpy())
 
+    def other_numbers(self, ids: Sequence[str]) -> pd.DataFrame:
+        numbers = pd.concat([part.number_frame([""] * len(part)) for part in self._parts]).iloc[self._order]
+        numbers = numbers.set_axis(self._log["id"].to_pylist())
+        return numbers[numbers.index.isin(ids) & ~numbers.index.duplicated()]
+
     def _range(self, first: date, last: date) -> tuple[int, int]:
         start = self._days.searchsorted(np.datetime64(first))
         return int(start), int(max(start, self._days.searchsorted(np.datetime64(last), side="right")))

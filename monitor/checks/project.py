@@ -38,7 +38,7 @@ def check_model(project: Project, name: str) -> list[Finding]:
         for version in versions[-1:] if settings.is_pattern else settings.references:
             about = f"version {version}: " if len(settings.references) > 1 else ""
             found += [each.prefixed(about) for each in _guarded("traffic", _fit(project, name, version))]
-    return found
+    return list({finding.message: finding for finding in found}.values())  # two parts may meet one mistake
 
 
 def _guarded(topic: str, findings: Iterator[Finding]) -> Iterator[Finding]:

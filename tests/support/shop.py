@@ -156,7 +156,7 @@ class Shop:
 
 def plain(rows):
     frame = rows.log.join(rows.features).set_index("id").sort_index()
-    return frame.astype(dict.fromkeys(rows.features.select_dtypes("category"), "str"))
+    return frame.astype(dict.fromkeys(rows.features.select_dtypes("category"), pd.Series(dtype=str).dtype))
 
 
 def assert_same_results(found, expected):
