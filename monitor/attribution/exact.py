@@ -8,10 +8,11 @@ from monitor.arrays import Floats, Ints
 from monitor.attribution.linear import LinearKernel
 from monitor.attribution.losses.base import Loss
 from monitor.attribution.results import Weighed
+from monitor.attribution.slopes import Slopes
 from monitor.attribution.terms import separate
 from monitor.attribution.trees.kernel import TreeKernel
 from monitor.models.ensemble import Ensemble
-from monitor.models.model import Linear
+from monitor.models.forms import Composition
 
 
 def block_rows(lines: int) -> int:
@@ -20,41 +21,43 @@ def block_rows(lines: int) -> int:
 
 
 class ExactKernel:
-    """Weighs each pair of a row and a background row by the loss's slope between them."""
+    """Weighs each part's Shapley values, for each pair of a row and a background row, by the slope between them."""
 
-    def __init__(
-        self, form: Ensemble | Linear, player_of_column: Ints, players: int, background: Floats, loss: Loss
-    ) -> None:
-        self.loss, self.background_margin = loss, form.margin(background)
-        bounds = form.bounds() if isinstance(form, Ensemble) else (-np.inf, np.inf)
-        self.terms = separate(loss, self.background_margin, *bounds)
+    def __init__(self, form: Composition, player_of_column: Ints, players: int, background: Floats, loss: Loss) -> None:
+        self.form, self.players, self.slopes = form, players, Slopes(form, loss)
+        self.background_sums = form.sums(background)
+        self.terms = separate(self.slopes, self.background_sums, *form.bounds())
         weights = None if self.terms is None else self.terms.weights
-        shared = (player_of_column, players, background, weights)
-        self.outputs: Sequence[TreeKernel | LinearKernel] = (
-            [TreeKernel(trees, *shared) for trees in form.outputs]
-            if isinstance(form, Ensemble)
-            else [LinearKernel(factors, *shared) for factors in form.weights]
-        )
+        nodes = sum(len(trees.end) for one, _ in form.parts if isinstance(one, Ensemble) for trees in one.outputs)
+        # One kernel for each output of each part, with the lines of the encoded columns that it reads.
+        self.outputs: list[TreeKernel | LinearKernel] = []
+        self._lines: list[slice] = []
+        for part, lines in form.parts:
+            shared = (player_of_column[lines], players, background[lines], weights)
+            if isinstance(part, Ensemble):
+                self.outputs += [TreeKernel(trees, *shared, len(trees.end) / nodes) for trees in part.outputs]
+            else:
+                self.outputs += [LinearKernel(factors, *shared) for factors in part.weights]
+            self._lines += [lines] * part.width
         # A block's largest arrays have a line for each column, or for each slope that a row needs.
-        lines = max(len(background), players * len(self.outputs)) // 2
-        if self.terms is None:
-            lines = max(lines, self.background_margin.size)
-        self.block_rows = block_rows(lines)
+        most = max(len(background), players * form.width) // 2
+        self.block_rows = block_rows(max(most, self.background_sums.size) if self.terms is None else most)
 
-    def weigh(self, encoded: Floats, margin: Floats, targets: Sequence[Floats], plain: bool) -> Weighed:
+    def weigh(self, encoded: Floats, sums: Floats, targets: Sequence[Floats], plain: bool) -> Weighed:
         if self.terms is None:
-            slopes = [self.loss.slopes(margin, self.background_margin, target) for target in targets]
-            width = len(self.background_margin)
+            slopes = self.slopes.between(sums, self.background_sums, targets, plain)
         else:
-            slopes = [self.terms.coefficients(self.loss, margin, target) for target in targets]
-            width = len(self.terms.anchors)
-        terms = np.array([width] * len(targets) + [1] * plain)
-        coefficients = np.zeros((len(terms), width, len(margin)))
-        coefficients[len(targets) :, 0] = 1
-        parts = []
-        for output, kernel in enumerate(self.outputs):
-            for channel, slope in enumerate(slopes):
-                coefficients[channel] = slope[output]
-            parts.append(kernel.weigh(encoded, coefficients, terms))
-        values = [sum((part[k] for part in parts[1:]), parts[0][k]).T for k in range(len(targets))]
-        return Weighed(values, np.stack([part[-1].T for part in parts], axis=-1) if plain else None)
+            slopes = self.terms.coefficients(self.slopes, sums, targets, plain)
+        (channels, _, width, rows), unweighed = slopes.shape, plain and not self.form.head
+        terms = np.array([width] * channels + [1] * unweighed)
+        coefficients = np.zeros((len(terms), width, rows))
+        coefficients[channels:, 0] = 1
+        values = np.zeros((channels + unweighed * self.form.width, self.players, rows))
+        for kernel, lines, mix in zip(self.outputs, self._lines, self.form.mix.weights.T, strict=True):
+            fed = np.flatnonzero(mix)
+            np.einsum("s,cstr->ctr", mix[fed], slopes[:, fed], out=coefficients[:channels])
+            found = kernel.weigh(encoded[lines], coefficients, terms)
+            values[:channels] += found[:channels]
+            for output in fed if unweighed else ():
+                values[channels + output] += mix[output] * found[-1]
+        return Weighed([each.T for each in values[: len(targets)]], values[len(targets) :].T if plain else None)

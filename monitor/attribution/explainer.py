@@ -7,20 +7,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from monitor.arrays import Floats
 from monitor.attribution.exact import ExactKernel, block_rows
 from monitor.attribution.groups import Groups, players_of
 from monitor.attribution.labels import read_targets
 from monitor.attribution.losses.choice import loss_of, settle
-from monitor.attribution.margins import check_reading, native_margin, native_output
+from monitor.attribution.margins import checked_reading, margin_form, native_margin, native_output
 from monitor.attribution.results import Attribution, Explanation, Scores
 from monitor.attribution.sampling import SamplingKernel
+from monitor.attribution.slopes import Slopes
 from monitor.attribution.trees.kernel import is_deep
 from monitor.config.settings import LossName, Task
 from monitor.errors import InputError, MonitorError
-from monitor.models.cells import Cells, read_cells
+from monitor.models.cells import Cells, as_pandas, read_cells
 from monitor.models.ensemble import Ensemble
 from monitor.models.loading import load_model
 from monitor.models.model import texts
@@ -32,15 +32,16 @@ ADDITIVITY_TOLERANCE = 1e-5
 class LossExplainer:
     """Splits each row's loss among the model's features, against every row of a background sample.
 
-    `model` is a fitted model, a function of a DataFrame, or the path of a model file. `threads` defaults to all
-    cores. `groups` maps a name to the columns, or a pattern of columns, that count as one feature. `task`, `loss`,
+    `model` is a fitted model, a function of a DataFrame, or the path of a model file. The background and all rows are
+    pandas, polars or Arrow tables. `threads` defaults to all cores.
+    `groups` maps a name to the columns, or a pattern of columns, that count as one feature. `task`, `loss`,
     `loss_parameter` and `classes` are for models that do not say. `seed` matters only where values are sampled.
     """
 
     def __init__(
         self,
         model: Any,
-        background: pd.DataFrame,
+        background: Any,
         threads: int | None = None,
         *,
         groups: Groups | None = None,
@@ -50,35 +51,44 @@ class LossExplainer:
         classes: Sequence[object] | None = None,
         seed: int = 0,
     ) -> None:
-        if not isinstance(background, pd.DataFrame) or background.empty:
-            raise InputError("The background must be a pandas DataFrame with at least one row.")
+        background = as_pandas(background, "background")
+        if background.empty:
+            raise InputError("The background must have at least one row.")
         if threads is not None and threads < 1:
             raise InputError(f"threads is {threads}; give 1 or more, or None for all cores.")
         self._threads, self._seed = threads or _cores(), seed
         self.model = fitted_to(load_model(model), background)
         self.columns = players_of(self.model.inputs, groups)
         self.features = tuple(self.columns)
-        self.exact = self.model.structure is not None
         self.background = self.cells(background)
         native = native_output(self.model, self.background)
         self.objective = settle(self.model.objective, native.shape[1], task, loss, loss_parameter)
         self.loss = loss_of(self.objective)
         self.loss_name = self.loss.name
-        encoded, self.background_margin = self.encode(self.background)
-        if self.model.structure is not None:
-            check_reading(self.model, self.model.structure.form, encoded, native)
+        self.model = checked_reading(self.model, self.background, native)
+        structure = self.model.structure
+        self.exact, self.method = structure is not None, self.model.method
+        self._form = structure and margin_form(structure, self.model.objective, self.objective)
+        self.background_margin = self.encode(self.background)[1]
         self._outputs = self.background_margin.shape[1]
         self._base = self.loss.mean_over(self.background_margin)
         self.classes = self._classes(classes)
 
     @property
+    def costly(self) -> bool:
+        """Whether a row costs so much that the daily job explains only a sample."""
+        return self._form is None
+
+    @property
     def background_matters(self) -> bool:
         """Whether a row's cost grows in step with the background, as it does where tables cannot serve."""
-        form = self.model.structure and self.model.structure.form
-        deep = isinstance(form, Ensemble) and any(is_deep(trees) for trees in form.outputs)
-        return not self.exact or not self.loss.smooth or deep
+        if self._form is None or self.costly:
+            return True
+        ensembles = [form for form, _ in self._form.parts if isinstance(form, Ensemble)]
+        deep = any(is_deep(trees) for form in ensembles for trees in form.outputs)
+        return deep or not Slopes(self._form, self.loss).smooth
 
-    def explain(self, rows: pd.DataFrame, labels: Any) -> Explanation:
+    def explain(self, rows: Any, labels: Any) -> Explanation:
         """Each row's SHAP loss values. Labels are numbers, flags or the names of classes, in the rows' order."""
         cells, target = self._read(rows, labels)
         if np.isnan(target).any():
@@ -88,17 +98,17 @@ class LossExplainer:
         errors = np.empty_like(values) if isinstance(kernel, SamplingKernel) and kernel.sampled else None
 
         def work(block: slice) -> None:
-            encoded, margin = self.encode(cells.take(block))
-            weighed = kernel.weigh(encoded, margin, [target[block]], plain=False)
+            encoded, sums, margin = self._forward(cells.take(block))
+            weighed = kernel.weigh(encoded, sums, [target[block]], plain=False)
             values[block], base[block] = weighed.values[0], self._base(target[block])
             self._make_additive(values[block], base[block], margin, target[block])
             if errors is not None:
                 errors[block] = weighed.standard_errors
 
         self._in_blocks(work, len(cells), kernel.block_rows)
-        return Explanation(self.features, values, base, errors)
+        return Explanation(self.features, values, base, errors, self.method)
 
-    def score(self, rows: pd.DataFrame, labels: Any = None) -> Scores:
+    def score(self, rows: Any, labels: Any = None) -> Scores:
         """Predictions, losses and residuals, without attribution."""
         cells, target = self._read(rows, labels)
         margin = np.empty((len(cells), self._outputs))
@@ -111,7 +121,7 @@ class LossExplainer:
         self._in_blocks(work, len(cells), block_rows(columns // 2))
         return self._scores(margin, target)
 
-    def attribute(self, rows: pd.DataFrame, labels: Any = None) -> Attribution:
+    def attribute(self, rows: Any, labels: Any = None) -> Attribution:
         """Scores, plain SHAP values, SHAP loss values and their expected part, in one pass. Labels may be null."""
         cells, target = self._read(rows, labels)
         shape = (len(cells), len(self.features))
@@ -120,11 +130,11 @@ class LossExplainer:
         kernel, loss = self._kernel, self.loss
 
         def work(block: slice) -> None:
-            encoded, margin = self.encode(cells.take(block))
+            encoded, sums, margin = self._forward(cells.take(block))
             prediction, missing = loss.prediction(margin), np.isnan(target[block, 0])
             filled = np.where(missing[:, None], prediction, target[block])
             derived = loss.canonical or missing.all()
-            weighed = kernel.weigh(encoded, margin, [prediction] if derived else [prediction, filled], plain=True)
+            weighed = kernel.weigh(encoded, sums, [prediction] if derived else [prediction, filled], plain=True)
             assert weighed.shap is not None
             margins[block], shap[block], expected[block] = margin, weighed.shap, weighed.values[0]
             self._make_additive(expected[block], self._base(prediction), margin, prediction)
@@ -144,14 +154,12 @@ class LossExplainer:
         place = {column: k for k, columns in enumerate(self.columns.values()) for column in columns}
         player_of_input = np.array([place[one.name] for one in self.model.inputs])
         structure = self.model.structure
-        if structure is None:
+        if structure is None or self._form is None:
             return SamplingKernel(
                 lambda cells: self.encode(cells)[1], player_of_input, self.background, self.loss, self._seed
             )
         background = self.encode(self.background)[0]
-        return ExactKernel(
-            structure.form, player_of_input[structure.sources], len(self.features), background, self.loss
-        )
+        return ExactKernel(self._form, player_of_input[structure.sources], len(self.features), background, self.loss)
 
     def _classes(self, given: Sequence[object] | None) -> tuple[str, ...] | None:
         if self.objective.task == "regression":
@@ -166,11 +174,11 @@ class LossExplainer:
             raise InputError(f"The model orders its classes {', '.join(own)}; list them so, or remove `classes`.")
         return classes
 
-    def cells(self, rows: pd.DataFrame) -> Cells:
+    def cells(self, rows: Any) -> Cells:
         """Any frame, checked against the model's inputs."""
         return read_cells(rows, self.model.inputs, self.model.coded)
 
-    def _read(self, rows: pd.DataFrame, labels: Any) -> tuple[Cells, Floats]:
+    def _read(self, rows: Any, labels: Any) -> tuple[Cells, Floats]:
         cells = self.cells(rows)
         return cells, self.targets(labels, len(cells))
 
@@ -180,11 +188,18 @@ class LossExplainer:
 
     def encode(self, cells: Cells) -> tuple[Any, Floats]:
         """What the kernel reads of some rows, and their margins."""
+        encoded, _, margin = self._forward(cells)
+        return encoded, margin
+
+    def _forward(self, cells: Cells) -> tuple[Any, Floats, Floats]:
+        """The encoded rows, the sums inside the model, and the margins that are made of those."""
         structure = self.model.structure
-        if structure is None:
-            return cells, native_margin(self.model, self.objective, cells)
+        if structure is None or self._form is None:
+            margin = native_margin(self.model, self.objective, cells)
+            return cells, margin, margin
         encoded = np.ascontiguousarray(structure.encode(cells))
-        return encoded, structure.form.margin(encoded)
+        sums = self._form.sums(encoded)
+        return encoded, sums, self._form.finish(sums)
 
     def _scores(self, margin: Floats, target: Floats) -> Scores:
         loss = self.loss

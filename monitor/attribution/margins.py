@@ -1,15 +1,18 @@
 """A model's margins: from its structure where it has one, else from its own predictions."""
 
+import logging
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import logit
 
 from monitor.arrays import Floats
-from monitor.attribution.losses.classification import SMALLEST_PROBABILITY
-from monitor.attribution.losses.regression import SMALLEST_MEAN
 from monitor.errors import InputError, MonitorError
 from monitor.models.cells import Cells
 from monitor.models.ensemble import Ensemble
-from monitor.models.model import Linear, Model, Objective
+from monitor.models.forms import Composition, Form
+from monitor.models.model import Model, Objective, Structure
+from monitor.models.stages import LOG_MEAN, LOG_SHARE, LOGIT, SMALLEST_MEAN, SMALLEST_PROBABILITY
 
 
 def native_output(model: Model, cells: Cells) -> Floats:
@@ -44,13 +47,37 @@ def native_margin(model: Model, objective: Objective, cells: Cells) -> Floats:
     return margin
 
 
-def check_reading(model: Model, form: Ensemble | Linear, encoded: Floats, native: Floats) -> None:
-    """Refuse to explain a model that is not the one its library runs. Some libraries add up in float32."""
+def margin_form(structure: Structure, own: Objective, settled: Objective) -> Composition:
+    """The form that gives margins. One that gives predictions goes on through the link, as a black box's do."""
+    if own.link is not None or settled.link == "identity":
+        return structure.composition
+    link = LOG_MEAN if settled.link == "log" else LOG_SHARE if settled.task == "multiclass" else LOGIT
+    return structure.composition.then(link)
+
+
+def is_read_rightly(form: Form, encoded: Floats, native: Floats, link: str | None) -> bool:
+    """Whether the form gives what the library gives. Some libraries add up in float32."""
     ours = form.margin(encoded)
+    if isinstance(form, Composition):
+        native = native[:, 1:] if (ours.shape[1], native.shape[1]) == (1, 2) else native
+        # A steep stage, such as a step of an isotonic calibration, magnifies the rounding of the odd row.
+        errors = np.abs(ours - native) if ours.shape == native.shape else np.full(1, np.inf)
+        size = np.abs(native).max() + (link in ("log", "logit"))
+        return bool(np.quantile(errors, 0.9) <= 3e-5 * size and errors.max() <= 1e-2 * size)
     terms = np.abs(form.bounds()) if isinstance(form, Ensemble) else np.abs(form.weights) @ np.abs(encoded)
-    tolerance = 1e-5 * np.abs(native).max() + 2e-6 * terms.max() + 1e-6 * (model.objective.link != "identity")
-    if ours.shape != native.shape or not (np.abs(ours - native) <= tolerance).all():
-        raise MonitorError(
-            f"This {type(model.native).__name__} was misread: its library predicts other values. "
-            "Name a module:function that calls it, which is explained as a black box."
-        )
+    tolerance = 1e-5 * np.abs(native).max() + 2e-6 * terms.max() + 1e-6 * (link != "identity")
+    return ours.shape == native.shape and bool((np.abs(ours - native) <= tolerance).all())
+
+
+def checked_reading(model: Model, cells: Cells, native: Floats) -> Model:
+    """Never explain a model that is not the one its library runs. A wrapper that is misread becomes a black box."""
+    structure, name = model.structure, type(model.native).__name__
+    if structure is None or is_read_rightly(structure.form, structure.encode(cells), native, model.objective.link):
+        return model
+    if isinstance(structure.form, Composition):
+        logging.getLogger(__name__).warning("This %s predicts in a way of its own, so it is a black box.", name)
+        return replace(model, structure=None)
+    raise MonitorError(
+        f"This {name} was misread: its library predicts other values. "
+        "Name a module:function that calls it, which is explained as a black box."
+    )

@@ -12,7 +12,8 @@ class Explanation:
     features: tuple[str, ...]
     values: Floats  # (rows, features); positive adds loss
     base_values: Floats  # (rows,)
-    standard_errors: Floats | None = None  # (rows, features); None where the values are exact
+    standard_errors: Floats | None = None  # (rows, features); None unless the values are sampled
+    method: str = "exact"  # how the values were found, in words
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """Writes a loss's slopes as a short sum of products: slope(x, r) = Σ coefficient[k](x) · weight[k](r)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
 from monitor.arrays import Floats
-from monitor.attribution.losses.base import Loss
+from monitor.attribution.slopes import Slopes
 
 MAX_TERMS = 32
 TOLERANCE = 1e-6  # of any slope, as a share of that row's largest
@@ -22,25 +23,30 @@ class Terms:
     anchors: Floats  # (terms, 1)
     weights: Floats  # (background, terms)
 
-    def coefficients(self, loss: Loss, margin: Floats, target: Floats) -> Floats:
-        """(1, terms, rows)."""
-        slopes = loss.slopes(margin, self.anchors, target)
-        slopes[:, 1:] -= slopes[:, :1]
-        return slopes
+    def coefficients(self, slopes: Slopes, sums: Floats, targets: Sequence[Floats], plain: bool) -> Floats:
+        """(channels, 1, terms, rows)."""
+        found = slopes.between(sums, self.anchors, targets, plain)
+        found[:, :, 1:] -= found[:, :, :1]
+        return found
 
 
-def separate(loss: Loss, background: Floats, low: float, high: float) -> Terms | None:
-    """Terms that hold for all rows with margins from `low` to `high`; None if too many are needed."""
-    if not loss.smooth:
+def separate(slopes: Slopes, background: Floats, low: float, high: float) -> Terms | None:
+    """Terms that hold for all rows with sums from `low` to `high`; None if too many are needed."""
+    if not slopes.smooth:
         return None
     first = int(np.argsort(background[:, 0])[len(background) // 2])
     inside = np.linspace(background.min(), background.max(), 64)
     reach = np.linspace(max(low, inside[0] - 50), min(high, inside[-1] + 50), 64)
-    margin = np.concatenate([inside, reach])[:, None]
+    near = np.linspace(max(low, inside[0] - 8), min(high, inside[-1] + 8), 64 * bool(slopes.head))
+    sums = np.concatenate([inside, reach, near])[:, None]
     # These losses are linear in the label, so two labels stand for all.
-    targets = [loss.prediction(margin), np.zeros_like(margin)]
-    probes = np.concatenate([loss.slopes(margin, background, target)[0].T for target in targets])
-    probes /= np.maximum(np.abs(probes).max(axis=1, keepdims=True), 1e-6 if loss.name == "log_loss" else 1e-300)
+    with np.errstate(all="ignore"):
+        targets = [slopes.loss.prediction(slopes.margin(sums)), np.zeros_like(sums)]
+        probes = np.concatenate(slopes.between(sums, background, targets, plain=True)[:, 0], axis=1).T
+    if not np.isfinite(probes).all():
+        return None
+    floor = 1e-6 if slopes.loss.name == "log_loss" else 1e-300
+    probes /= np.maximum(np.abs(probes).max(axis=1, keepdims=True), floor)
     probes -= probes[:, [first]]
     basis, triangle, pivots = qr(probes, mode="economic", pivoting=True)
     rest = probes[:, pivots]

@@ -1,6 +1,6 @@
 """A frame of any make, checked and reduced to one array."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,26 +50,28 @@ class Cells:
         pairs = zip(self.given(column), self.levels[column], strict=True)
         return [given if isinstance(given, str) else level for given, level in pairs]
 
-    def frame(self, names: Sequence[Any]) -> pd.DataFrame:
-        """The rows in the types that they came in, as far as those can hold them."""
-        if not self.levels and set(self.dtypes) <= {np.dtype(float)}:
-            return pd.DataFrame(self.values.T, columns=names, copy=True)
-        return pd.DataFrame({name: self.column(k) for k, name in enumerate(names)})
+    def with_levels(self, column: int) -> "Cells":
+        """The same rows, with one column as a category."""
+        if column in self.levels:
+            return self
+        values = self.values.copy()
+        values[column], levels, given = _categories(pd.Series(self.values[column]))
+        return Cells(values, {**self.levels, column: levels}, {**self.originals, column: given}, self.dtypes)
 
-    def column(self, column: int) -> Any:
-        values, dtype = self.values[column], self.dtypes[column] if self.dtypes else None
-        if column not in self.levels:
-            if not isinstance(dtype, np.dtype) or dtype.kind not in "biu":
-                return values
-            with np.errstate(invalid="ignore"):
-                whole = values.astype(dtype)
-            return whole if (whole == values).all() else values
-        given = pd.Series(self.given(column), dtype=object)
-        if not isinstance(dtype, pd.CategoricalDtype):
-            return pd.Series(self.looked_up(column, given.to_numpy(), np.nan), dtype=object)
-        categories = pd.Index([*dtype.categories, *given[~given.isin(dtype.categories)]])
-        codes = self.looked_up(column, categories.get_indexer(given), -1)
-        return pd.Categorical.from_codes(codes, categories, dtype.ordered)
+    def chosen(self, columns: Iterable[int], inputs: Sequence[Input]) -> "Cells":
+        """Some of the columns, as another model's inputs."""
+        columns = list(columns)
+        values, levels, originals = self.values[columns], {}, {}
+        for k, (column, one) in enumerate(zip(columns, inputs, strict=True)):
+            if column not in self.levels:
+                if one.kind == "category":
+                    values[k], levels[k], originals[k] = _categories(pd.Series(values[k]))
+            elif one.kind == "number":
+                numbers = _numbers(pd.Series(self.given(column), name=one.name, dtype=object))
+                values[k] = self.looked_up(column, numbers, np.nan)
+            else:
+                levels[k], originals[k] = self.levels[column], self.given(column)
+        return Cells(values, levels, originals, [self.dtypes[column] for column in columns if self.dtypes])
 
     def looked_up(self, column: int, results: Any, missing: Any) -> Any:
         """For each row, the result that belongs to its level."""
@@ -94,7 +96,7 @@ def positions_of(columns: Sequence[object], inputs: Sequence[Input]) -> list[int
 
 def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[int] = ()) -> Cells:
     """Check a frame against the inputs. A pandas Categorical in a `coded` column stands for its own codes."""
-    frame = _chosen(frame, inputs)
+    frame = _chosen(as_pandas(frame), inputs)
     values = np.empty((len(inputs), len(frame)))
     dtypes = list(frame.dtypes)
     numeric = {dtype: is_numeric_dtype(dtype) for dtype in set(dtypes)}
@@ -115,9 +117,20 @@ def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[i
     return Cells(values, levels, originals, dtypes)
 
 
+def as_pandas(table: Any, what: str = "rows") -> pd.DataFrame:
+    if isinstance(table, pd.DataFrame):
+        return table
+    import narwhals
+
+    frame = narwhals.from_native(table, pass_through=True)
+    if not isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame):
+        raise InputError(
+            f"The {what} must be a pandas DataFrame, a polars one or an Arrow table, not {type(table).__name__}."
+        )
+    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_pandas()
+
+
 def _chosen(frame: pd.DataFrame, inputs: Sequence[Input]) -> pd.DataFrame:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"The rows must be a pandas DataFrame, not {type(frame).__name__}.")
     columns = frame.columns.tolist()
     if columns == [one.name for one in inputs]:
         return frame

@@ -73,6 +73,9 @@ class Ensemble:
             (_add_small_trees if small else _add_large_trees)(trees, np.ascontiguousarray(encoded), total)
         return margin.T + self.bias
 
+    def columns_read(self) -> Ints:
+        return np.unique(np.concatenate([trees.column[trees.right >= 0] for trees in self.outputs]))
+
     def bounds(self) -> tuple[float, float]:
         """No row's first margin is outside these."""
         trees = self.outputs[0]

@@ -16,6 +16,7 @@ from monitor.models.bundles import in_mlflow_folder, open_pyfunc, unbundled
 from monitor.models.files import ModelNotFoundError, check_file, forget_modules, importing_from, open_file
 
 if TYPE_CHECKING:
+    from monitor.models.declared import TargetTransform
     from monitor.models.model import Model
 
 MAX_FEATURES = 20_000
@@ -30,27 +31,41 @@ def load_model(
     features: Sequence[str] | None = None,
     categories: Mapping[str, Sequence[object]] | None = None,
     folder: Path | None = None,
+    offset: str | None = None,
+    target_transform: "TargetTransform | None" = None,
+    missing_value: float | None = None,
 ) -> "Model":
     """Read a fitted object, a path (relative to `folder`), a "models:/name/7" or a "module:function".
 
     `features` names the columns of a model that does not know their names, and `categories` the values behind
-    the codes 0, 1, … of a column for which it kept only those.
+    the codes 0, 1, … of a column for which it kept only those. The last three are the steps that the service took
+    outside the model: the column added to its margin, the transform of its label, and what it read as missing.
     """
+    from monitor.models import declared
     from monitor.models.naming import with_categories, with_names
     from monitor.models.readers.choice import read
 
-    folder = folder or Path()
-    is_function = FUNCTION.fullmatch(source) if isinstance(source, str) else None
-    if is_function:
-        source = _imported(is_function["module"], is_function["name"], folder)
+    # LossExplainer can take the names from its background, but not if they are needed here.
+    needs_names = any(each is not None for each in (folder, offset, target_transform, missing_value))
+    name, folder = source if isinstance(source, str | Path) else "The model", folder or Path()
+    if isinstance(source, str) and (function := FUNCTION.fullmatch(source)):
+        source, needs_names = _imported(function["module"], function["name"], folder), True
     elif isinstance(source, str | Path):
         source = _opened(str(source), folder, trusted_pickle)
     model = read(source)
-    if is_function and features is None and not model.inputs:
-        raise InputError(f"{is_function[0]} does not say which columns it reads; list them under `features`.")
     if features is not None:
         model = with_names(model, features)
-    return _within_limits(with_categories(model, categories) if categories else model)
+    elif needs_names and not model.inputs:
+        raise InputError(f"{name} does not say which columns it reads; list them under `features`.")
+    if categories:
+        model = with_categories(model, categories)
+    if missing_value is not None:
+        model = declared.with_missing_value(model, missing_value)
+    if offset is not None:
+        model = declared.with_offset(model, offset)
+    if target_transform is not None:
+        model = declared.with_target_transform(model, target_transform)
+    return _within_limits(model)
 
 
 def model_hash(source: str, folder: Path) -> str:

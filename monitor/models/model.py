@@ -1,7 +1,7 @@
 """What the rest of the monitor knows of a model."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,9 +10,12 @@ from monitor.arrays import Floats, Ints
 from monitor.config.settings import LossName, Task
 from monitor.errors import InputError
 from monitor.models.cells import Cells
-from monitor.models.ensemble import Ensemble
+from monitor.models.column_types import Types
+from monitor.models.forms import Composition, Form
 from monitor.models.inputs import Input, category_text
+from monitor.models.stages import EXP, EXPIT, LOG_SOFTMAX, Stage
 
+REVISED = 2
 Link = Literal["identity", "log", "logit"]  # with many classes, "logit" is the softmax
 
 
@@ -29,28 +32,20 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Linear:
-    """A margin that is a weighted sum of the encoded columns."""
-
-    weights: Floats  # (outputs, columns)
-    bias: Floats
-
-    @property
-    def width(self) -> int:
-        return len(self.bias)
-
-    def margin(self, encoded: Floats) -> Floats:
-        margin: Floats = np.einsum("oc,cr->ro", self.weights, encoded) + self.bias
-        return margin
-
-
-@dataclass(frozen=True)
 class Structure:
     """The inside of a model, for those whose inside can be read."""
 
-    form: Ensemble | Linear
+    form: Form  # gives what `Model.native_output` gives, but of two probabilities only the second
     encode: Callable[[Cells], Floats]  # -> (columns, rows), the numbers that the form reads
     sources: Ints  # for each encoded column, the one input that it is made from
+
+    @property
+    def composition(self) -> Composition:
+        return Composition.of(self.form, len(self.sources))
+
+    def inputs_read(self) -> Ints:
+        """Those that a split or a weight makes use of."""
+        return np.concatenate([self.sources[lines][form.columns_read()] for form, lines in self.composition.parts])
 
 
 @dataclass(frozen=True)
@@ -64,6 +59,61 @@ class Model:
     structure: Structure | None
     named: bool = True  # False if it was trained on a bare array, and the names of its inputs are made up
     coded: frozenset[int] = frozenset()  # inputs that are categories, of which the model kept only the codes
+    types: Types = field(default_factory=dict)  # in which its library wants the categories
+    base_margin: float = 0.0  # the part of the margin that an offset takes the place of
+    reading: int = 1  # `REVISED` if its values are not those that release 0.1.0 gave
+    # Gives the model with what only rows can show: its columns' types, and whether its steps keep them apart.
+    learn: Callable[[Cells, bool], "Model"] | None = None
+    may_open: bool = False  # learning may give it a structure
+
+    @property
+    def method(self) -> str:
+        """How its values are found, in words that follow "its SHAP values are"."""
+        if self.structure is None:
+            sampled = "those of a black box: sampled beyond 10 features, and for a sample of each day's rows"
+            return (
+                f"exact if its steps prove to work column by column, and else {sampled}" if self.may_open else sampled
+            )
+        form = self.structure.composition
+        if form.has_network:
+            return "Deep SHAP's, by the rescale rule: they add up exactly, but are not Shapley values"
+        if form.head and len(form.mix.bias) > 1:
+            return "exact for each model inside, and joined by the rescale rule"
+        return "exact"
+
+    def learned(self, rows: Cells, from_log: bool) -> "Model":
+        """`from_log` says that the rows' types are those of a log, and need not be those of training."""
+        return replace(self.learn(rows, from_log), learn=None, may_open=False) if self.learn else self
+
+    def changed(
+        self, change: Callable[["Model"], "Model"], convert: Callable[[Cells], Cells] = lambda cells: cells
+    ) -> "Model":
+        """The changed model, which stays so after learning. `convert` makes this model's rows of the new one's."""
+
+        def learn(rows: Cells, from_log: bool) -> Model:
+            return change(self.learned(convert(rows), from_log))
+
+        return replace(change(self), learn=learn if self.learn else None)
+
+    def behind(self, convert: Callable[[Cells], Cells], inputs: tuple[Input, ...]) -> "Model":
+        """A model of `inputs` that converts its rows and gives them to this one, column for column."""
+
+        def change(model: Model) -> Model:
+            inside = model.structure
+            return replace(
+                model,
+                inputs=inputs,
+                structure=inside and replace(inside, encode=lambda cells: inside.encode(convert(cells))),
+                native_output=lambda cells: model.native_output(convert(cells)),
+            )
+
+        return self.changed(change, convert)
+
+    def to_prediction(self, width: int) -> tuple[Stage, ...]:
+        """The stages that undo the link."""
+        if self.objective.link == "logit":
+            return (EXPIT,) if width == 1 else (LOG_SOFTMAX, EXP)
+        return (EXP,) if self.objective.link == "log" else ()
 
 
 def texts(values: Iterable[object]) -> tuple[str, ...]:

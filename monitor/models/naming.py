@@ -9,10 +9,10 @@ from pandas.api.types import is_numeric_dtype
 
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
-from monitor.models.cells import Cells, positions_of
+from monitor.models.cells import Cells, positions_of, read_cells
 from monitor.models.inputs import Input
 from monitor.models.model import Model, texts
-from monitor.models.readers import black_box
+from monitor.models.readers.choice import read
 
 
 def with_names(model: Model, names: Sequence[str]) -> Model:
@@ -20,13 +20,13 @@ def with_names(model: Model, names: Sequence[str]) -> Model:
     if len(set(names)) < len(names):
         raise InputError("The features name a column twice; list each once.")
     if not model.inputs:
-        return black_box.read(model.native, names)
+        return read(model.native, features=names)
     if len(names) != len(model.inputs):
         raise InputError(f"The model reads {len(model.inputs)} columns, but {len(names)} are named; list just those.")
     if model.named and set(names) == {one.name for one in model.inputs}:
         return model  # its own order holds
     inputs = tuple(replace(one, name=name) for one, name in zip(model.inputs, names, strict=True))
-    return replace(model, inputs=inputs, named=True)
+    return model.changed(lambda each: replace(each, inputs=inputs, named=True))
 
 
 def with_categories(model: Model, categories: Mapping[str, Sequence[object]]) -> Model:
@@ -54,19 +54,20 @@ def with_categories(model: Model, categories: Mapping[str, Sequence[object]]) ->
         dtypes = [np.dtype(int) if column in known else dtype for column, dtype in enumerate(cells.dtypes)]
         return replace(cells, values=values, levels=levels, dtypes=dtypes)
 
-    inner = model.structure
-    structure = inner and replace(inner, encode=lambda cells: inner.encode(coded(cells)))
-    return replace(
-        model, inputs=tuple(inputs), structure=structure, native_output=lambda cells: model.native_output(coded(cells))
-    )
+    return model.behind(coded, tuple(inputs))
 
 
-def fitted_to(model: Model, background: pd.DataFrame) -> Model:
-    """The model, with the names and kinds that it lacks taken from some rows."""
-    if not model.named and (not model.inputs or None in positions_of(background.columns, model.inputs)):
-        model = with_names(model, [str(name) for name in background.columns])
-    inputs, dtypes = list(model.inputs), list(background.dtypes)
-    for k, place in enumerate(positions_of(background.columns, inputs)):
+def fitted_to(model: Model, rows: pd.DataFrame, from_log: bool = False) -> Model:
+    """The model, with all that it does not say learned from some rows.
+
+    `from_log` says that the rows' types are those of checked traffic, and need not be those of training.
+    """
+    if not model.named and (not model.inputs or None in positions_of(rows.columns, model.inputs)):
+        model = with_names(model, [str(name) for name in rows.columns])
+    if model.learn:
+        model = model.learned(read_cells(rows, model.inputs, model.coded), from_log)
+    inputs, dtypes = list(model.inputs), list(rows.dtypes)
+    for k, place in enumerate(positions_of(rows.columns, inputs)):
         if inputs[k].kind == "unknown" and place is not None:
             inputs[k] = replace(inputs[k], kind="number" if is_numeric_dtype(dtypes[place]) else "category")
     return replace(model, inputs=tuple(inputs))

@@ -73,7 +73,7 @@ def test_an_mlflow_python_function_is_a_black_box_that_needs_trust(tmp_path):
     mlflow.pyfunc.save_model(tmp_path / "m", python_model=Doubled(), signature=signature, **QUICKLY)
     with pytest.raises(InputError, match="trusted_pickle"):
         load_model(tmp_path / "m")
-    found = predictions(tmp_path / "m", NUMBERS, trusted_pickle=True)
+    found = predictions(tmp_path / "m", NUMBERS.astype(float), trusted_pickle=True)
     assert_allclose(found, 2 * NUMBERS.dose + NUMBERS.flag)
     assert model_hash("m", tmp_path) == model_hash("m", tmp_path)
 

@@ -275,7 +275,7 @@ KINDS = {
     "pipeline components": piped(columns, lambda: PCA(4), linear_model.Ridge, exact=False),
     "neighbours": plain(KNeighborsRegressor, exact=False),
     "calibrated": Kind(
-        lambda: CalibratedClassifierCV(linear_model.RidgeClassifier(), cv=2), *BINARY, logit_of, complete, exact=False
+        lambda: CalibratedClassifierCV(linear_model.RidgeClassifier(), ensemble=False), *BINARY, logit_of, complete
     ),
 }  # fmt: skip
 

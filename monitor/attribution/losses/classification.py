@@ -7,8 +7,7 @@ from scipy.special import expit, log_softmax, softmax
 
 from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss, midpoints, secant
-
-SMALLEST_PROBABILITY = float(np.finfo(float).eps)  # where scikit-learn's log_loss clips
+from monitor.models.stages import LOG_SOFTMAX, ROUNDING, SMALLEST_PROBABILITY
 
 
 class LogLoss(Loss):
@@ -78,10 +77,7 @@ class Softmax(LogLoss):
         return logs
 
     def slopes(self, margin: Floats, background: Floats, target: Floats) -> Floats:
-        own = np.ascontiguousarray(self.log_probabilities(margin).T)[:, None, :]
-        other = np.ascontiguousarray(self.log_probabilities(background).T)[:, :, None]
-        means = secant(np.exp(own) - np.exp(other), own - other, lambda at: np.exp(midpoints(own, other, at)), 1e-5)
-        means /= means.sum(axis=0)
+        means = LOG_SOFTMAX.class_weights(np.ascontiguousarray(margin.T), np.ascontiguousarray(background.T))
         means -= target.T[:, None, :]
         return means
 
@@ -94,7 +90,7 @@ class Probability(LogLoss):
 
     def _shares(self, margin: Floats) -> Floats:
         shares = _every_class(margin)
-        return np.where(shares < 1e-13, 0, shares)  # a sum of many leaves misses 0 or 1 by rounding
+        return np.where(shares < ROUNDING, 0, shares)
 
     def log_probabilities(self, margin: Floats) -> Floats:
         return np.log(np.clip(self._shares(margin), SMALLEST_PROBABILITY, 1))

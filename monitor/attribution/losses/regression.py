@@ -7,8 +7,7 @@ from scipy.special import exprel, xlogy
 
 from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss, midpoints, secant
-
-SMALLEST_MEAN = 1e-12  # a deviance is infinite at a predicted mean of 0
+from monitor.models.stages import SMALLEST_MEAN
 
 
 class SquaredError(Loss):

@@ -18,16 +18,25 @@ def is_deep(trees: Trees) -> bool:
 
 
 class TreeKernel:
-    """Sums of one output's Shapley values over the background, each pair weighted by its slope."""
+    """Sums of one output's Shapley values over the background, each pair weighted by its slope.
+
+    `share` is its part of the memory for a model's tables.
+    """
 
     def __init__(
-        self, trees: Trees, player_of_column: Ints, players: int, background: Floats, weights: Floats | None
+        self,
+        trees: Trees,
+        player_of_column: Ints,
+        players: int,
+        background: Floats,
+        weights: Floats | None,
+        share: float,
     ) -> None:
         self.trees, self.players = trees, players
         self.paths = paths_of(trees, player_of_column)
         self.tables, covered = None, np.zeros(len(trees.end), bool)
         if weights is not None and not is_deep(trees):
-            self.tables, covered = build_tables(trees, self.paths, background, weights, TABLE_BYTES)
+            self.tables, covered = build_tables(trees, self.paths, background, weights, int(share * TABLE_BYTES))
         self.walk = plan_walk(trees, self.paths, covered, background, weights)
 
     def weigh(self, encoded: Floats, coefficients: Floats, terms: Ints) -> Floats:

@@ -1,13 +1,17 @@
 """Anything with predict_proba or predict, and plain functions of a DataFrame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from monitor.errors import InputError
 from monitor.models.cells import Cells
+from monitor.models.column_types import Types, typed_frame
 from monitor.models.inputs import Input
-from monitor.models.model import Model, Objective
+from monitor.models.model import REVISED, Model, Objective
 from monitor.models.readers.estimators import classifier_objective, input_names
+from monitor.models.readers.recorded import original_names, recorded_types
+from monitor.models.type_probing import learn_types
 
 
 def objective_of(native: Any) -> Objective:
@@ -33,15 +37,27 @@ def predictor_of(native: Any) -> Any:
     return predict
 
 
-def read(native: Any, features: Sequence[str] | None = None) -> Model:
-    predict = predictor_of(native)
+def read(native: Any, read_part: Callable[[Any], Model], features: Sequence[str] | None = None) -> Model:
+    """`features` is for a model that does not say how many columns it reads."""
     names, named = input_names(native) if features is None else (list(features), True)
-    takes_array = bool(names) and not named
+    names = original_names(native, names) if features is None else names
+    inputs = tuple(Input(name, "unknown") for name in names)
+    return with_inputs(native, inputs, named, lambda: recorded_types(native, names, read_part))
 
-    def native_output(cells: Cells) -> Any:
-        frame = cells.frame(names)
-        return predict(frame.to_numpy() if takes_array else frame)
 
-    return Model(
-        native, tuple(Input(name, "unknown") for name in names), objective_of(native), native_output, None, named
-    )
+def with_inputs(native: Any, inputs: tuple[Input, ...], named: bool, recorded: Callable[[], Types]) -> Model:
+    """A black box that learns from some rows in which types it wants all inputs but its numbers."""
+    predict = predictor_of(native)
+    names = [one.name for one in inputs] if named else None
+
+    def output(cells: Cells, types: Types) -> Any:
+        return predict(typed_frame(cells, types, names))
+
+    def learn(rows: Cells, from_log: bool) -> Model:
+        columns = [k for k, one in enumerate(inputs) if one.kind != "number"]
+        learned = learn_types(output, rows, columns, recorded(), from_log)
+        typed = replace(model, native_output=lambda cells: output(cells, learned.types))
+        return replace(typed, reading=REVISED) if learned.mended else typed
+
+    model = Model(native, inputs, objective_of(native), lambda cells: output(cells, {}), None, named)
+    return replace(model, learn=learn) if any(one.kind != "number" for one in inputs) else model

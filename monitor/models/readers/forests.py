@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from monitor.arrays import Floats
 from monitor.models.cells import Cells
@@ -63,7 +62,7 @@ def read_boosting(native: Any) -> Model:
         return rounded(without_gaps(cells.values, inputs, allow_infinite=True))
 
     structure = None
-    if isinstance(native.init_, str | DummyClassifier | DummyRegressor):  # any other start is a model of its own
+    if type(native.init_).__module__ in ("builtins", "sklearn.dummy"):  # any other start is a model of its own
         step = scale * native.learning_rate
         outputs = [[_tree(one.tree_, step * one.tree_.value[:, 0, 0]) for one in row] for row in native.estimators_.T]
         bias = scale * native._raw_predict_init(np.zeros((1, len(inputs)), np.float32))[0]
@@ -73,7 +72,7 @@ def read_boosting(native: Any) -> Model:
 
 def _finite_frame(native: Any, cells: Cells) -> Any:
     """The library refuses infinities, and sums the cells in float32 to find them."""
-    return native_frame(native, replace(cells, values=cells.values.clip(-1e30, 1e30)), {})
+    return native_frame(native, replace(cells, values=cells.values.clip(-1e30, 1e30)))
 
 
 def _tree(tree: Any, value: Floats) -> Tree:

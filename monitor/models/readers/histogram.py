@@ -7,6 +7,7 @@ import pandas as pd
 
 from monitor.arrays import Floats
 from monitor.models.cells import Cells
+from monitor.models.column_types import ColumnType
 from monitor.models.ensemble import Ensemble, Tree
 from monitor.models.inputs import Input
 from monitor.models.model import Model, Objective, Structure, coder, texts
@@ -25,15 +26,15 @@ def read(native: Any) -> Model:
         Input(name, "category", texts(known[k])) if k in known else Input(name, "number")
         for k, name in enumerate(names)
     )
-    to_codes = coder(inputs)
+    to_codes, types = coder(inputs), {k: ColumnType.of(values) for k, values in known.items()}
 
     def native_output(cells: Cells) -> Floats:
-        return np.asarray(native._raw_predict(native_frame(native, cells, known)), dtype=float)
+        return np.asarray(native._raw_predict(native_frame(native, cells, types)), dtype=float)
 
     outputs = [[_tree(predictor) for predictor in trees] for trees in zip(*native._predictors, strict=True)]
     ensemble = Ensemble.of(outputs, np.ravel(native._baseline_prediction), len(names))
     structure = Structure(ensemble, lambda cells: to_codes(cells)[sources], sources)
-    return Model(native, inputs, _objective(native), native_output, structure, named)
+    return Model(native, inputs, _objective(native), native_output, structure, named, types=types)
 
 
 def _objective(native: Any) -> Objective:

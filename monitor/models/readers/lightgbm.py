@@ -13,6 +13,7 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.models.cells import Cells
+from monitor.models.column_types import ColumnType
 from monitor.models.ensemble import Ensemble, Tree
 from monitor.models.inputs import Input
 from monitor.models.model import Model, Objective, Structure, coder, texts
@@ -95,8 +96,9 @@ def read(native: Any) -> Model:
     if "sqrt" not in options and all(tree.get("is_linear", "0") == "0" for tree in trees):
         by_output = [[_tree(tree, scale) for tree in trees[k::outputs]] for k in range(outputs)]
         structure = Structure(Ensemble.of(by_output, np.zeros(outputs), len(names)), encode, np.arange(len(names)))
+    types = {k: ColumnType.of(known, categorical=True) for k, known in recorded.items()}
     named = names != [f"Column_{k}" for k in range(len(names))]
-    return Model(booster, inputs, objective, native_output, structure, named)
+    return Model(booster, inputs, objective, native_output, structure, named, types=types)
 
 
 def _fields(block: str) -> dict[str, str]:

@@ -1,80 +1,140 @@
 """scikit-learn's Pipeline. Its inputs are the raw columns, and all that is made of one column plays as one."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
 
-from monitor.arrays import Floats
+from monitor.arrays import Floats, Ints
 from monitor.errors import InputError
 from monitor.models.cells import Cells, read_cells
+from monitor.models.column_types import Types, typed_frame
 from monitor.models.inputs import Input
-from monitor.models.model import Model, Structure, texts
+from monitor.models.model import REVISED, Model, Structure
 from monitor.models.readers import black_box
-from monitor.models.readers.estimators import input_names, native_frame
+from monitor.models.readers.dependence import UNKNOWN, probed_sources, with_guesses
+from monitor.models.readers.estimators import input_names
+from monitor.models.readers.recorded import recorded_types
 from monitor.models.readers.transformers import Origin, Tracer
+from monitor.models.type_probing import learn_types
 
 
-def read(native: Any, read_last: Callable[[Any], Model]) -> Model:
-    *steps, last = (step for _, step in native.steps)
-    # A resampler of imbalanced-learn acts in training only.
-    steps = [step for step in steps if step not in (None, "passthrough") and not hasattr(step, "fit_resample")]
-    inner = read_last(last)
-    if not steps:
-        return inner
-    names, named = input_names(steps[0])
-    if not names:
-        return black_box.read(native)
-    tracer = Tracer()
-    origins = tracer.through_all(steps, [Origin(k, True) for k in range(len(names))])
-    if origins is not None and len(origins) != len(inner.inputs):
-        origins = None
-    inputs = _inputs(names, tracer, origins, inner)
-    sparse_is_missing = type(last).__module__.startswith("xgboost.")
+@dataclass(frozen=True)
+class _Steps:
+    """The transformers, and the model that they feed."""
 
-    def transformed(cells: Cells) -> Any:
-        data = native_frame(steps[0], cells, tracer.categories)
+    steps: Sequence[Any]
+    names: Sequence[str] | None  # None if the first step was trained on a bare array
+    types: Types
+    last: Any
+    inner: Model
+
+    @property
+    def sparse_is_missing(self) -> bool:
+        return type(self.inner.native).__module__.startswith("xgboost.")
+
+    def transformed(self, cells: Cells) -> Any:
+        step = self.steps[0]
         try:
-            for step in steps:
+            data = typed_frame(cells, self.types, self.names)
+            for step in self.steps:
                 data = step.transform(data)
-        except (ValueError, TypeError) as error:
+        except MemoryError:
+            raise
+        except Exception as error:  # it may be the user's own code
             cause = str(error).strip().partition("\n")[0][:300]
             raise InputError(f"The model's {type(step).__name__} refuses these rows ({cause}); mend them.") from error
         return data
 
-    def inner_cells(cells: Cells) -> Cells:
-        data = transformed(cells)
-        if issparse(data):
-            stored, data = data.tocoo(), np.full(data.shape, np.nan if sparse_is_missing else 0.0)
+    def inner_cells(self, cells: Cells) -> Cells:
+        data = self.transformed(cells)
+        if hasattr(data, "tocoo"):
+            stored, data = data.tocoo(), np.full(data.shape, np.nan if self.sparse_is_missing else 0.0)
             data[stored.row, stored.col] = stored.data
-        frame = pd.DataFrame(data, copy=False).set_axis([one.name for one in inner.inputs], axis=1)
-        return read_cells(frame, inner.inputs, inner.coded)
+        frame, names = pd.DataFrame(data, copy=False), [one.name for one in self.inner.inputs]
+        if frame.shape != (len(cells), len(names)):
+            raise InputError(
+                f"The model's steps make {frame.shape[1]} columns of these rows, and it reads {len(names)}."
+            )
+        return read_cells(frame.set_axis(names, axis=1), self.inner.inputs, self.inner.coded)
 
-    def native_output(cells: Cells) -> Floats:
-        if sparse_is_missing:
-            return np.asarray(last.predict(transformed(cells), output_margin=True))
-        if inner.objective.link is None:
-            return np.asarray(black_box.predictor_of(last)(transformed(cells)))
-        return inner.native_output(inner_cells(cells))
+    def native_output(self, cells: Cells) -> Floats:
+        if type(self.last).__module__.startswith("xgboost."):
+            return np.asarray(self.last.predict(self.transformed(cells), output_margin=True))
+        if self.inner.objective.link is None:
+            return np.asarray(black_box.predictor_of(self.last)(self.transformed(cells)))
+        return self.inner.native_output(self.inner_cells(cells))
 
-    structure = None
-    if origins is not None and inner.structure is not None:
-        encode, sources = inner.structure.encode, np.array([origin.source for origin in origins])
-        structure = Structure(
-            inner.structure.form, lambda cells: encode(inner_cells(cells)), sources[inner.structure.sources]
-        )
-    return Model(native, inputs, inner.objective, native_output, structure, named)
+    def structure(self, sources: Ints | None) -> Structure | None:
+        inside = self.inner.structure
+        if sources is None or inside is None:
+            return None
+        return Structure(inside.form, lambda cells: inside.encode(self.inner_cells(cells)), sources[inside.sources])
+
+    def probed(self, rows: Cells, inputs: Sequence[str]) -> Ints | None:
+        """The raw column behind each that the inner model reads."""
+        sources = probed_sources(self.inner_cells, rows, self.types)
+        if sources is None or self.inner.structure is None:
+            return None
+        sources = with_guesses(sources, [one.name for one in self.inner.inputs], inputs)
+        return None if (sources[self.inner.structure.inputs_read()] == UNKNOWN).any() else np.maximum(sources, 0)
 
 
-def _inputs(names: list[str], tracer: Tracer, origins: list[Origin] | None, inner: Model) -> tuple[Input, ...]:
-    inputs = [Input(name, "number" if k in tracer.numbers else "unknown") for k, name in enumerate(names)]
-    for origin, one in zip(origins or [], inner.inputs, strict=False):
+def read(native: Any, read_part: Callable[..., Model], scores: bool, features: Sequence[str] | None) -> Model:
+    *steps, last = (step for _, step in native.steps)
+    # A resampler of imbalanced-learn acts in training only.
+    steps = [step for step in steps if step not in (None, "passthrough") and not hasattr(step, "fit_resample")]
+    inner = read_part(last, scores, None if steps else features)
+    if not steps:
+        return inner
+    names, named = input_names(steps[0])
+    if not names and features:
+        names, named = list(features), True
+    if not names:
+        return replace(black_box.read(native, read_part), objective=inner.objective)
+    tracer = Tracer()
+    origins = tracer.through_all(steps, [Origin(k, True) for k in range(len(names))])
+    if origins is not None and len(origins) != len(inner.inputs):
+        origins = None
+    inputs, types = _inputs(names, tracer, origins, inner)
+    traced = None if origins is None else np.array([origin.source for origin in origins])
+    known = _Steps(steps, names if named else None, types, last, inner)
+    model = Model(
+        native, inputs, inner.objective, known.native_output, known.structure(traced), named,
+        types=types, base_margin=inner.base_margin, reading=inner.reading if origins else 1,
+    )  # fmt: skip
+    doubtful = [k for k, one in enumerate(inputs) if one.kind == "unknown"]
+
+    def learn(rows: Cells, from_log: bool) -> Model:
+        def output(cells: Cells, tried: Types) -> Floats:
+            return replace(known, types={**types, **tried}).native_output(cells)
+
+        found = learn_types(output, rows, doubtful, recorded_types(native, names, read_part), from_log)
+        typed = replace(known, types={**types, **found.types})
+        if inner.learn and (inner.structure or inner.may_open):
+            typed = replace(typed, inner=inner.learned(typed.inner_cells(rows), from_log=False))
+        structure = typed.structure(typed.probed(rows, names) if traced is None and typed.inner.structure else traced)
+        revised = found.mended or (structure and (traced is None or typed.inner.reading == REVISED))
+        return replace(model, native_output=typed.native_output, structure=structure, reading=REVISED if revised else 1)
+
+    may_open = bool(inner.structure or inner.may_open)
+    pending = doubtful or (may_open and (traced is None or inner.learn))
+    return replace(model, learn=learn if pending else None, may_open=may_open)
+
+
+def _inputs(
+    names: list[str], tracer: Tracer, origins: list[Origin] | None, inner: Model
+) -> tuple[tuple[Input, ...], Types]:
+    inputs, types = [Input(name, "number" if k in tracer.numbers else "unknown") for k, name in enumerate(names)], {}
+    for place, origin in enumerate(origins or []):
         if origin.untouched:
-            inputs[origin.source] = replace(one, name=names[origin.source])
-    for k, known in tracer.categories.items():
+            inputs[origin.source] = replace(inner.inputs[place], name=names[origin.source])
+            types |= {origin.source: inner.types[place]} if place in inner.types else {}
+    for k, kind in tracer.categories.items():
         if k not in tracer.numbers:
-            inputs[k] = Input(names[k], "category", texts(value for value in known if not pd.isna(value)))
-    return tuple(inputs)
+            # A log has its own spelling of a date, which only the type can match.
+            inputs[k] = Input(names[k], "category", () if kind.values.startswith("date") else tuple(kind.texts))
+            types[k] = kind
+    return tuple(inputs), types

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.feature_selection import SelectorMixin
+
+from monitor.models.column_types import ColumnType
+from monitor.models.readers.recorded import encoder_types
 
 ONE_TO_ONE = frozenset(
     {
@@ -29,7 +31,7 @@ class Origin(NamedTuple):
 class Tracer:
     """Notes on the way which raw columns are read as numbers, and the categories of those that are encoded."""
 
-    categories: dict[int, list[Any]] = field(default_factory=dict)
+    categories: dict[int, ColumnType] = field(default_factory=dict)
     numbers: set[int] = field(default_factory=set)
 
     def through(self, step: Any, columns: Sequence[Origin] | None) -> list[Origin] | None:
@@ -49,7 +51,7 @@ class Tracer:
             return self._side_by_side([(part, columns) for _, part in step.transformer_list])
         if name == "FunctionTransformer" and step.func is None:
             return list(columns)
-        if name and isinstance(step, SelectorMixin):
+        if name and hasattr(step, "get_support"):
             return [columns[k] for k in step.get_support(indices=True)]
         if name == "SimpleImputer":
             return self._imputed(step, columns)
@@ -82,7 +84,7 @@ class Tracer:
         if name in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
             for one, known in zip(columns, step.categories_, strict=True):
                 if one.untouched:
-                    self.categories.setdefault(one.source, known.tolist())
+                    self.categories.setdefault(one.source, ColumnType.of(known))
             if name == "OneHotEncoder":
                 return list(step._n_features_outs)
             return [len(step.classes_) if getattr(step, "target_type_", "") == "multiclass" else 1] * len(columns)
@@ -93,6 +95,11 @@ class Tracer:
         elif name in ONE_TO_ONE or (name == "FunctionTransformer" and _is_elementwise(step.func)):
             widths = [1] * len(columns)
         else:
+            # Another library's encoder: what it makes of the columns is found by probing.
+            recorded = encoder_types(step)
+            for one, key in zip(columns, getattr(step, "feature_names_in_", ()) if recorded else (), strict=False):
+                if one.untouched and str(key) in recorded:
+                    self.categories.setdefault(one.source, recorded[str(key)])
             return None
         self.numbers.update(one.source for one in columns if one.untouched)
         return widths

@@ -13,9 +13,11 @@ from scipy.special import logit
 from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.models.cells import Cells
+from monitor.models.column_types import ColumnType
 from monitor.models.ensemble import Ensemble, Tree
+from monitor.models.forms import Linear
 from monitor.models.inputs import Input
-from monitor.models.model import Linear, Model, Objective, Structure, coder, texts
+from monitor.models.model import Model, Objective, Structure, coder, texts
 
 OBJECTIVES = {
     objective.name: objective
@@ -61,7 +63,7 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
     names = booster.feature_names or [f"f{k}" for k in range(booster.num_features())]
     recorded = _categories(content)
     inputs = tuple(
-        Input(name, "category", recorded[k]) if recorded.get(k) else Input(name, "number")
+        Input(name, "category", texts(recorded[k])) if recorded.get(k) else Input(name, "number")
         for k, name in enumerate(names)
     )
     to_codes = coder(inputs, single_precision=True)
@@ -96,7 +98,9 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
             outputs[output].append(_tree(tree, scale))
         structure = Structure(Ensemble.of(outputs, bias, len(inputs)), encode, columns)
     coded = frozenset(k for k, kind in enumerate(booster.feature_types or []) if kind == "c" and not recorded.get(k))
-    return Model(booster, inputs, objective, native_output, structure, bool(booster.feature_names), coded)
+    types = {k: ColumnType.of(known, categorical=True, closed=True) for k, known in recorded.items() if known}
+    named = bool(booster.feature_names)
+    return Model(booster, inputs, objective, native_output, structure, named, coded, types, float(bias[0]))
 
 
 def _objective(learner: dict[str, Any]) -> Objective:
@@ -130,7 +134,7 @@ def _bias(learner: dict[str, Any], objective: Objective) -> Floats:
     return np.broadcast_to(score, max(1, int(parameters["num_class"])))
 
 
-def _categories(content: dict[str, Any]) -> dict[int, tuple[str, ...]]:
+def _categories(content: dict[str, Any]) -> dict[int, list[Any]]:
     """The names behind the codes, which releases from 3.1 keep: text as bytes with offsets, integers as they are.
 
     The library counts letters for bytes, and so cuts off names unless all are ASCII. Then only the codes are known.
@@ -139,9 +143,9 @@ def _categories(content: dict[str, Any]) -> dict[int, tuple[str, ...]]:
     for column, entry in enumerate(content.get("cats", {}).get("enc", [])):
         letters = entry["values"]
         if "offsets" not in entry:
-            found[column] = texts(letters)
+            found[column] = letters
         elif all(0 <= letter < 128 for letter in letters):
-            found[column] = texts(bytes(letters[a:b]).decode() for a, b in pairwise(entry["offsets"]))
+            found[column] = [bytes(letters[a:b]).decode() for a, b in pairwise(entry["offsets"])]
     return found
 
 
