@@ -18,6 +18,7 @@ from monitor.report.subject import ServedVersion, Subject
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import Sums
 from monitor.store.results import baselines, drift, history, incidents, performance, states
+from monitor.store.results.baselines import BaselineRecord
 
 
 def subject_of(project: Project, name: str) -> Subject:
