@@ -146,6 +146,7 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/shaploss/fleet.json
       GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_AUTO_UPDATE: "false" # else the two data sources replace themselves at each start
       GF_SECURITY_ADMIN_PASSWORD__FILE: /secrets/grafana_admin
     ports: ["127.0.0.1:3000:3000"]
     volumes:

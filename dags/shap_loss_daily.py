@@ -1,7 +1,8 @@
 """### The daily job of the SHAP loss monitor
 
 Does for every model in the config at `MONITOR_CONFIG` what `monitor run` does: plan the days that are due or have
-changed, attribute them, merge the shards of big days, detect, and run the drift tests.
+changed, attribute them, merge the shards of big days, detect, run the drift tests, write the reports of open
+incidents, and send messages.
 A model that fails does not stop the others; `conclude` names it and fails the run.
 """
 
@@ -129,13 +130,36 @@ def drift_tests(planned: Json) -> str:
     return str(planned["model"])
 
 
+@task(map_index_template="{{ label }}")
+def reports(planned: Json) -> str:
+    from monitor.notify import steps
+
+    with step(planned["model"]):
+        steps.write_reports(planned["model"])
+    return str(planned["model"])
+
+
 @task(trigger_rule="all_done")
-def conclude(models: list[str] | None, judged: Names, tested: Names) -> None:
+def notify(models: list[str] | None, tested: Names) -> bool:
+    """Runs whatever has failed, since a failure is a message too."""
+    from monitor.notify.steps import send
+    from monitor.pipeline import steps
+
+    with step("run"):
+        steps.record_unfinished(models or [], listed(tested))
+        send(models or [])
+    return True
+
+
+@task(trigger_rule="all_done")
+def conclude(models: list[str] | None, judged: Names, tested: Names, reported: Names, sent: bool | None) -> None:
     """The only last task, so it alone decides whether the run has failed."""
     from monitor.pipeline import steps
 
     with step("run"):
         steps.conclude(models or [], listed(judged), listed(tested))
+    if not sent or len(listed(reported)) < len(models or []):
+        raise AirflowFailException("A report was not written or a message not sent; see `reports` and `notify`.")
 
 
 @dag(
@@ -156,11 +180,14 @@ def shap_loss_daily() -> None:
 
     @task_group(prefix_group_id=False)
     def each_model(planned: Json) -> None:
-        last_steps.extend([detect(planned), drift_tests(planned)])
-        attributed >> merge(planned) >> last_steps[0] >> last_steps[1]
+        last_steps.extend([detect(planned), drift_tests(planned), reports(planned)])
+        attributed >> merge(planned) >> last_steps[0] >> last_steps[1:]
 
     each_model.expand(planned=plans)
-    conclude(models, *last_steps)
+    judged, tested, reported = last_steps
+    sent = notify(models, tested)
+    reported >> sent
+    conclude(models, judged, tested, reported, sent)
 
 
 shap_loss_daily()

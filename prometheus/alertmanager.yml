@@ -12,6 +12,13 @@ route:
       receiver: on-call
       group_by: [model, incident]
       repeat_interval: 4d # Alertmanager forgets what it sent after five days
+      # Pages have the labels `kind` and `feature` of their first diagnosis. To send broken inputs to their owners:
+      # routes:
+      #   - matchers: [kind=~"missing|stuck|units|new_category|swap|scrambled"]
+      #     receiver: data-engineering
+    - matchers: [alertname="ShapLossPerformance"]
+      group_by: [model, incident]
+      repeat_interval: 4d
     - matchers: [severity="notice"]
       receiver: nobody
 

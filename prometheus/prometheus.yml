@@ -6,7 +6,7 @@ global:
   evaluation_interval: 30s # under 5m, or the rules cannot keep an alert through an outage
   external_labels:
     grafana_url: http://localhost:3000
-    runbook_url: http://localhost:9090/user/runbooks.md # served with --web.user-assets=docs
+    runbook_url: http://localhost:9090/user/runbooks.html # served with --web.user-assets=docs
 
 rule_files:
   - rules.yml

@@ -1,7 +1,7 @@
 # Alerts on the metrics of `monitor serve`, scraped under the job name `shaploss`. For Prometheus 2.42 and newer.
 #
 # severity: page     the model is being harmed; wake somebody
-#           warning  the monitor cannot see; mend it by day
+#           warning  the monitor cannot see, or the model has got worse; see to it by day
 #           notice   something moved; nobody is told
 #
 # While the exporter or its database is away the metrics vanish, which must not pass for recovery. So each rule ends
@@ -20,7 +20,8 @@ groups:
         expr: |
           max without (job, instance) (
             (shaploss_incident_open unless on (model, incident) shaploss_incident_muted == 1)
-            * on (job, instance, model, incident) group_left (kind, started_on, summary) shaploss_incident_info
+            * on (job, instance, model, incident) group_left (kind, started_on, summary, segment, confirmed, report_url)
+              shaploss_incident_info
           )
           unless on (model, incident) (
             shaploss_incident_open
@@ -33,49 +34,102 @@ groups:
           )
           or on (model, incident) (shaploss:incident unless on () min(shaploss_database_up or up{job="shaploss"}) == 1)
 
-      # The diagnosis is looked up for the annotations. As labels, each refinement of it would be a new page.
+      # An alert keeps the name, `feature` and `kind` with which it began, since any change of them would be a new page.
+      # So each rule first carries on its own ALERTS. The annotations look up the diagnosis as it is now.
       - alert: ShapLossFeatureDrift
-        expr: max by (model, incident, feature) (shaploss:incident{severity="page", feature!=""})
+        expr: |
+          max by (model, incident, feature, kind) (
+            ALERTS{alertname="ShapLossFeatureDrift"} and on (model, incident) shaploss:incident{severity="page"}
+            or shaploss:incident{severity="page", feature!="", kind!="worse_version"} unless on (model, incident) ALERTS{severity="page"}
+          )
         labels:
           severity: page
         annotations:
-          summary: >-
+          summary: &harm >-
             {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
-            {{ $labels.feature }} has been harming {{ $labels.model }} since {{ . | first | label "started_on" }}
-            {{- end }}
+            {{ with first . -}}
+            {{ if eq (label "kind" .) "worse_version" }}A new version of {{ $labels.model }} has been worse than the old
+            {{- else if not (label "feature" .) }}{{ $labels.model }} has been off{{ if not (label "segment" .) }} as a whole{{ end }}
+            {{- else if eq (label "confirmed" .) "false" }}{{ label "feature" . }} is estimated to have been harming {{ $labels.model }}
+            {{- else }}{{ label "feature" . }} has been harming {{ $labels.model }}
+            {{- end }}{{ with label "segment" . }} where {{ . }}{{ end }} since {{ label "started_on" . }}
+            {{- end }}{{ end }}
           description: &diagnosis >-
             {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
             {{ . | first | label "summary" }}
             {{- end }}
+          report_url: &report >-
+            {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
+            {{ . | first | label "report_url" }}
+            {{- end }}
           dashboard_url: >-
             {{ or $externalLabels.grafana_url "http://localhost:3000" -}}
             /d/shaploss-feature?var-model={{ urlquery $labels.model }}&var-feature={{ urlquery $labels.feature }}
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossfeaturedrift'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossfeaturedrift'
 
       - alert: ShapLossModelDrift
-        expr: max by (model, incident) (shaploss:incident{severity="page", feature=""})
+        expr: |
+          max by (model, incident, feature, kind) (
+            ALERTS{alertname="ShapLossModelDrift"} and on (model, incident) shaploss:incident{severity="page"}
+            or shaploss:incident{severity="page", feature="", kind!="worse_version"} unless on (model, incident) ALERTS{severity="page"}
+          )
         labels:
           severity: page
         annotations:
-          summary: >-
-            {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
-            {{ $labels.model }} has been off as a whole since {{ . | first | label "started_on" }}
-            {{- end }}
+          summary: *harm
           description: *diagnosis
+          report_url: *report
           dashboard_url: &model_dashboard >-
             {{ or $externalLabels.grafana_url "http://localhost:3000" -}}
             /d/shaploss-model?var-model={{ urlquery $labels.model }}
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossmodeldrift'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossmodeldrift'
+
+      - alert: ShapLossWorseVersion
+        expr: |
+          max by (model, incident, feature, kind) (
+            ALERTS{alertname="ShapLossWorseVersion"} and on (model, incident) shaploss:incident{severity="page"}
+            or shaploss:incident{severity="page", kind="worse_version"} unless on (model, incident) ALERTS{severity="page"}
+          )
+        labels:
+          severity: page
+        annotations:
+          summary: *harm
+          description: *diagnosis
+          report_url: *report
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossworseversion'
+
+      - alert: ShapLossPerformance
+        expr: |
+          max by (model, incident, feature, kind) (
+            ALERTS{alertname="ShapLossPerformance"} and on (model, incident) shaploss:incident{severity="notice", kind="performance"}
+            or on (model, incident) shaploss:incident{severity="notice", kind="performance"}
+          )
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.model }} has got worse, and nothing looks broken"
+          description: *diagnosis
+          report_url: *report
+          dashboard_url: >-
+            {{ or $externalLabels.grafana_url "http://localhost:3000" -}}
+            /d/shaploss-performance?var-model={{ urlquery $labels.model }}
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossperformance'
 
       - alert: ShapLossNotice
-        expr: max by (model, incident, feature) (shaploss:incident{severity="notice"})
+        expr: |
+          max by (model, incident, feature, kind) (
+            ALERTS{alertname="ShapLossNotice"} and on (model, incident) shaploss:incident{severity="notice", kind!="performance"}
+            or on (model, incident) shaploss:incident{severity="notice", kind!="performance"}
+          )
         labels:
           severity: notice
         annotations:
           summary: Something moved in {{ $labels.model }}
           description: *diagnosis
+          report_url: *report
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossnotice'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossnotice'
 
       - alert: ShapLossDistributionDrift
         expr: |
@@ -87,7 +141,7 @@ groups:
         annotations:
           summary: Evidently finds that the last week of {{ $labels.model }} differs from its reference
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossdistributiondrift'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossdistributiondrift'
 
   - name: shaploss_health
     rules:
@@ -103,7 +157,7 @@ groups:
         annotations:
           summary: The monitor has had no successful run for {{ $labels.model }} in 36 hours
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossmonitorstale'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossmonitorstale'
 
       - alert: ShapLossRunFailed
         expr: |
@@ -116,7 +170,20 @@ groups:
         annotations:
           summary: The monitor's last run for {{ $labels.model }} failed
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossrunfailed'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossrunfailed'
+
+      - alert: ShapLossUnwatched
+        expr: |
+          max by (model) (shaploss_state{state="unwatched"} == 1 unless on (model) shaploss_backlog_seconds > 2 * 86400)
+          or max by (model) (ALERTS{alertname="ShapLossUnwatched", alertstate="firing"})
+            unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Traffic of {{ $labels.model }} comes, but a fault in it could not page
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossunwatched'
 
       - alert: ShapLossNoTraffic
         expr: |
@@ -131,7 +198,7 @@ groups:
         annotations:
           summary: No traffic of {{ $labels.model }} is reaching the monitor
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossnotraffic'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossnotraffic'
 
       - alert: ShapLossLabelsOverdue
         expr: |
@@ -144,9 +211,48 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Labels of {{ $labels.model }} are overdue, so harm to it cannot be seen
+          summary: Labels of {{ $labels.model }} are overdue, so only broken inputs can page
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplosslabelsoverdue'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplosslabelsoverdue'
+
+      - alert: ShapLossRowsSetAside
+        expr: |
+          max by (model) (shaploss_rows_set_aside_ratio >= 0.01 or shaploss_unreadable_days > 0)
+          or max by (model) (ALERTS{alertname="ShapLossRowsSetAside", alertstate="firing"})
+            unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Rows of {{ $labels.model }} cannot be read, and are left out of the tests
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossrowssetaside'
+
+      - alert: ShapLossShrunkenDays
+        expr: |
+          max by (model) (shaploss_shrunken_days > 0)
+          or max by (model) (ALERTS{alertname="ShapLossShrunkenDays", alertstate="firing"})
+            unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Days of {{ $labels.model }} came back with far fewer rows or labels
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossshrunkendays'
+
+      - alert: ShapLossMessagesWaiting
+        expr: |
+          max by (model) (shaploss_messages_waiting > 0)
+          or max by (model) (ALERTS{alertname="ShapLossMessagesWaiting", alertstate="firing"})
+            unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: Messages on {{ $labels.model }} are not reaching their destination
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossmessageswaiting'
 
       # A backlog holds new pages back, so one that lasts must be heard of.
       - alert: ShapLossBacklog
@@ -160,7 +266,7 @@ groups:
         annotations:
           summary: The monitor has been days behind the traffic of {{ $labels.model }} for 12 hours, and holds pages back
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossbacklog'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossbacklog'
 
       - alert: ShapLossExporterDown
         expr: up{job="shaploss"} == 0 or absent(up{job="shaploss"})
@@ -170,7 +276,7 @@ groups:
         annotations:
           summary: Prometheus cannot scrape `monitor serve`, so no new incident can page
           dashboard_url: &fleet_dashboard '{{ or $externalLabels.grafana_url "http://localhost:3000" }}/d/shaploss-fleet'
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossexporterdown'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossexporterdown'
 
       - alert: ShapLossDatabaseDown
         expr: |
@@ -183,4 +289,4 @@ groups:
         annotations:
           summary: "`monitor serve` cannot read the monitor's database, so no new incident can page"
           dashboard_url: *fleet_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.md" }}#shaplossdatabasedown'
+          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossdatabasedown'

@@ -21,12 +21,13 @@ tests:
       - eval_time: 5m
         alertname: ShapLossFeatureDrift
         exp_alerts: &swap_page
-          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6}
-            exp_annotations:
+          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6, kind: swap}
+            exp_annotations: &swap_annotations
               summary: room_6 has been harming hospital since 2022-05-24
               description: room_6 and room_13 look swapped
+              report_url: ""
               dashboard_url: http://localhost:3000/d/shaploss-feature?var-model=hospital&var-feature=room_6
-              runbook_url: docs/runbooks.md#shaplossfeaturedrift
+              runbook_url: docs/runbooks.html#shaplossfeaturedrift
       - {eval_time: 5m, alertname: ShapLossModelDrift}
       - {eval_time: 5m, alertname: ShapLossNotice}
       - {eval_time: 15m, alertname: ShapLossFeatureDrift}
@@ -41,13 +42,93 @@ tests:
         values: 1x9 stale
       - {series: *swap_info, values: _x10 1x10}
     alert_rule_test:
-      - {eval_time: 10m, alertname: ShapLossFeatureDrift, exp_alerts: *swap_page}
+      - eval_time: 10m
+        alertname: ShapLossFeatureDrift
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6, kind: shift}
+            exp_annotations: *swap_annotations
     promql_expr_test:
       - expr: count_over_time(ALERTS{severity="page", alertstate="firing"}[20m30s])
         eval_time: 20m
         exp_samples:
-          - labels: '{alertname="ShapLossFeatureDrift", alertstate="firing", severity="page", model="hospital", incident="1", feature="room_6"}'
+          - labels: '{alertname="ShapLossFeatureDrift", alertstate="firing", severity="page", model="hospital", incident="1", feature="room_6", kind="shift"}'
             value: 21
+
+  - name: a page of the whole model that is traced to a feature is the same alert
+    interval: 1m
+    input_series:
+      - *exporter_up
+      - *database_up
+      - {series: 'shaploss_incident_open{job="shaploss", instance="a", model="hospital", incident="1", severity="page"}', values: 1x9 stale}
+      - series: 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", kind="model_wide", started_on="2022-05-20", summary="Off"}'
+        values: 1x9 stale
+      - {series: *swap_open, values: _x10 1x10}
+      - {series: *swap_info, values: _x10 1x10}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: ShapLossFeatureDrift}
+      - eval_time: 15m
+        alertname: ShapLossModelDrift
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "1", kind: model_wide}
+            exp_annotations:
+              <<: *swap_annotations
+              dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
+              runbook_url: docs/runbooks.html#shaplossmodeldrift
+
+  - name: a page without labels says that it is an estimate, names its segment, and links its report
+    interval: 1m
+    input_series:
+      - {series: 'shaploss_incident_open{model="hospital", incident="1", feature="age", severity="page"}', values: 1x1}
+      - series: 'shaploss_incident_info{model="hospital", incident="1", kind="scrambled", started_on="2022-05-24", summary="age is scrambled", confirmed="false", segment="site is south", report_url="https://example.com/1.html"}'
+        values: 1x1
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: ShapLossFeatureDrift
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "1", feature: age, kind: scrambled}
+            exp_annotations:
+              summary: age is estimated to have been harming hospital where site is south since 2022-05-24
+              description: age is scrambled
+              report_url: https://example.com/1.html
+              dashboard_url: http://localhost:3000/d/shaploss-feature?var-model=hospital&var-feature=age
+              runbook_url: docs/runbooks.html#shaplossfeaturedrift
+
+  - name: a worse version pages and an ageing model warns, each under its own name alone
+    interval: 1m
+    input_series:
+      - *exporter_up
+      - *database_up
+      - {series: 'shaploss_incident_open{model="hospital", incident="4", severity="page"}', values: 1x2 stale}
+      - series: 'shaploss_incident_info{model="hospital", incident="4", kind="worse_version", started_on="2022-06-01", summary="v8 is worse than v7"}'
+        values: 1x2 stale
+      - {series: 'shaploss_incident_open{model="hospital", incident="5", severity="notice"}', values: 1x2 stale}
+      - series: 'shaploss_incident_info{model="hospital", incident="5", kind="performance", started_on="2022-04-01", summary="The loss is up 30%"}'
+        values: 1x2 stale
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: ShapLossWorseVersion
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "4", kind: worse_version}
+            exp_annotations:
+              summary: A new version of hospital has been worse than the old since 2022-06-01
+              description: v8 is worse than v7
+              report_url: ""
+              dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
+              runbook_url: docs/runbooks.html#shaplossworseversion
+      - eval_time: 2m
+        alertname: ShapLossPerformance
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital, incident: "5", kind: performance}
+            exp_annotations:
+              summary: hospital has got worse, and nothing looks broken
+              description: The loss is up 30%
+              report_url: ""
+              dashboard_url: http://localhost:3000/d/shaploss-performance?var-model=hospital
+              runbook_url: docs/runbooks.html#shaplossperformance
+      - {eval_time: 2m, alertname: ShapLossModelDrift}
+      - {eval_time: 2m, alertname: ShapLossNotice}
+      - {eval_time: 3m, alertname: ShapLossWorseVersion}
+      - {eval_time: 3m, alertname: ShapLossPerformance}
 
   - name: names stay text, and links follow the external labels
     interval: 1m
@@ -61,10 +142,11 @@ tests:
       - eval_time: 1m
         alertname: ShapLossFeatureDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: 'a"b\', incident: "1", feature: "Größe & 50% {{x}}"}
+          - exp_labels: {severity: page, model: 'a"b\', incident: "1", feature: "Größe & 50% {{x}}", kind: units}
             exp_annotations:
               summary: Größe & 50% {{x}} has been harming a"b\ since 2022-05-24
               description: <b>{{x}}</b>
+              report_url: ""
               dashboard_url: https://grafana.example.com/d/shaploss-feature?var-model=a%22b%5C&var-feature=Gr%C3%B6%C3%9Fe+%26+50%25+%7B%7Bx%7D%7D
               runbook_url: https://wiki.example.com/runbooks#shaplossfeaturedrift
 
@@ -110,21 +192,23 @@ tests:
       - eval_time: 1m
         alertname: ShapLossModelDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: hospital, incident: "2"}
+          - exp_labels: {severity: page, model: hospital, incident: "2", kind: model_wide}
             exp_annotations:
               summary: hospital has been off as a whole since 2022-06-01
               description: All cases run long
+              report_url: ""
               dashboard_url: &model_dashboard http://localhost:3000/d/shaploss-model?var-model=hospital
-              runbook_url: docs/runbooks.md#shaplossmodeldrift
+              runbook_url: docs/runbooks.html#shaplossmodeldrift
       - eval_time: 1m
         alertname: ShapLossNotice
         exp_alerts:
-          - exp_labels: {severity: notice, model: hospital, incident: "3", feature: age}
+          - exp_labels: {severity: notice, model: hospital, incident: "3", feature: age, kind: input_shift}
             exp_annotations:
               summary: Something moved in hospital
               description: Patients are older
+              report_url: ""
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplossnotice
+              runbook_url: docs/runbooks.html#shaplossnotice
       - eval_time: 1m
         alertname: ShapLossDistributionDrift
         exp_alerts:
@@ -132,7 +216,7 @@ tests:
             exp_annotations:
               summary: Evidently finds that the last week of hospital differs from its reference
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplossdistributiondrift
+              runbook_url: docs/runbooks.html#shaplossdistributiondrift
 
   - name: a backfill that pauses inside an old incident pages nobody, and is reported if it stays there
     interval: 1m
@@ -155,7 +239,7 @@ tests:
             exp_annotations:
               summary: The monitor has been days behind the traffic of hospital for 12 hours, and holds pages back
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplossbacklog
+              runbook_url: docs/runbooks.html#shaplossbacklog
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{severity="page"}[13h])', eval_time: 12h}
 
@@ -238,7 +322,7 @@ tests:
             exp_annotations:
               summary: The monitor has had no successful run for hospital in 36 hours
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplossmonitorstale
+              runbook_url: docs/runbooks.html#shaplossmonitorstale
 
   - name: a model that has never run is stale
     interval: 1m
@@ -263,7 +347,7 @@ tests:
             exp_annotations:
               summary: The monitor's last run for hospital failed
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplossrunfailed
+              runbook_url: docs/runbooks.html#shaplossrunfailed
       - eval_time: 1h
         alertname: ShapLossNoTraffic
         exp_alerts:
@@ -271,18 +355,66 @@ tests:
             exp_annotations:
               summary: No traffic of hospital is reaching the monitor
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplossnotraffic
+              runbook_url: docs/runbooks.html#shaplossnotraffic
       - eval_time: 1h
         alertname: ShapLossLabelsOverdue
         exp_alerts:
           - exp_labels: {severity: warning, model: hospital}
             exp_annotations:
-              summary: Labels of hospital are overdue, so harm to it cannot be seen
+              summary: Labels of hospital are overdue, so only broken inputs can page
               dashboard_url: *model_dashboard
-              runbook_url: docs/runbooks.md#shaplosslabelsoverdue
+              runbook_url: docs/runbooks.html#shaplosslabelsoverdue
       - {eval_time: 70m, alertname: ShapLossRunFailed}
       - {eval_time: 70m, alertname: ShapLossNoTraffic}
       - {eval_time: 70m, alertname: ShapLossLabelsOverdue}
+
+  - name: an unwatched model, unreadable rows, shrunken days and stuck messages are warnings, until they end
+    interval: 1m
+    input_series:
+      - *exporter_up
+      - *database_up
+      - {series: 'shaploss_state{model="hospital", state="unwatched"}', values: 1x69 0x9}
+      - {series: 'shaploss_rows_set_aside_ratio{model="hospital"}', values: 0.02x69 0x9}
+      - {series: 'shaploss_rows_set_aside_ratio{model="one bad cell"}', values: 0.0001x79}
+      - {series: 'shaploss_shrunken_days{model="hospital"}', values: 3x69 0x9}
+      - {series: 'shaploss_messages_waiting{model="hospital"}', values: 1x69 0x9}
+    alert_rule_test:
+      - eval_time: 1h
+        alertname: ShapLossUnwatched
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital}
+            exp_annotations:
+              summary: Traffic of hospital comes, but a fault in it could not page
+              dashboard_url: *model_dashboard
+              runbook_url: docs/runbooks.html#shaplossunwatched
+      - {eval_time: 70m, alertname: ShapLossUnwatched}
+      - eval_time: 1h
+        alertname: ShapLossRowsSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital}
+            exp_annotations:
+              summary: Rows of hospital cannot be read, and are left out of the tests
+              dashboard_url: *model_dashboard
+              runbook_url: docs/runbooks.html#shaplossrowssetaside
+      - {eval_time: 70m, alertname: ShapLossRowsSetAside}
+      - eval_time: 1h
+        alertname: ShapLossShrunkenDays
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital}
+            exp_annotations:
+              summary: Days of hospital came back with far fewer rows or labels
+              dashboard_url: *model_dashboard
+              runbook_url: docs/runbooks.html#shaplossshrunkendays
+      - {eval_time: 70m, alertname: ShapLossShrunkenDays}
+      - eval_time: 1h
+        alertname: ShapLossMessagesWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital}
+            exp_annotations:
+              summary: Messages on hospital are not reaching their destination
+              dashboard_url: *model_dashboard
+              runbook_url: docs/runbooks.html#shaplossmessageswaiting
+      - {eval_time: 70m, alertname: ShapLossMessagesWaiting}
 
   - name: a lost database, then a lost exporter, are alerts and resolve nothing
     interval: 1m
@@ -306,7 +438,7 @@ tests:
             exp_annotations:
               summary: "`monitor serve` cannot read the monitor's database, so no new incident can page"
               dashboard_url: http://localhost:3000/d/shaploss-fleet
-              runbook_url: docs/runbooks.md#shaplossdatabasedown
+              runbook_url: docs/runbooks.html#shaplossdatabasedown
       - {eval_time: 15h, alertname: ShapLossExporterDown}
       - {eval_time: 15h, alertname: ShapLossFeatureDrift, exp_alerts: *swap_page}
       - {eval_time: 18h, alertname: ShapLossFeatureDrift, exp_alerts: *swap_page}
@@ -318,7 +450,7 @@ tests:
             exp_annotations: &exporter_down
               summary: Prometheus cannot scrape `monitor serve`, so no new incident can page
               dashboard_url: http://localhost:3000/d/shaploss-fleet
-              runbook_url: docs/runbooks.md#shaplossexporterdown
+              runbook_url: docs/runbooks.html#shaplossexporterdown
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing", model!=""})
         eval_time: 18h

@@ -68,7 +68,8 @@ def _heat_map() -> heatmap.Panel:
         WHERE {THE_MODEL} AND {IN_RANGE}
         GROUP BY time, feature ORDER BY time
     """
-    colours = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("RdBu").steps(64).reverse(True)
+    # Grafana inverts this scheme by itself, so that high values, which are harm, are red.
+    colours = heatmap.HeatmapColorOptions().mode(HeatmapColorMode.SCHEME).scheme("RdBu").steps(64).reverse(False)
     return (
         heatmap.Panel()
         .title("SHAP loss by feature and day")
@@ -141,10 +142,16 @@ def _newest_drift() -> table.Panel:
 
 def _rows_by_day() -> timeseries.Panel:
     sql = f"""
-        SELECT time, version AS metric, rows AS value
-        FROM shaploss_days WHERE {THE_MODEL} AND {IN_RANGE} ORDER BY time
+        WITH newest AS (
+          SELECT version, true AS shown FROM shaploss_days WHERE {THE_MODEL} AND {IN_RANGE}
+          GROUP BY version ORDER BY max(day) DESC LIMIT 10
+        )
+        SELECT time, CASE WHEN shown THEN version ELSE '(earlier versions)' END AS metric, sum(rows) AS value
+        FROM shaploss_days LEFT JOIN newest USING (version)
+        WHERE {THE_MODEL} AND {IN_RANGE}
+        GROUP BY 1, 2 ORDER BY time
     """
-    return chart("Rows by version", "A gap is a day without traffic.", sql).min(0).span(12)
+    return chart("Rows by version", "The ten newest versions. A gap is a day without traffic.", sql).min(0).span(12)
 
 
 def _coverage_by_day() -> timeseries.Panel:

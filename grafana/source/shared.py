@@ -1,5 +1,7 @@
 """What more than one dashboard shows."""
 
+from typing import TypeVar
+
 from grafana_foundation_sdk.builders import dashboard, table, timeseries
 from grafana_foundation_sdk.models import dashboard as parts
 
@@ -12,10 +14,19 @@ STATE_COLOURS = {
     "warming_up": "blue",
     "waiting_for_labels": "yellow",
     "no_traffic": "orange",
+    "unwatched": "dark-red",
     "never_run": "purple",
     "stale": "dark-orange",
     "failed": "red",
 }
+
+
+Control = TypeVar("Control", dashboard.DashboardLink, dashboard.AnnotationQuery)
+
+
+def in_plain_sight(control: Control) -> Control:
+    """The SDK puts links and toggles in a menu, and has no value for "above the panels", which is to name no place."""
+    return control.placement(None)  # type: ignore[arg-type]
 
 
 def blank_board(name: str, description: str) -> dashboard.Dashboard:
@@ -28,7 +39,7 @@ def blank_board(name: str, description: str) -> dashboard.Dashboard:
         .timezone("utc")  # the views put each day at midnight UTC
         .time("now-180d", "now")
         .tooltip(parts.DashboardCursorSync.CROSSHAIR)
-        .link(others.include_vars(True).keep_time(True))
+        .link(in_plain_sight(others.include_vars(True).keep_time(True)))
     )
 
 
@@ -51,14 +62,16 @@ def pages_as_annotations(where: str) -> dashboard.AnnotationQuery:
         WHERE {where} AND severity = 'page' AND {INCIDENT_IN_RANGE}
     """
     annotation = dashboard.AnnotationQuery().name("Incidents").datasource(POSTGRES).target(Sql(sql, "table"))
-    return annotation.enable(True).icon_color("red")
+    return in_plain_sight(annotation.enable(True).icon_color("red"))
 
 
 def incidents(title: str, where: str) -> table.Panel:
     sql = f"""
         SELECT id, model, severity, feature, kind, started_on::text AS started, resolved_on::text AS resolved,
-               added_loss, acknowledged_by,
-               CASE WHEN muted_until > now() THEN muted_until END AS muted_until, summary
+               (SELECT string_agg(key || ' = ' || value, ', ') FROM jsonb_each_text(segment)) AS segment, added_loss,
+               CASE WHEN confirmed THEN 'measured' WHEN added_loss IS NOT NULL THEN 'estimated' END AS harm,
+               acknowledged_by, CASE WHEN muted_until > now() THEN muted_until END AS muted_until,
+               report_url AS report, summary
         FROM shaploss_incidents
         WHERE {where}
         ORDER BY resolved_on IS NULL DESC, severity = 'page' DESC, started_on DESC
@@ -68,6 +81,7 @@ def incidents(title: str, where: str) -> table.Panel:
         listing(title, "Open ones first. `monitor report MODEL --out FILE` gives the evidence.", sql)
         .override_by_name("model", link_to("shaploss-model", model))
         .override_by_name("feature", link_to("shaploss-feature", f"{model}&var-feature={cell('feature')}"))
+        .override_by_name("report", setting("links", [{"title": "Open the report", "url": "${__value.raw}"}]))
         .override_by_name("added_loss", setting("unit", "percentunit"))
         .override_by_name("summary", setting("custom.width", 640))
         .min_width(80)

@@ -38,6 +38,8 @@ VIEWS = {
 def upgrade() -> None:
     _create_performance_tables()
     _create_outbox_tables()
+    refused = sa.text("refused_fingerprint IS NOT NULL")
+    op.create_index("ix_days_refused", "days", ["baseline_id", "day"], postgresql_where=refused, sqlite_where=refused)
     if op.get_bind().dialect.name == "postgresql":
         for name, query in VIEWS.items():
             op.execute(f"CREATE OR REPLACE VIEW {name} AS {query}")

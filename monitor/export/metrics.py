@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, time
+from itertools import chain
 
 from prometheus_client import Metric
 
-from monitor.store.results.snapshot import MetricsSnapshot
+from monitor.store.results.snapshot import AnyRow, MetricsSnapshot
 
 PREFIX = "shaploss_"
-STATES = ("ok", "warming_up", "no_traffic", "waiting_for_labels", "failed", "never_run")
+STATES = ("ok", "warming_up", "no_traffic", "waiting_for_labels", "unwatched", "failed", "never_run")
 LONGEST_SUMMARY = 500
 
 HELP = {
@@ -22,12 +23,25 @@ HELP = {
     "backlog_seconds": "How far the runs so far have stopped short of the newest traffic.",
     "rows": "Rows on the newest day.",
     "label_coverage_ratio": "The share of the newest day's rows that have a label.",
+    "rows_set_aside": "Rows that could not be read, in the newest week of traffic.",
+    "rows_set_aside_ratio": "Their share of the rows of the days that have any.",
+    "unreadable_days": "Days of that week that have too many such rows to be tested.",
+    "shrunken_days": "Days that came back with far fewer rows or labels, and keep their earlier results.",
+    "messages_waiting": "Messages in the outbox that some destination has not received.",
     "loss": "Mean loss on the judged day.",
     "reference_loss": "Mean loss of the reference days.",
     "feature_shap_loss": "The feature's mean SHAP loss on the judged day.",
     "feature_reference_shap_loss": "The feature's mean SHAP loss on the reference days.",
     "feature_excess": "The part of the feature's SHAP loss that the model did not expect.",
     "feature_statistic": "The feature's test statistic as a share of the threshold for a page.",
+    "performance_day_timestamp_seconds": "The newest day whose labels are in.",
+    "performance": "The metric on that day.",
+    "performance_low": "The lower end of the metric's 95% interval.",
+    "performance_high": "The upper end of the metric's 95% interval.",
+    "performance_estimate": "The metric on the newest day, estimated without its labels.",
+    "performance_estimate_includes_harm": "1 if the estimate includes the harm of a broken input.",
+    "segment_performance": "The metric for one value of a segment, on the newest day whose labels are in.",
+    "segment_performance_estimate": "The metric for one value of a segment on the newest day, estimated without labels.",
     "incident_open": "1 for each open incident. Its labels stay the same while it is refined.",
     "incident_info": "The current diagnosis of an open incident.",
     "incident_added_loss_ratio": "The loss that the incident adds, as a share of the reference's.",
@@ -49,7 +63,8 @@ def families(models: Iterable[MetricsSnapshot] | None, now: datetime) -> list[Me
     by_name = {name: Metric(PREFIX + name, text, "gauge") for name, text in HELP.items()}
     by_name["database_up"].add_sample(PREFIX + "database_up", {}, float(models is not None))
     for model in models or ():
-        for name, labels, value in (*_health(model), *_losses(model), *_incidents(model, now), *_drift(model)):
+        readings = chain(_health(model), _losses(model), _performance(model), _incidents(model, now), _drift(model))
+        for name, labels, value in readings:
             if value is not None:
                 by_name[name].add_sample(PREFIX + name, {"model": model.name, **labels}, float(value))
     return [family for family in by_name.values() if family.samples]
@@ -71,6 +86,11 @@ def _health(model: MetricsSnapshot) -> Iterator[Reading]:
     if model.newest and model.newest.rows:
         yield "rows", {}, model.newest.rows
         yield "label_coverage_ratio", {}, model.newest.labelled / model.newest.rows
+    yield "rows_set_aside", {}, model.set_aside.rows if model.set_aside else 0
+    yield "rows_set_aside_ratio", {}, model.set_aside.share if model.set_aside else 0
+    yield "unreadable_days", {}, model.set_aside.failed_days if model.set_aside else 0
+    yield "shrunken_days", {}, model.shrunken_days
+    yield "messages_waiting", {}, model.waiting_messages
 
 
 def _losses(model: MetricsSnapshot) -> Iterator[Reading]:
@@ -85,16 +105,40 @@ def _losses(model: MetricsSnapshot) -> Iterator[Reading]:
         yield "feature_statistic", labels, feature.statistic
 
 
+def _performance(model: MetricsSnapshot) -> Iterator[Reading]:
+    if model.measured:
+        yield "performance_day_timestamp_seconds", {}, _seconds(model.measured[0].day)
+    for row in model.measured:
+        yield _of_group("performance", row, row.measured)
+        if not row.segment:
+            yield _of_group("performance_low", row, row.low)
+            yield _of_group("performance_high", row, row.high)
+    for row in model.estimated:
+        yield _of_group("performance_estimate", row, row.estimated)
+        if not row.segment and row.metric == "loss":
+            yield "performance_estimate_includes_harm", {}, row.includes_harm
+
+
+def _of_group(name: str, row: AnyRow, value: float | None) -> Reading:
+    if row.segment:
+        return f"segment_{name}", {"segment": row.segment, "value": row.value, "metric": row.metric}, value
+    return name, {"metric": row.metric}, value
+
+
 def _incidents(model: MetricsSnapshot, now: datetime) -> Iterator[Reading]:
     for incident in model.incidents:
         key = {"incident": str(incident.id)}
+        confirmed = incident.added_loss is not None if incident.confirmed is None else incident.confirmed
         diagnosis = {
             "kind": incident.kind,
             "started_on": incident.started_on.isoformat(),
             "summary": incident.summary[:LONGEST_SUMMARY],
+            "segment": ", ".join(f"{name} is {value}" for name, value in (incident.segment or {}).items()),
+            "confirmed": str(confirmed).lower(),
+            "report_url": incident.report_url or "",
         }
         yield "incident_open", {**key, "feature": incident.feature, "severity": incident.severity}, 1
-        yield "incident_info", {**key, **diagnosis}, 1
+        yield "incident_info", key | {name: text for name, text in diagnosis.items() if text}, 1
         yield "incident_added_loss_ratio", key, incident.added_loss
         yield "incident_muted", key, (_seconds(incident.muted_until) or 0) > now.timestamp()
         yield "incident_acknowledged", key, incident.acknowledged_by is not None

@@ -5,6 +5,8 @@ import html
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +19,22 @@ _TIMEOUT_SECONDS = 60
 _LEVELS = {"page": NotifyType.FAILURE, "resolved": NotifyType.SUCCESS, "test": NotifyType.INFO}
 _MENTION = re.compile(r"@(?=(?:all|channel|everyone|here)\b)")
 
-# Apprise's log masks secrets by guessing which words they are.
-logging.getLogger("apprise").propagate = False
+
+@contextmanager
+def _apprise_log() -> Iterator[list[str]]:
+    """Keeps Apprise's log from every handler, since it masks only the parts of a URL that it takes for secrets."""
+    lines: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        lines.append(record.getMessage())
+        return False
+
+    logger = logging.getLogger("apprise")
+    logger.addFilter(keep)
+    try:
+        yield lines
+    finally:
+        logger.removeFilter(keep)
 
 
 @dataclass(frozen=True)
@@ -51,7 +67,8 @@ class Destination:
 
     @cached_property
     def _service(self) -> Any:
-        return Apprise.instantiate(self.url)
+        with _apprise_log():
+            return Apprise.instantiate(self.url)
 
     def send(self, letter: Letter) -> str | None:
         """None once it is delivered; else the cause."""
@@ -61,13 +78,11 @@ class Destination:
         sender, level = Apprise(service), _LEVELS.get(letter.event, NotifyType.WARNING)
         options = {"notify_type": level, "body_format": NotifyFormat.TEXT, "timeout": _TIMEOUT_SECONDS, **content}
         attached = letter.attachment and service.attachment_support
-        # A receiver that refuses the report should still get the page.
-        if attached and sender.notify(attach=letter.attachment, **options):
-            return None
-        with sender.notify(log_level=logging.WARNING, **options) as result:
-            if result:
+        with _apprise_log() as lines:
+            # A receiver that refuses the report should still get the page.
+            if (attached and sender.notify(attach=str(letter.attachment), **options)) or sender.notify(**options):
                 return None
-            status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
+        status = re.search(r"error=(\d{3})\b", " ".join(lines))
         return f"it answered with status {status[1]}" if status else "it could not be reached, or refused the message"
 
     def addressed(self, letter: Letter) -> tuple[Any, dict[str, Any]]:

@@ -11,7 +11,7 @@ def write_reports(name: str) -> None:
         write_incident_reports(project, name)
 
 
-def notify(names: list[str]) -> None:
+def send(names: list[str]) -> None:
     """Raises if a destination was not reached, so that the scheduler tries again."""
     with Project.open() as project:
         done = send_messages(project, names)

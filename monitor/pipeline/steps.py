@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
-from monitor.drift.daily import check_drift
 from monitor.errors import InputError, MonitorError
 from monitor.pipeline import attribute, detect, planning
 from monitor.pipeline.batches import pack
+from monitor.pipeline.daily import run_drift
+from monitor.pipeline.performance import update_performance
 from monitor.pipeline.planning import Plan, Work
-from monitor.pipeline.status import failure_recorded, record_state
+from monitor.pipeline.status import failure_recorded, record_departures, record_state
 from monitor.project.project import Project
 from monitor.store.results import states
 
@@ -25,6 +26,7 @@ HOPELESS = (InputError, UnfinishedError)  # trying again cannot help
 
 def model_names(only: str | None) -> list[str]:
     with Project.open() as project:
+        record_departures(project)
         if only:
             project.settings.model_named(only)
         return [only] if only else list(project.settings.models)
@@ -73,24 +75,29 @@ def detect_changes(plan: Json) -> None:
     name = planned.model
     with Project.open() as project, project.database.lock(f"model {name}"), failure_recorded(project, name):
         detect.detect(project, planned)
+        update_performance(project, name)
 
 
 def run_drift_tests(plan: Json) -> None:
     planned = Plan.model_validate(plan)
     with Project.open() as project:
-        check_drift(project, planned.model, planned.through)
+        run_drift(project, planned.model, planned.through)
+
+
+def record_unfinished(names: Sequence[str], finished: Sequence[str]) -> None:
+    """A step that is killed records nothing, and its model would go on looking healthy."""
+    with Project.open() as project, project.database.write() as connection:
+        recorded = states.by_model(connection)
+        for name in set(names) - set(finished):
+            if recorded.get(name, {}).get("state") != "failed":
+                detail = "A task of the scheduled run was killed or timed out; see its log."
+                record_state(connection, project, name, "failed", detail)
 
 
 def conclude(names: Sequence[str], judged: Sequence[str], tested: Sequence[str]) -> None:
     """Raise unless every model got through both detection and the drift tests."""
     if not names:
         raise UnfinishedError("The config or the database could not be read; see the log of the first task.")
-    # A step that is killed records nothing, and its model would go on looking healthy.
-    with Project.open() as project, project.database.write() as connection:
-        recorded = states.by_model(connection)
-        for name in set(names) - set(judged):
-            if recorded.get(name, {}).get("state") != "failed":
-                detail = "A task of the scheduled run was killed or timed out; see its log."
-                record_state(connection, project, name, "failed", detail)
+    record_unfinished(names, [name for name in judged if name in tested])
     if failed := [name for name in names if name not in tested]:
         raise UnfinishedError(f"These models did not finish: {', '.join(failed)}. See the logs of their tasks.")

@@ -11,6 +11,7 @@ from monitor.pipeline.status import status_of
 from monitor.project.sources import open_traffic
 from tests.support.airflow import DAGS
 from tests.support.comparison import assert_same_as_a_plain_run
+from tests.support.receivers import webhook
 
 STORY = Story(days=110, reference_days=42, swap=range(60, 110), outage=range(0), drift=range(0), trees=40)
 
@@ -53,11 +54,13 @@ def add_models_that_fail(demo):
         ingest_file(project, "bad day", demo.folder / "bad.csv")
 
 
-def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twins, new_airflow):
+def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twins, new_airflow, monkeypatch):
     scheduled, plain = twins(STORY)
     add_models_that_fail(scheduled)
-    airflow = new_airflow(scheduled)
-    airflow.run("python", "-c", SCRIPT, DAGS)
+    with webhook() as hook:
+        monkeypatch.setenv("MONITOR_NOTIFY_URL", hook.url)
+        airflow = new_airflow(scheduled)
+        airflow.run("python", "-c", SCRIPT, DAGS)
     told = json.loads((airflow.home / "told.json").read_text())
 
     assert told["errors"] == {}
@@ -69,7 +72,10 @@ def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twin
     assert told["shap_loss_daily"]["state"] == "failed"
     assert tasks["plan"] == [failed_at_once, done, done]
     assert tasks["attribute"] == tasks["merge"] == [failed_at_once, done]
-    assert tasks["detect"] == tasks["drift_tests"] == [not_reached, done]
+    assert tasks["detect"] == tasks["drift_tests"] == tasks["reports"] == [not_reached, done]
+    assert tasks["notify"] == [done]
+    # The hospital's page is held, since its traffic goes on after the last day of this run.
+    assert hook.titles() == [f"Warning: {name}, the monitor's run failed (failed)" for name in ("no file", "bad day")]
 
     incidents = assert_same_as_a_plain_run(scheduled, plain, until=date(2022, 9, 20))
     pages = [set(incident["features"][:2]) for incident in incidents if incident["severity"] == "page"]

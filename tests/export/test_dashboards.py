@@ -9,17 +9,28 @@ from types import SimpleNamespace
 import pandas as pd
 import psycopg2
 import pytest
+from sqlalchemy import delete
 
 from grafana.source.files import dashboard_files
 from grafana.source.shared import STATE_COLOURS
 from monitor.export.metrics import STATES
 from monitor.store.database import open_database
+from monitor.store.results.performance_schema import performance_days
 from tests.support.grafana import dashboard, expand, reader_url
 from tests.support.prometheus import ROOT, exporter, prometheus, read_yaml
-from tests.support.results import DAY, add_baseline, add_day, add_drift, add_incident, add_model, write_config
+from tests.support.results import (
+    DAY,
+    add_baseline,
+    add_day,
+    add_drift,
+    add_incident,
+    add_model,
+    add_performance,
+    write_config,
+)
 from tests.support.servers import wait_until
 
-BOARDS = {name: dashboard(name) for name in ("fleet", "model", "feature")}
+BOARDS = {name: dashboard(name) for name in ("fleet", "model", "feature", "performance")}
 PANELS = {
     f"{name}: {panel['title']}": panel
     for name, board in BOARDS.items()
@@ -33,7 +44,7 @@ class Viewer:
     """Somebody with a dashboard open, who has chosen its variables and its time range."""
 
     def __init__(self, stack, first, last, **variables):
-        self.stack, self.choices = stack, (variables, first, last)
+        self.stack, self.choices = stack, ({"metric": "mae", "segment": "site"} | variables, first, last)
 
     def sql(self, query):
         with self.stack.connection.cursor() as cursor:
@@ -69,6 +80,10 @@ def stack(demo_project_on_postgres, postgres, tmp_path_factory):
             add_model(connection, ODD_MODEL, state="waiting_for_labels")
             baseline = add_baseline(connection, ODD_MODEL, [ODD_FEATURE])
             add_day(connection, baseline, [2], [1.5])
+            add_performance(connection, ODD_MODEL, sites=[ODD_FEATURE])
+            demo = {"model": "hospital", "day": demo_project_on_postgres.story.end}
+            connection.execute(delete(performance_days).filter_by(**demo))
+            add_performance(connection, **demo)  # the demo has no segment
             add_drift(connection, baseline, {("input", ODD_FEATURE): 0.2})
             add_incident(connection, ODD_MODEL, baseline, [ODD_FEATURE], summary=f"{ODD_FEATURE} & more")
         config = write_config(folder, "hospital", ODD_MODEL, "stopped", "new")
@@ -118,6 +133,13 @@ def test_the_files_are_what_the_code_generates():
     assert on_disk == dashboard_files(), "run `make dashboards`"
 
 
+def test_harm_is_red_and_links_and_toggles_are_not_hidden_in_a_menu():
+    colours = PANELS["model: SHAP loss by feature and day"]["options"]["color"]
+    assert (colours["scheme"], colours["reverse"]) == ("RdBu", False)  # Grafana inverts this scheme itself
+    controls = [each for board in BOARDS.values() for each in board["links"] + board["annotations"].get("list", [])]
+    assert {each.get("placement") for each in controls} == {None}
+
+
 def test_dashboards_use_the_provisioned_sources():
     provisioned = read_yaml(ROOT / "grafana/provisioning/datasources/shaploss.yml")["datasources"]
     users = [each for panel in PANELS.values() for each in (panel, *panel["targets"])]
@@ -157,6 +179,14 @@ def test_variables_offer_the_models_and_first_the_blamed_features(viewer):
     assert "hospital" in set(models)
     assert features.is_unique
     assert {"room_6", "room_13"} < set(features[: list(features).index("room_1")])
+
+
+def test_performance_has_a_band_and_offers_its_metrics_and_segments(viewer, stack):
+    _, metrics, segments = (viewer.sql(each["query"]) for each in BOARDS["performance"]["templating"]["list"])
+    assert (list(metrics["metric"]), list(segments["segment"])) == (["mae", "bias", "rmse", "loss"], ["site"])
+    daily = viewer.sees("performance: $metric by day").set_index("time").astype(float)
+    assert (daily["95% low"] < daily["measured"]).all() and (daily["measured"] < daily["95% high"]).all()
+    assert len(daily) > 100
 
 
 def test_the_swap_stands_out_by_value_in_the_heat_map_and_as_an_annotation(viewer, stack):

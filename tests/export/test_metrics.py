@@ -3,13 +3,15 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
-from sqlalchemy import delete, event, update
+from sqlalchemy import delete, event, insert, update
 
 from monitor.export.collector import MOST_FEATURES, Collector
 from monitor.export.metrics import HELP
-from monitor.store.results import schema
+from monitor.store.results import outbox, schema
+from monitor.store.results.snapshot import MOST_SEGMENT_VALUES
+from monitor.store.traffic.schema import traffic_bad_rows
 from tests.support.prometheus import ROOT, Scrape, promtool
-from tests.support.results import DAY, add_baseline, add_day, add_drift, add_incident, add_model
+from tests.support.results import DAY, add_baseline, add_day, add_drift, add_incident, add_model, add_performance
 
 MIDNIGHT = 1654041600  # of DAY, in UTC
 ONE_DAY = timedelta(days=1)
@@ -29,6 +31,12 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
         add_day(connection, baseline, [99, 99], day=DAY + ONE_DAY, rows=80, labelled=20)
         add_drift(connection, baseline, {("input", "room"): 0.05, ("input", "age"): 0.3, ("shap_loss", "age"): None})
         incident = str(add_incident(connection, "m", baseline, ["room"], acknowledged_by="somebody"))
+        add_performance(connection, "m")
+        add_performance(connection, "m", DAY + ONE_DAY, measured=False)
+        connection.execute(update(schema.days).filter_by(day=DAY).values(refused_fingerprint="smaller"))
+        bad = {"day": DAY, "rows": 3, "day_rows": 30, "failed": True, "example": ""}
+        connection.execute(insert(traffic_bad_rows).values(model="m", version="", **bad))
+        outbox.add(connection, "m", int(incident), "page", "", "")
     found = scrape(database)
 
     promtool("check", "metrics", text=found.text)
@@ -47,11 +55,23 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
         "label_coverage_ratio": 0.25,
         "loss": 12,
         "reference_loss": 10,
+        "rows_set_aside": 3,
+        "rows_set_aside_ratio": 0.1,
+        "unreadable_days": 1,
+        "shrunken_days": 1,
+        "messages_waiting": 1,
+        "performance_day_timestamp_seconds": MIDNIGHT,
+        "performance_estimate_includes_harm": 0,
     }
+    ends = ("", "_low", "_high", "_estimate")
+    assert [found.value(f"performance{end}", metric="mae") for end in ends] == [2, 1.5, 3, 2.5]
+    assert found.value("segment_performance_estimate", segment="site", value="south", metric="loss") == 5
     of_room = [found.value(f"feature_{name}", feature="room") for name in ("shap_loss", "excess", "statistic")]
     assert of_room == [3, 1.5, 1.5]  # of the judged day, not of the newest with its few labels
     assert found.value("incident_open", incident=incident, feature="room", severity="page") == 1
-    assert found.value("incident_info", kind="swap", started_on="2022-05-29", summary="It broke.") == 1
+    assert (
+        found.value("incident_info", kind="swap", started_on="2022-05-29", summary="It broke.", confirmed="true") == 1
+    )
     assert found.value("incident_added_loss_ratio") == 0.08
     assert found.value("incident_acknowledged") == 1
     assert {sample.labels["name"]: sample.value for sample in found.all("drift_score")} == {"room": 0.05, "age": 0.3}
@@ -75,7 +95,7 @@ def test_the_config_decides_which_models_there_are(database):
 
 
 def test_states_are_distinct_and_what_is_unknown_is_left_out(database):
-    states = ["warming_up", "no_traffic", "waiting_for_labels", "failed"]
+    states = ["warming_up", "no_traffic", "waiting_for_labels", "unwatched", "failed"]
     unknown = dict.fromkeys(("newest_day", "newest_traffic_day", "judged_through", "last_success_at"))
     with database.write() as connection:
         for state in states:
@@ -106,6 +126,28 @@ def test_series_are_capped_but_features_of_open_incidents_stay(database):
     assert found.value("drift_drifted_columns", subject="input") == 490
     assert len(found.all("incident_open")) == 1
     assert len(found.samples) < 200
+
+
+def test_series_grow_with_neither_segment_values_nor_versions(database):
+    with database.write() as connection:
+        add_model(connection, "m")
+        for version in range(150):
+            add_day(connection, add_baseline(connection, "m", ["a"], f"v{version}"), [1], day=DAY - version * ONE_DAY)
+        add_performance(connection, "m", sites=[f"s{k}" for k in range(300)])
+    found = scrape(database)
+    shown = [sample.labels["value"] for sample in found.all("segment_performance", metric="mae")]
+    assert shown == [f"s{299 - k}" for k in range(MOST_SEGMENT_VALUES)]
+    assert len(found.samples) < 130
+
+
+def test_an_incident_tells_its_segment_whether_it_is_confirmed_and_where_its_report_is(database):
+    with database.write() as connection:
+        add_model(connection, "m")
+        details = {"segment": {"site": "south"}, "confirmed": False}
+        number = add_incident(connection, "m", add_baseline(connection, "m", ["a"]), ["a"], details=details)
+        outbox.save_reports(connection, [{"incident_id": number, "fingerprint": "", "url": "https://example.com/1"}])
+    told = {"segment": "site is south", "confirmed": "false", "report_url": "https://example.com/1"}
+    assert scrape(database).value("incident_info", **told) == 1
 
 
 def test_versions_that_serve_together_are_weighed_and_others_ignored(database):

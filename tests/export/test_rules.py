@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from docs.runbooks_page import runbooks_page
 from monitor.export.metrics import HELP
 from tests.support.prometheus import CONFIGS, ROOT, promtool, read_yaml
 from tests.support.servers import require_program
@@ -34,6 +35,14 @@ def test_each_alert_links_its_own_runbook_and_a_dashboard_that_exists():
         assert read_yaml(ROOT / f"grafana/{dashboard}.json")["uid"] == f"shaploss-{dashboard}"
 
 
+def test_the_runbooks_page_is_current_and_has_an_anchor_for_each_link():
+    page = (ROOT / "docs/runbooks.html").read_text(encoding="utf-8")
+    assert page == runbooks_page(), "run `python -m docs.runbooks_page`"
+    anchors = set(re.findall(r'<h2 id="(\w+)">', page))
+    assert {name.lower() for name in ALERTS} | set(re.findall(r'<a href="#?([^"]*)"', page)) == anchors
+    assert read_yaml(CONFIGS / "prometheus.yml")["global"]["external_labels"]["runbook_url"].endswith("/runbooks.html")
+
+
 def test_rules_use_only_metrics_that_are_exported():
     used = {name for rule in RULES for name in re.findall(r"shaploss_(\w+)", rule["expr"])}
     assert used <= set(HELP)
@@ -41,7 +50,7 @@ def test_rules_use_only_metrics_that_are_exported():
 
 def test_only_harm_to_a_model_pages():
     pages = [name for name, rule in ALERTS.items() if rule["labels"]["severity"] == "page"]
-    assert pages == ["ShapLossFeatureDrift", "ShapLossModelDrift"]
+    assert pages == ["ShapLossFeatureDrift", "ShapLossModelDrift", "ShapLossWorseVersion"]
 
 
 @pytest.mark.parametrize(("severity", "receiver"), [("page", "on-call"), ("warning", "team"), ("notice", "nobody")])

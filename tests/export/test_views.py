@@ -8,7 +8,7 @@ import pytest
 from monitor.store.database import open_database
 from tests.support.grafana import READER_PASSWORD, reader_url, run_reader_script
 from tests.support.prometheus import ROOT
-from tests.support.results import add_baseline, add_day, add_drift
+from tests.support.results import DAY, add_baseline, add_day, add_drift, add_incident, add_model
 from tests.support.schema import declared_tables
 
 
@@ -59,6 +59,18 @@ def test_views_show_the_days_that_each_version_served(reader, postgres_url, tmp_
     midnight = datetime(2022, 6, 1, tzinfo=UTC)
     for view in ("days", "feature_days", "value_days", "drift"):
         assert reader(f"SELECT version, time FROM shaploss_{view} ORDER BY 1") == [("a", midnight), ("b", midnight)]
+
+
+def test_a_model_that_has_left_the_config_leaves_no_open_page(reader, postgres_url, tmp_path):
+    with closing(open_database(tmp_path, postgres_url)) as database, database.write() as connection:
+        for name, left_on, details in [("gone", DAY, {}), ("m", None, {"segment": {"a": "b"}, "confirmed": False})]:
+            add_model(connection, name, left_on=left_on)
+            add_incident(connection, name, add_baseline(connection, name, ["x"]), ["x"], details=details)
+    assert reader("SELECT model FROM shaploss_models") == [("m",)]
+    assert reader("SELECT model, resolved_on, segment, confirmed FROM shaploss_incidents ORDER BY 1") == [
+        ("gone", DAY, None, True),
+        ("m", None, {"a": "b"}, False),
+    ]
 
 
 def test_the_script_can_run_again_and_prints_no_password(postgres_url):

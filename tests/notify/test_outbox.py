@@ -135,7 +135,7 @@ def test_a_kill_while_sending_loses_nothing(desk, hook):
     hook.answer = hang_on_the_second
     command = [sys.executable, "-m", "monitor", "notify", "--config", desk.project.folder / "monitor.yaml"]
     with subprocess.Popen(command) as process:
-        assert second.wait(120)
+        assert second.wait(60)
         process.kill()
     killed.set()
     hook.answer = lambda message: 200
@@ -177,7 +177,7 @@ def test_users_text_stays_text_in_a_mail(desk, monkeypatch):
         monkeypatch.setenv("MONITOR_NOTIFY_URL", server.url)
         assert desk.send().sent == 1
     [mail] = server.received
-    assert mail["Subject"] == "Page: m, incident 1 (swap, <b>Größe</b>  Bcc: other@example.com)"
+    assert mail["Subject"] == "Page: m, incident 1 (swap, <b>Größe</b> Bcc: other@example.com)"
     assert mail["Bcc"] is None
     assert mail.get_body(["plain"]).get_content().startswith("<b>Größe</b>")
     assert "<b>" not in "".join(part.get_content() for part in mail.walk() if part.get_content_subtype() == "html")

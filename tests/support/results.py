@@ -8,6 +8,7 @@ from sqlalchemy import insert
 
 from monitor.store.bulk import insert_many, upsert
 from monitor.store.results import drift, schema
+from monitor.store.results.performance_schema import performance_days, performance_metrics
 
 DAY = date(2022, 6, 1)
 
@@ -66,6 +67,19 @@ def add_incident(connection, model, baseline, features, **columns):
     row |= {"feature": features[0] if features else "", "features": features, "category_values": [], "details": {}}
     row |= {"started_on": DAY - timedelta(days=3), "noticed_on": DAY, "opened_on": DAY, "added_loss": 0.08}
     return connection.scalar(insert(schema.incidents).values(row | columns).returning(schema.incidents.c.id))
+
+
+def add_performance(connection, model, day=DAY, measured=True, sites=("north", "south")):
+    """A loss of 4 that was estimated at 5, and errors of half that. Site k has 100 + k rows."""
+    connection.execute(insert(performance_days), {"model": model, "day": day, "fingerprint": "", "measured": measured})
+    rows = [
+        {"model": model, "day": day, "segment": segment, "value": value, "metric": metric, "includes_harm": False}
+        | {"rows": 100 + k, "labelled": 100 * measured, "estimated": 5 * scale}
+        | {key: number * scale if measured else None for key, number in {"measured": 4, "low": 3, "high": 6}.items()}
+        for k, (segment, value) in enumerate([*(("site", site) for site in sites), ("", "")])
+        for metric, scale in {"loss": 1, "mae": 0.5, "rmse": 0.5}.items()
+    ]
+    connection.execute(insert(performance_metrics), rows)
 
 
 def write_config(folder, *names):

@@ -8,13 +8,18 @@ from sqlalchemy import (
     Double,
     ForeignKey,
     ForeignKeyConstraint,
+    Index,
     Integer,
     LargeBinary,
     Table,
     Text,
 )
 
-from monitor.store.results.schema import metadata
+from monitor.store.results.schema import days, metadata
+
+# Lets each scrape count the days that came back smaller without reading all days.
+_refused = days.c.refused_fingerprint.is_not(None)
+Index("ix_days_refused", days.c.baseline_id, days.c.day, postgresql_where=_refused, sqlite_where=_refused)
 
 performance_sums = Table(
     "performance_sums",

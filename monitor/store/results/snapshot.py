@@ -3,17 +3,22 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, Integer, Row, and_, bindparam, cast, func, or_, select
 
 from monitor.store.results.drift_schema import drift_days, drift_scores
+from monitor.store.results.outbox_schema import incident_reports, outbox
+from monitor.store.results.performance_schema import performance_days, performance_metrics
 from monitor.store.results.schema import baselines, days, feature_days, features, incidents, models
 from monitor.store.results.series import across_versions
+from monitor.store.traffic import bad_rows
 
 # Drift scores this much older than the newest day no longer describe the present.
 DRIFT_SHELF_LIFE = timedelta(days=7)
+MOST_SEGMENT_VALUES = 20
+SEGMENT_METRICS = ("loss", "mae", "roc_auc")
 
 AnyRow = Row[*tuple[Any, ...]]
 
@@ -32,6 +37,11 @@ class MetricsSnapshot:
     drift_day: date | None = None
     drift: Sequence[AnyRow] = ()
     drift_counts: Sequence[AnyRow] = ()
+    measured: Sequence[AnyRow] = ()  # performance on the newest day whose labels are in
+    estimated: Sequence[AnyRow] = ()  # and on the newest day
+    set_aside: bad_rows.RecentBadRows | None = None
+    shrunken_days: int = 0
+    waiting_messages: int = 0
 
 
 # The statements are built once, which costs more than running them. They are given the ids of a model's baselines,
@@ -99,9 +109,46 @@ _DRIFT_COUNTS = (
 )
 _BASELINES = select(baselines.c.id, baselines.c.model, baselines.c.checked_through).where(~baselines.c.superseded)
 _OPEN_INCIDENTS = (
-    select(*(column for column in incidents.c if column.name != "details"))
+    select(
+        *(column for column in incidents.c if column.name != "details"),
+        incidents.c.details["segment"].label("segment"),
+        incidents.c.details["confirmed"].as_boolean().label("confirmed"),
+        incident_reports.c.url.label("report_url"),
+    )
+    .select_from(incidents.outerjoin(incident_reports))
     .where(incidents.c.resolved_on.is_(None))
     .order_by(incidents.c.id)
+)
+_SHRUNKEN_DAYS = (
+    select(baselines.c.model, func.count(days.c.day.distinct()))
+    .select_from(days.join(baselines))
+    .where(days.c.refused_fingerprint.is_not(None), ~baselines.c.superseded)
+    .group_by(baselines.c.model)
+)
+_WAITING_MESSAGES = (
+    select(outbox.c.model, func.count())
+    .select_from(outbox.outerjoin(incidents, incidents.c.id == outbox.c.incident_id))
+    .where(
+        outbox.c.done_at.is_(None), or_(incidents.c.muted_until.is_(None), incidents.c.muted_until <= bindparam("now"))
+    )
+    .group_by(outbox.c.model)
+)
+_MEASURED_DAY = (
+    select(performance_days.c.day)
+    .where(performance_days.c.model == bindparam("model"), performance_days.c.measured)
+    .order_by(performance_days.c.day.desc())
+    .limit(1)
+)
+_metric = performance_metrics.c
+_performance_of_the_day = select(performance_metrics).where(
+    _metric.model == bindparam("model"), _metric.day == bindparam("day")
+)
+_ALL_ROWS = _performance_of_the_day.where(_metric.segment == "")
+# Each value has the loss and one more of these metrics.
+_BUSIEST_VALUES = (
+    _performance_of_the_day.where(_metric.segment != "", _metric.metric.in_(SEGMENT_METRICS))
+    .order_by(_metric.rows.desc(), _metric.segment, _metric.value)
+    .limit(2 * MOST_SEGMENT_VALUES)
 )
 
 
@@ -118,12 +165,26 @@ def read_present(connection: Connection, names: Sequence[str], most_features: in
     for baseline in connection.execute(_BASELINES):
         counting[baseline.model].append(baseline)
     found = [MetricsSnapshot(name, runs.get(name), still_open[name]) for name in names]
+    set_aside = bad_rows.recent(connection)
+    shrunken = {row[0]: row[1] for row in connection.execute(_SHRUNKEN_DAYS)}
+    waiting = {row[0]: row[1] for row in connection.execute(_WAITING_MESSAGES, {"now": datetime.now(UTC)})}
     for model in found:
+        model.set_aside = set_aside.get(model.name)
+        model.shrunken_days, model.waiting_messages = shrunken.get(model.name, 0), waiting.get(model.name, 0)
         own = counting[model.name]
         model.checked_through = max(filter(None, (baseline.checked_through for baseline in own)), default=None)
         if model.run is not None and model.run.newest_day is not None:
             _add_series(connection, model, model.run, [baseline.id for baseline in own], most_features)
+            model.estimated = _performance(connection, model.name, model.run.newest_day)
+            if day := connection.scalar(_MEASURED_DAY, {"model": model.name}):
+                is_newest = day == model.run.newest_day
+                model.measured = model.estimated if is_newest else _performance(connection, model.name, day)
     return found
+
+
+def _performance(connection: Connection, name: str, day: date) -> list[AnyRow]:
+    chosen = {"model": name, "day": day}
+    return [row for query in (_ALL_ROWS, _BUSIEST_VALUES) for row in connection.execute(query, chosen)]
 
 
 def _add_series(
