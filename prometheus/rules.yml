@@ -217,7 +217,7 @@ groups:
 
       - alert: ShapLossRowsSetAside
         expr: |
-          max by (model) (shaploss_rows_set_aside_ratio >= 0.01 or shaploss_unreadable_days > 0)
+          max by (model) (shaploss_rows_set_aside_ratio >= 0.01 or shaploss_unreadable_dates > 0)
           or max by (model) (ALERTS{alertname="ShapLossRowsSetAside", alertstate="firing"})
             unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
         for: 1h
@@ -230,7 +230,7 @@ groups:
 
       - alert: ShapLossShrunkenDays
         expr: |
-          max by (model) (shaploss_shrunken_days > 0)
+          max by (model) (shaploss_shrunken_dates > 0)
           or max by (model) (ALERTS{alertname="ShapLossShrunkenDays", alertstate="firing"})
             unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
         for: 1h

@@ -71,7 +71,9 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, model: hospital, incident: "1", kind: model_wide}
             exp_annotations:
-              <<: *swap_annotations
+              summary: room_6 has been harming hospital since 2022-05-24
+              description: room_6 and room_13 look swapped
+              report_url: ""
               dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
               runbook_url: docs/runbooks.html#shaplossmodeldrift
 
@@ -376,7 +378,7 @@ tests:
       - {series: 'shaploss_state{model="hospital", state="unwatched"}', values: 1x69 0x9}
       - {series: 'shaploss_rows_set_aside_ratio{model="hospital"}', values: 0.02x69 0x9}
       - {series: 'shaploss_rows_set_aside_ratio{model="one bad cell"}', values: 0.0001x79}
-      - {series: 'shaploss_shrunken_days{model="hospital"}', values: 3x69 0x9}
+      - {series: 'shaploss_shrunken_dates{model="hospital"}', values: 3x69 0x9}
       - {series: 'shaploss_messages_waiting{model="hospital"}', values: 1x69 0x9}
     alert_rule_test:
       - eval_time: 1h

@@ -25,8 +25,8 @@ HELP = {
     "label_coverage_ratio": "The share of the newest day's rows that have a label.",
     "rows_set_aside": "Rows that could not be read, in the newest week of traffic.",
     "rows_set_aside_ratio": "Their share of the rows of the days that have any.",
-    "unreadable_days": "Days of that week that have too many such rows to be tested.",
-    "shrunken_days": "Days that came back with far fewer rows or labels, and keep their earlier results.",
+    "unreadable_dates": "Days of that week that have too many such rows to be tested.",
+    "shrunken_dates": "Days that came back with far fewer rows or labels, and keep their earlier results.",
     "messages_waiting": "Messages in the outbox that some destination has not received.",
     "loss": "Mean loss on the judged day.",
     "reference_loss": "Mean loss of the reference days.",
@@ -41,7 +41,7 @@ HELP = {
     "performance_estimate": "The metric on the newest day, estimated without its labels.",
     "performance_estimate_includes_harm": "1 if the estimate includes the harm of a broken input.",
     "segment_performance": "The metric for one value of a segment, on the newest day whose labels are in.",
-    "segment_performance_estimate": "The metric for one value of a segment on the newest day, estimated without labels.",
+    "segment_performance_estimate": "The metric for a segment's value on the newest day, estimated without labels.",
     "incident_open": "1 for each open incident. Its labels stay the same while it is refined.",
     "incident_info": "The current diagnosis of an open incident.",
     "incident_added_loss_ratio": "The loss that the incident adds, as a share of the reference's.",
@@ -88,8 +88,8 @@ def _health(model: MetricsSnapshot) -> Iterator[Reading]:
         yield "label_coverage_ratio", {}, model.newest.labelled / model.newest.rows
     yield "rows_set_aside", {}, model.set_aside.rows if model.set_aside else 0
     yield "rows_set_aside_ratio", {}, model.set_aside.share if model.set_aside else 0
-    yield "unreadable_days", {}, model.set_aside.failed_days if model.set_aside else 0
-    yield "shrunken_days", {}, model.shrunken_days
+    yield "unreadable_dates", {}, model.set_aside.failed_days if model.set_aside else 0
+    yield "shrunken_dates", {}, model.shrunken_days
     yield "messages_waiting", {}, model.waiting_messages
 
 

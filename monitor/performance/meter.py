@@ -91,7 +91,7 @@ def row_cells(prediction: Floats, targets: Floats, weights: Floats, threshold: f
     if prediction.shape[1] > 1:
         decided = prediction.argmax(axis=1)[:, None] == np.arange(prediction.shape[1])
     else:
-        decided = prediction >= threshold
+        decided = prediction > threshold  # a tie is negative, as in the libraries' own `predict`
     shares = np.nan_to_num([np.ones_like(targets), targets, 1 - targets])
     return keys_of(prediction, decided), shares * weights[:, None]
 

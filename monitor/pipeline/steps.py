@@ -76,6 +76,8 @@ def detect_changes(plan: Json) -> None:
     with Project.open() as project, project.database.lock(f"model {name}"), failure_recorded(project, name):
         detect.detect(project, planned)
         update_performance(project, name)
+    if planned.failure:  # the state says so already
+        raise InputError(planned.failure)
 
 
 def run_drift_tests(plan: Json) -> None:

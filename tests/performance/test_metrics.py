@@ -56,7 +56,7 @@ def test_a_binary_models_metrics_are_scikit_learns(rows, shape):
     known = ~np.isnan(labels[:, 0])
     p, y, weighted = chance[known, 0], labels[known, 0], {"sample_weight": weights[known]}
     for name in ("accuracy", "precision", "recall", "f1"):
-        assert found[name] == pytest.approx(getattr(sk, f"{name}_score")(y, p >= 0.3, **weighted), abs=1e-9)
+        assert found[name] == pytest.approx(getattr(sk, f"{name}_score")(y, p > 0.3, **weighted), abs=1e-9)
     tolerance = 1e-9 if rows < 2000 else 5e-4
     assert found["roc_auc"] == pytest.approx(sk.roc_auc_score(y, p, **weighted), abs=tolerance)
     assert found["average_precision"] == pytest.approx(sk.average_precision_score(y, p, **weighted), abs=tolerance)

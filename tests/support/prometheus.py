@@ -43,10 +43,10 @@ class Scrape:
         self.text = text
         self.samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
 
-    def all(self, metric, **labels):
+    def all(self, metric, /, **labels):
         return [s for s in self.samples if s.name == f"shaploss_{metric}" and labels.items() <= s.labels.items()]
 
-    def value(self, metric, **labels):
+    def value(self, metric, /, **labels):
         [sample] = self.all(metric, **labels)
         return sample.value
 
