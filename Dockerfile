@@ -11,7 +11,7 @@ COPY migrations migrations
 COPY dags dags
 COPY prometheus prometheus
 COPY grafana grafana
-COPY docs/runbooks.md docs/
+COPY docs/runbooks.md docs/runbooks.html docs/
 COPY docker docker
 RUN pip install --no-cache-dir --constraint constraints.txt ".[airflow,xgboost-cpu,lightgbm]"
 

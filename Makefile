@@ -6,10 +6,10 @@ NEWEST_PYTHON ?= python3.14
 EXTRAS := xgboost-cpu,lightgbm,catboost,mlflow,onnx,images
 TEST_TOOLS := pytest pytest-xdist hypothesis polars shap category-encoders feature-engine skl2onnx
 QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist loadfile \
-	tests/config tests/stats tests/attribution tests/detection tests/traffic tests/pipeline/test_daily_job.py
+	tests/config tests/stats tests/attribution tests/detection tests/traffic tests/analysis tests/pipeline/test_daily_job.py
 
 .PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-celery lint constraints dashboards picture \
-	bench-kernel bench-daily bench-detection false-pages
+	bench-kernel bench-daily bench-detection bench-estimates false-pages
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -52,6 +52,7 @@ constraints: $(BIN)/uv
 
 dashboards: .venv/dev.stamp
 	$(BIN)/python -m grafana.source
+	$(BIN)/python -m docs.runbooks_page
 
 picture: .venv/dev.stamp
 	$(BIN)/python docs/report_picture.py
@@ -76,6 +77,11 @@ bench-daily: .venv/dev.stamp
 
 bench-detection: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
+
+bench-estimates: .venv/dev.stamp
+	$(BIN)/uv venv --quiet --allow-existing .venv/nannyml
+	$(BIN)/uv pip install --quiet --python .venv/nannyml nannyml==0.13.1
+	$(BIN)/python -m benchmarks.estimates .venv/nannyml/bin/python
 
 false-pages: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.false_pages

@@ -71,7 +71,7 @@ def _checked(
     settings, unlabelled = project.settings.model_named(name), []
     listed = [version.name for version in settings.all_versions]
     # To load every model of a long history would take too long, so a few stand for all, if the file fits them.
-    few = listed if settings.task == "multiclass" else list(dict.fromkeys([listed[0], *listed[-2:]]))
+    few = [] if settings.is_pattern else project.main_versions(name)
     expected = cache(partial(_expected, project, name))
     for path in paths:
         file, partition = open_file(path, settings.columns, options, scratch), partition_of(path)
@@ -130,8 +130,9 @@ def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:
 
 def _reported(batches: Iterable[Checked], verb: str) -> Iterator[Checked]:
     """A CSV file does not say how long it is, so progress is a count."""
-    rows, reported = 0, time.monotonic()
+    rows, reported = 0, None
     for batch in batches:
+        reported = reported or time.monotonic()  # loading the model is not this step's time
         yield batch
         rows += len(batch.log)
         if time.monotonic() - reported > SECONDS_BETWEEN_REPORTS:

@@ -2,7 +2,7 @@
 
 from datetime import date, timedelta
 
-from monitor.project.periods import current_periods
+from monitor.project.periods import BaselinePeriod, current_periods
 from monitor.project.project import Project
 from monitor.store.results import baselines, days, incidents
 from monitor.store.traffic.reader import IngestedTraffic
@@ -32,11 +32,17 @@ def apply_retention(project: Project, name: str) -> int:
         stamps = IngestedTraffic(database, name, settings).stamps(date.min, before)
         done = {period.record.id: days.index(blocks.connection, period.record.id) for period in periods}
 
+        def is_done(period: BaselinePeriod, day: date) -> bool:
+            if (found := done[period.record.id].get(day)) is None:
+                # Where a column chooses the version, only the first one stores the days on which it had no rows.
+                is_later = (
+                    bool(settings.columns.version and settings.versions) and period.record.version != settings.version
+                )
+                return is_later and day <= (period.record.checked_through or date.min)
+            return not found.unscored and found.fingerprint.split()[0] == stamps[day].fingerprint
+
         def may_go(day: date) -> bool:
-            results = [done[period.record.id].get(day) for period in periods if period.covers(day)]
-            is_done = day in stamps and all(
-                each and each.fingerprint == stamps[day].fingerprint and not each.unscored for each in results
-            )
-            return is_done and not any(first <= day <= last for first, last in needed)
+            is_needed = any(first <= day <= last for first, last in needed)
+            return day in stamps and not is_needed and all(is_done(each, day) for each in periods if each.covers(day))
 
         return remove_days(blocks, before, may_go)
