@@ -80,7 +80,7 @@ bench-detection: .venv/dev.stamp
 
 bench-estimates: .venv/dev.stamp
 	$(BIN)/uv venv --quiet --allow-existing .venv/nannyml
-	$(BIN)/uv pip install --quiet --python .venv/nannyml nannyml==0.13.1
+	$(BIN)/uv pip install --quiet --python .venv/nannyml nannyml==0.13.1 statsmodels
 	$(BIN)/python -m benchmarks.estimates .venv/nannyml/bin/python
 
 false-pages: .venv/dev.stamp

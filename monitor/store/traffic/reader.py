@@ -37,6 +37,8 @@ from monitor.traffic.to_frame import (
     versions,
 )
 
+_PLACE = "The ingested traffic"
+
 logger = logging.getLogger(__name__)
 
 
@@ -91,13 +93,18 @@ class IngestedTraffic:
         shards: int = 1,
         version: str | None = None,
     ) -> Iterator[Rows]:
-        batches = good_rows(self._batches(inputs, first, last, version, shard, shards), is_whole=shards == 1)
+        batches = good_rows(
+            self._framed(self._parts(first, last, shard, shards), inputs, version), is_whole=shards == 1
+        )
         return in_full_batches(batches, batch_rows(len(inputs)))
 
     def bad_rows(
         self, inputs: Sequence[Input], first: date, last: date, version: str | None = None
     ) -> dict[date, BadRows]:
-        return bad_rows_by_day(self._batches(inputs, first, last, version)) if self._is_lenient else {}
+        if not self._is_lenient:
+            return {}
+        numbers = [each for each in inputs if each.kind == "number"]
+        return bad_rows_by_day(self._framed(self._parts(first, last), numbers, version, skip_absent=True))
 
     def find(self, inputs: Sequence[Input], ids: Sequence[str]) -> Rows:
         pieces = list(good_rows(self._framed(self._parts_with(ids), inputs, None)))
@@ -121,9 +128,7 @@ class IngestedTraffic:
         """Rows were checked when they were loaded, but not against a version that came later."""
         return bool(self.settings.versions) or self.settings.is_pattern
 
-    def _batches(
-        self, inputs: Sequence[Input], first: date, last: date, version: str | None, shard: int = 0, shards: int = 1
-    ) -> Iterator[FramedBatch]:
+    def _parts(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[_Part]:
         with self.database.read() as connection:
             if (blocks := Blocks.find(connection, self.model)) is None:
                 return
@@ -137,24 +142,15 @@ class IngestedTraffic:
                     chosen.append((entry, rows))
                 offset += entry.rows
             contents = blocks.contents([entry for entry, _ in chosen])
-            parts = (
-                _Part(entry.day, log, cells).take(np.arange(rows.start, rows.stop))
-                for (entry, rows), (log, cells) in zip(chosen, contents, strict=True)
-            )
-            yield from self._framed(parts, inputs, version)
+            for (entry, rows), (log, cells) in zip(chosen, contents, strict=True):
+                yield _Part(entry.day, log, cells).take(np.arange(rows.start, rows.stop))
 
-    def _framed(self, parts: Iterable[_Part], inputs: Sequence[Input], version: str | None) -> Iterator[FramedBatch]:
-        """Building frames has a fixed cost, so small blocks of one layout are joined first."""
-        for _, alike in itertools.groupby(parts, lambda part: part.cells.layout):
-            waiting: list[_Part] = []
-            count = 0
-            for part in alike:
-                if waiting and count + len(part.log) > batch_rows(len(part.cells.names)):
-                    yield from self._frame(waiting, inputs, version)
-                    waiting, count = [], 0
-                waiting.append(part)
-                count += len(part.log)
-            yield from self._frame(waiting, inputs, version)
+    def _framed(
+        self, parts: Iterable[_Part], inputs: Sequence[Input], version: str | None, skip_absent: bool = False
+    ) -> Iterator[FramedBatch]:
+        for lot in _in_lots(parts):
+            present = names.positions((each.name for each in inputs), lot[0].cells.names, _PLACE) if skip_absent else {}
+            yield from self._frame(lot, [each for each in inputs if each.name in present or not skip_absent], version)
 
     def _frame(self, parts: Sequence[_Part], inputs: Sequence[Input], version: str | None) -> Iterator[FramedBatch]:
         log, cells = pa.concat_tables(part.log for part in parts), PackedCells.concat([part.cells for part in parts])
@@ -181,7 +177,7 @@ class IngestedTraffic:
         typed = set(cells.declared_text)
         declared_text = {name for name, position in found.items() if cells.names[position] in typed}
         ids, labels = log["id"].combine_chunks(), log["label"].combine_chunks()
-        framer = Framer(self.settings, ids, column, "The ingested traffic", declared_text, self._is_lenient)
+        framer = Framer(self.settings, ids, column, _PLACE, declared_text, self._is_lenient)
         numeric = [each.name for each in inputs if each.kind != "category" and each.name != roles.offset]
         ready = [name for name in numeric if found[name] < cells.number_columns]
         features = framer.features(inputs, ready, cells.numbers.take([found[name] for name in ready], axis=1))
@@ -214,6 +210,20 @@ class IngestedTraffic:
     def _entries(self, first: date, last: date) -> Any:
         entry = traffic_blocks.c
         return select(traffic_blocks).where(self._mine(), entry.day.between(first, last)).order_by(entry.day, entry.id)
+
+
+def _in_lots(parts: Iterable[_Part]) -> Iterator[list[_Part]]:
+    """Building frames has a fixed cost, so small blocks of one layout share it."""
+    for _, alike in itertools.groupby(parts, lambda part: part.cells.layout):
+        lot: list[_Part] = []
+        count = 0
+        for part in alike:
+            if lot and count + len(part.log) > batch_rows(len(part.cells.names)):
+                yield lot
+                lot, count = [], 0
+            lot.append(part)
+            count += len(part.log)
+        yield lot
 
 
 def _stamp(entries: Sequence[Row[Any]]) -> DayStamp:
