@@ -18,15 +18,21 @@ from monitor.performance.recalibration import fit_corrections, recalibrated, rel
 from monitor.performance.sums import GroupSums, Moment, Quantity, Tally, moments
 from monitor.stats.means import ratio
 
-HISTORY_DAYS = 120  # labelled days that an estimate learns from
-HALF_LIFE_DAYS = 30
+HISTORY_DAYS = 365  # labelled days that an estimate learns from
+_AGE_OFFSET = 14  # days
 _PRIOR_ROWS = 50  # a regressor's recent errors count as much as its loss model once there are this many
 
 
-def recency(days_before: Ints, days: int) -> Floats:
-    """Each labelled day's weight for each period, given how many of them precede it: (periods, days)."""
-    age = days_before[:, None] - 1 - np.arange(days)
-    return np.where((age >= 0) & (age < HISTORY_DAYS), 0.5 ** (np.abs(age) / HALF_LIFE_DAYS), 0)
+def recency(starts: Ints, labelled: Ints) -> Floats:
+    """Each labelled day's weight for each period, from their ordinals: (periods, days). The newest earlier day has 1.
+
+    Weights fall as 1 / age. So fresh labels count for most, but once all are old they count alike, since what was
+    peculiar to the last of them has passed.
+    """
+    before, place = np.searchsorted(labelled, starts)[:, None], np.arange(len(labelled))
+    age = np.maximum(starts[:, None] - labelled, 0) + _AGE_OFFSET
+    weights = np.where((place < before) & (place >= before - HISTORY_DAYS), 1 / age, 0)
+    return np.nan_to_num(ratio(weights, weights.max(axis=1, keepdims=True)))
 
 
 @dataclass(frozen=True)

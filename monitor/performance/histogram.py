@@ -17,7 +17,7 @@ from monitor.arrays import Flags, Floats, Ints
 BIN_BITS = 40  # a key is (2 × output + decided) << BIN_BITS | bin
 _BINS_PER_UNIT, _OFFSET = 2.0**33, 64.0  # of log odds
 _EPSILON = float(np.finfo(float).eps)
-_CELLS_PER_OUTPUT, _MOST_CELLS = 2048, 16_384
+_FINE, _COARSE = 2048, 256  # cells for each of up to eight outputs; more outputs share them
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class ScoreHistogram:
     level: int = 0  # how often the bins have doubled
 
     @classmethod
-    def of(cls, keys: Ints, weights: Floats, outputs: int, level: int = 0) -> Self:
+    def of(cls, keys: Ints, weights: Floats, outputs: int, level: int = 0, cells: int = _FINE) -> Self:
         """Add up weights that have the same key, in the narrowest bins that fit."""
         distinct, cell = np.unique(keys >> level << level, return_inverse=True)
-        surplus = len(distinct) - max(min(_CELLS_PER_OUTPUT * outputs, _MOST_CELLS), 8 * outputs)
+        surplus = len(distinct) - max(cells * min(outputs, 8), 32 * outputs)
         if surplus > 0:
             # Two neighbours merge at the level of the highest bit in which they differ.
             merges_at = np.frexp(distinct[1:] ^ distinct[:-1])[1]
@@ -45,6 +45,10 @@ class ScoreHistogram:
     def merged(cls, parts: Sequence[Self], outputs: int) -> Self:
         keys, weights = np.concatenate([part.keys for part in parts]), np.hstack([part.weights for part in parts])
         return cls.of(keys, weights, outputs, max(part.level for part in parts))
+
+    def coarse(self, outputs: int) -> Self:
+        """Fine enough to calibrate on, and small enough to hold a year of them."""
+        return self if len(self.keys) <= _COARSE else self.of(self.keys, self.weights, outputs, self.level, _COARSE)
 
 
 def keys_of(probabilities: Floats, decided: Flags) -> Ints:

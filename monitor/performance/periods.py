@@ -83,10 +83,10 @@ class PerformanceHistory:
         self._outputs = known[0].outputs if known else int(settings.task != "regression")
         self._loss_name = known[-1].loss_name if known else ""
         teaching = [each for each in days if each.sums and each.teaches(settings, breaks)]
-        before = np.searchsorted([each.day.toordinal() for each in teaching], [p.toordinal() for p in self._periods])
         # One empty day at the end, which precedes no period, spares the case of no history.
-        self._history = [*(each.sums for each in teaching if each.sums), PerformanceSums()]
-        self._recent = recency(before, len(self._history))
+        self._history = [*(each.sums.coarse() for each in teaching if each.sums), PerformanceSums()]
+        ordinals = [*(each.day.toordinal() for each in teaching), date.max.toordinal()]
+        self._recent = recency(np.array([start.toordinal() for start in self._periods], dtype=int), np.array(ordinals))
 
     def by(self, segment: str | None = None) -> list[PeriodPerformance]:
         """The performance of all rows, or of each value of a segment, in the order of time."""

@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Self
 
@@ -105,6 +105,13 @@ class PerformanceSums:
             key: GroupSums.merged(own, self.outputs) for key, own in parts.items() if key == ALL_ROWS or key[0] in kept
         }
         return type(self)(groups, kept, self.outputs, self.loss_name)
+
+    def coarse(self) -> Self:
+        """With smaller histograms, for a day that only estimates will read."""
+        if not self.outputs:
+            return self
+        groups = {key: GroupSums(own.totals, own.histogram.coarse(self.outputs)) for key, own in self.groups.items()}
+        return replace(self, groups=groups)
 
     def to_bytes(self) -> bytes:
         listed = [(*key, len(group.histogram.keys), group.histogram.level) for key, group in self.groups.items()]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import reduce
+from itertools import groupby
 
 from sqlalchemy import Connection, and_, delete, select
 
@@ -139,7 +140,7 @@ def read_history(
     outlines = [outline(versions) for versions in by_day.values()]
     earlier = [each for each in outlines if each.day < first and each.day in known and each.teaches(settings, breaks)]
     wanted = [*earlier[-HISTORY_DAYS:], *(each for each in outlines if each.day >= first)]
-    sums = _load_sums(connection, model, known & {each.day for each in wanted}, segments)
+    sums = _load_sums(connection, model, known & {each.day for each in wanted}, first, segments)
     return PerformanceHistory(
         [replace(each, sums=sums.get(each.day)) for each in wanted], settings, breaks, every, since
     )
@@ -159,9 +160,9 @@ def read_performance(
 
 
 def _load_sums(
-    connection: Connection, model: str, wanted: Collection[date], segments: Collection[str] | None
+    connection: Connection, model: str, wanted: Collection[date], first: date, segments: Collection[str] | None
 ) -> dict[date, PerformanceSums]:
-    found: dict[date, PerformanceSums] = defaultdict(PerformanceSums)
+    found = {}
     if wanted:
         query = (
             select(days.c.day, performance_sums.c.sums)
@@ -169,9 +170,10 @@ def _load_sums(
             .where(baselines.c.model == model, _COUNTS, days.c.day.between(min(wanted), max(wanted)))
             .order_by(days.c.day, days.c.baseline_id)
         )
-        for day, stored in connection.execute(query.execution_options(yield_per=50)):
+        for day, rows in groupby(connection.execute(query.execution_options(yield_per=50)), lambda row: row.day):
             if day in wanted:
-                found[day] += PerformanceSums.from_bytes(stored, segments)
+                sums = reduce(operator.add, (PerformanceSums.from_bytes(row.sums, segments) for row in rows))
+                found[day] = sums if day >= first else sums.coarse()
     return found
 
 
