@@ -36,7 +36,11 @@ class Analysis:
 
     def __init__(self, history: ScoredDays, sums: Mapping[date, DaySums], findings: Findings) -> None:
         self._history, self._sums, self._findings = history, sums, findings
-        self.warnings: list[str] = [*self._untested(), *findings.warnings]
+        self.warnings: list[str] = [
+            *self._untested(),
+            *filter(None, [history.scorer.baseline.doubt]),
+            *findings.warnings,
+        ]
 
     @cached_property
     def incidents(self) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from monitor.stats.feature_slices import FeatureSlices
 from monitor.stats.slice_index import Slicing
 from monitor.traffic.rows import Rows
 
-_FORMAT = 2  # 1, which does not state its format, has no segments and no objective
+_FORMAT = 2  # 1, which does not state its format, ends with `prediction_spread`
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class _StoredBaseline:
     prediction_spread: float
     segments: tuple[FeatureSlices, ...] = ()
     objective: str | None = None
+    reading: int = 1
+    doubt: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Baseline:
     prediction_spread: float  # standard deviation on the reference
     sample: Rows
     objective: str | None = None  # the loss and classes that it measures, in words; format 1 does not say
+    reading: int = 1  # the `Model.reading` with which it was fitted
+    doubt: str | None = None  # a warning, if the model may not be read as it served
 
     @property
     def background(self) -> pd.DataFrame:
@@ -72,6 +76,8 @@ class Baseline:
             self.prediction_spread,
             segments,
             self.objective,
+            self.reading,
+            self.doubt,
         )
         # Features go by position, so that none can clash with a column of the log.
         numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
@@ -94,6 +100,8 @@ class Baseline:
             frozen.prediction_spread,
             sample,
             frozen.objective,
+            frozen.reading,
+            frozen.doubt,
         )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, timedelta
 
-from monitor.checks.finding import Finding
+from monitor.checks.check_result import CheckResult
 from monitor.checks.reference import warnings_about
 from monitor.checks.rows import row_findings
 from monitor.errors import InputError, MonitorError
@@ -20,17 +20,16 @@ from monitor.scoring.scorer import Scorer
 
 RECENT_DAYS, RECENT_VERSIONS = 7, 3
 EXACT_ROWS_PER_DAY, SAMPLED_ROWS_PER_DAY = 2000, 50  # of the reference
-BLACK_BOX = "it is a black box (docs/models.md says why), so a sample of its rows is explained"
 
 
-def check_model(project: Project, name: str) -> list[Finding]:
+def check_model(project: Project, name: str) -> list[CheckResult]:
     """One failing part does not hide the others, except those that need it."""
     settings = project.settings.model_named(name)
     versions = project.main_versions(name) if settings.is_pattern else list(settings.owners)
     found = [finding for version in versions for finding in _guarded("model", _model(project, name, version))]
     if not versions:
         found.append(
-            Finding("error", "model", f"No model that can be loaded matches {settings.model}; correct `model`.")
+            CheckResult("error", "model", f"No model that can be loaded matches {settings.model}; correct `model`.")
         )
     loadable = all(finding.level == "ok" for finding in found)
     found += (traffic := list(_guarded("traffic", _traffic(project, name, versions[-1] if loadable else None))))
@@ -41,58 +40,59 @@ def check_model(project: Project, name: str) -> list[Finding]:
     return list({finding.message: finding for finding in found}.values())  # two parts may meet one mistake
 
 
-def _guarded(topic: str, findings: Iterator[Finding]) -> Iterator[Finding]:
+def _guarded(topic: str, findings: Iterator[CheckResult]) -> Iterator[CheckResult]:
     try:
         yield from findings
     except InputError as error:
-        yield Finding("error", topic, str(error))
+        yield CheckResult("error", topic, str(error))
     except MonitorError as error:
-        yield Finding("failure", topic, str(error))
+        yield CheckResult("failure", topic, str(error))
 
 
-def _model(project: Project, name: str, version: str) -> Iterator[Finding]:
+def _model(project: Project, name: str, version: str) -> Iterator[CheckResult]:
     model, chosen = project.model(name, version), project.version(name, version)
     for period in current_periods(project, name):
         if period.record.frozen_at and (period.record.version, period.reference) == (version, chosen.reference):
             require_same_model(project, period.record)
-    values = "its SHAP values are exact" if model.structure else BLACK_BOX
-    yield Finding("ok", "model", f"{chosen.model} reads {len(model.inputs):,} columns; {values}.")
+    yield CheckResult(
+        "ok", "model", f"{chosen.model} reads {len(model.inputs):,} columns; its SHAP values are {model.method}."
+    )
 
 
-def _traffic(project: Project, name: str, newest_version: str | None) -> Iterator[Finding]:
+def _traffic(project: Project, name: str, newest_version: str | None) -> Iterator[CheckResult]:
     settings, traffic = project.settings.model_named(name), open_traffic(project, name)
     span = traffic.span()
     if span is None:
         fix = f"fill {settings.source.table}" if settings.source else "load some with `monitor ingest`"
-        yield Finding("warning", "traffic", f"There is no traffic yet, so it was not checked; {fix}.")
+        yield CheckResult("warning", "traffic", f"There is no traffic yet, so it was not checked; {fix}.")
     else:
-        yield Finding("ok", "traffic", f"There are rows from {span[0]} to {span[1]}.")
+        yield CheckResult("ok", "traffic", f"There are rows from {span[0]} to {span[1]}.")
         age = (project.today(name) - span[1]).days
         if age > 1:
-            yield Finding(
+            yield CheckResult(
                 "warning", "traffic", f"The newest row is {age:,} days old; unless this is a replay, mend its feed."
             )
         elif age < 0:
-            yield Finding(
+            yield CheckResult(
                 "warning", "traffic", "Some rows are dated in the future; check their timestamps and `timezone`."
             )
         if unknown := unknown_versions(settings, TrafficSurvey(traffic, span[0]), {span[1]}):
             listed = ", ".join(map(repr, unknown[:10]))
-            yield Finding(
+            yield CheckResult(
                 "error", "traffic", f"Rows of the versions {listed} go unwatched; list them under `versions`."
             )
     inputs = project.model(name, newest_version).inputs if newest_version else ()
     only = newest_version if settings.columns.version and not settings.is_pattern else None
-    yield from (Finding("warning", "traffic", line) for line in traffic_warnings(traffic, inputs, only))
+    yield from (CheckResult("warning", "traffic", line) for line in traffic_warnings(traffic, inputs, only))
 
 
-def _fit(project: Project, name: str, version: str) -> Iterator[Finding]:
+def _fit(project: Project, name: str, version: str) -> Iterator[CheckResult]:
     deployment = deployment_of(project, name)
     reference = deployment.settings.references.get(version, deployment.settings.reference)
     span = deployment.traffic.span()
     assert span is not None
     if span[1] < reference.end:
-        yield Finding(
+        yield CheckResult(
             "warning",
             "reference",
             f"The reference ends on {reference.end}, after the newest row, and nothing is watched until then; "
@@ -104,16 +104,18 @@ def _fit(project: Project, name: str, version: str) -> Iterator[Finding]:
         is_exact = deployment.model(version).structure is not None
         history = ScoredDays(deployment, version, EXACT_ROWS_PER_DAY if is_exact else SAMPLED_ROWS_PER_DAY)
     except InputError as error:
-        yield Finding("warning" if isinstance(error, ReferenceLacksLabelsError) else "error", "reference", str(error))
+        yield CheckResult(
+            "warning" if isinstance(error, ReferenceLacksLabelsError) else "error", "reference", str(error)
+        )
         return
-    warnings = warnings_about(history)
-    yield from (Finding("warning", "reference", line) for line in warnings)
+    warnings = [*filter(None, [history.scorer.baseline.doubt]), *warnings_about(history)]
+    yield from (CheckResult("warning", "reference", line) for line in warnings)
     if not warnings:
-        yield Finding("ok", "reference", f"The days from {reference.start} to {reference.end} look sound.")
+        yield CheckResult("ok", "reference", f"The days from {reference.start} to {reference.end} look sound.")
     yield from _recent_rows(history.scorer, min(span[1], project.today(name)))
 
 
-def _recent_rows(root: Scorer, last: date) -> Iterator[Finding]:
+def _recent_rows(root: Scorer, last: date) -> Iterator[CheckResult]:
     """For each version that shares the baseline and has served lately."""
     settings, first = root.settings, last - timedelta(days=RECENT_DAYS - 1)
     served = dict.fromkeys(
@@ -123,6 +125,6 @@ def _recent_rows(root: Scorer, last: date) -> Iterator[Finding]:
     for version in family[-RECENT_VERSIONS:] or [root.version]:
         about = f"version {version}: " if version != root.version or settings.is_pattern else ""
         if problem := problem_of(root.for_version(version)):
-            yield Finding("error", "model", about + problem)
+            yield CheckResult("error", "model", about + problem)
         else:
             yield from (each.prefixed(about) for each in row_findings(root.for_version(version), first, last))

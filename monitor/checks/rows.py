@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 import numpy as np
 
-from monitor.baseline.logged_predictions import mismatches
-from monitor.checks.finding import Finding
+from monitor.baseline.logged_predictions import MAX_DIFFERING, explain_difference
+from monitor.checks.check_result import CheckResult
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
 
@@ -15,11 +15,11 @@ EXPLAINED_ROWS = 8
 NAMES_SHOWN = 5
 
 
-def row_findings(scorer: Scorer, first: date, last: date) -> Iterator[Finding]:
+def row_findings(scorer: Scorer, first: date, last: date) -> Iterator[CheckResult]:
     rows = scorer.sample(first, last, SAMPLE_ROWS)
     rows = rows.take(scorer.served(rows))
     if not len(rows):
-        yield Finding("ok", "predictions", f"It scored no rows from {first} to {last}, so none were compared.")
+        yield CheckResult("ok", "predictions", f"It scored no rows from {first} to {last}, so none were compared.")
         return
     few = rows.take(np.arange(min(EXPLAINED_ROWS, len(rows))))
     scorer.explainer.attribute(few.features, few.log["label"])
@@ -28,40 +28,40 @@ def row_findings(scorer: Scorer, first: date, last: date) -> Iterator[Finding]:
     yield _labels(scorer, last)
 
 
-def _predictions(scorer: Scorer, rows: Rows) -> Finding:
-    baseline, logged = scorer.baseline, rows.log["prediction"].to_numpy()
-    own = scorer.explainer.score(rows.features, rows.log["label"]).prediction
+def _predictions(scorer: Scorer, rows: Rows) -> CheckResult:
+    logged = scorer.logged(rows)
+    own = scorer.score(rows).prediction
     count = int(np.isfinite(logged).sum())
     if not count:
         fix = "fill that column" if scorer.settings.columns.prediction else "name it in columns.prediction"
         message = f"No prediction is logged, so nothing shows that this model is the one that served; log it and {fix}."
-        return Finding("warning", "predictions", message)
-    differing = mismatches(logged, own, baseline.prediction_spread, baseline.calibration.classifies)
+        return CheckResult("warning", "predictions", message)
+    differing = scorer.mismatched(rows, own)
     if not differing.any():
-        return Finding("ok", "predictions", f"Those logged for {count:,} recent rows are the model's own.")
+        return CheckResult("ok", "predictions", f"Those logged for {count:,} recent rows are the model's own.")
     row = int(differing.argmax())
-    return Finding(
-        "error" if differing.sum() > count / 2 else "warning",
+    return CheckResult(
+        "error" if differing.sum() > MAX_DIFFERING * count else "warning",
         "predictions",
         f"The logged predictions of {differing.sum():,} of {count:,} recent rows differ from the model's own (row "
-        f"{rows.log['id'][row]}: logged {logged[row]:.6g}, the model gives {own[row].max():.6g}); if another model "
-        "serves now, list it under `versions`, and otherwise log the features as the model got them.",
+        f"{rows.log['id'][row]}: logged {logged[row]:.6g}, the model gives {own[row].max():.6g}). "
+        + explain_difference(scorer.explainer, rows, logged, scorer.settings, scorer.traffic.other_numbers),
     )
 
 
-def _columns(scorer: Scorer, rows: Rows) -> Iterator[Finding]:
+def _columns(scorer: Scorer, rows: Rows) -> Iterator[CheckResult]:
     reference = scorer.baseline.sample.features
     if empty := [name for name, values in reference.items() if values.isna().all()]:
         message = f"The reference has no value at all for {_listed(empty)}; check that the right columns are logged."
-        yield Finding("warning", "columns", message)
+        yield CheckResult("warning", "columns", message)
     if gone := [name for name, values in rows.features.items() if values.isna().all() and name not in empty]:
-        yield Finding("warning", "columns", f"Recent rows have no value for {_listed(gone)}; mend the feed.")
+        yield CheckResult("warning", "columns", f"Recent rows have no value for {_listed(gone)}; mend the feed.")
     # Codes where the model knows names, or the other way round, make every row look like a new category.
     for column in (each for each in scorer.baseline.inputs if each.categories):
         values = rows.features[column.name].dropna()
         strange = values[~values.isin(column.categories)]
         if len(strange) > len(values) / 2:
-            yield Finding(
+            yield CheckResult(
                 "warning",
                 "columns",
                 f"{len(strange) / len(values):.0%} of the values of {column.name!r} are unknown to the model (logged: "
@@ -70,17 +70,19 @@ def _columns(scorer: Scorer, rows: Rows) -> Iterator[Finding]:
             )
 
 
-def _labels(scorer: Scorer, newest: date) -> Finding:
+def _labels(scorer: Scorer, newest: date) -> CheckResult:
     wait = scorer.settings.labels_final_after_days
     last = newest - timedelta(days=wait)
     labels = scorer.sample(last - timedelta(days=6), last, SAMPLE_ROWS).log["label"]
     if labels.empty:
-        return Finding("ok", "labels", f"There are no rows in the week to {last}, the newest whose labels are due.")
+        return CheckResult("ok", "labels", f"There are no rows in the week to {last}, the newest whose labels are due.")
     share = float(labels.notna().mean())
     told = f"In the week to {last}, {share:.0%} of rows have a label"
     if share >= 0.5:
-        return Finding("ok", "labels", f"{told}.")
-    return Finding("warning", "labels", f"{told}; load the rest, or if they come later, raise labels_final_after_days.")
+        return CheckResult("ok", "labels", f"{told}.")
+    return CheckResult(
+        "warning", "labels", f"{told}; load the rest, or if they come later, raise labels_final_after_days."
+    )
 
 
 def _listed(names: list[object]) -> str:

@@ -17,7 +17,7 @@ FEWEST_ROWS = 5  # of the reference, for a category to be compared on its own
 
 
 @dataclass(frozen=True)
-class Column:
+class DriftColumn:
     """The same column in the reference and in the window. The samples may differ in length, and may be empty."""
 
     subject: Subject
@@ -27,7 +27,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SamplePair:
     """Two samples without nulls, neither empty."""
 
     method: Literal["wasserstein", "jensenshannon", "missing_share"]
@@ -52,7 +52,7 @@ class Comparison:
         return max(SMALLEST_DRIFT, float(np.sqrt(chdtri(max(1, levels - 1), 0.001) * variance / 8)))
 
 
-def comparisons(column: Column) -> list[Comparison]:
+def comparisons(column: DriftColumn) -> list[SamplePair]:
     """Evidently drops nulls and refuses an empty column, so the share of missing values is a comparison of its own."""
     if column.reference.empty or column.current.empty:
         return []
@@ -63,13 +63,13 @@ def comparisons(column: Column) -> list[Comparison]:
     found = []
     if len(reference) and len(current):
         if is_category:
-            found.append(Comparison("jensenshannon", *_common_categories(reference, current)))
+            found.append(SamplePair("jensenshannon", *_common_categories(reference, current)))
         elif column.subject != "shap_loss" and len({*reference.unique(), *current.unique()}) <= FEW_LEVELS:
-            found.append(Comparison("jensenshannon", reference, current))
+            found.append(SamplePair("jensenshannon", reference, current))
         else:
-            found.append(Comparison("wasserstein", *_in_workable_units(column.subject, reference, current)))
+            found.append(SamplePair("wasserstein", *_in_workable_units(column.subject, reference, current)))
     if not all(mask.all() for mask in known):
-        found.append(Comparison("missing_share", *(mask.map({True: "present", False: "missing"}) for mask in known)))
+        found.append(SamplePair("missing_share", *(mask.map({True: "present", False: "missing"}) for mask in known)))
     return found
 
 

@@ -3,8 +3,9 @@
 from datetime import date, timedelta
 from typing import Any
 
-from monitor.drift.columns import Column
-from monitor.drift.windows import WEEK, Sampler, Window, window_on
+from monitor.drift.columns import DriftColumn
+from monitor.drift.distances import drift_score
+from monitor.drift.windows import WEEK, DriftWindow, WindowSampler, window_on
 from monitor.errors import InputError
 from monitor.progress import Progress, silently
 from monitor.project.monitored import load_monitored
@@ -33,19 +34,19 @@ def check_drift(
 
 def drift_report(project: Project, name: str, day: date) -> str:
     """Evidently's HTML report for a finished day. Of versions that served side by side, it shows the busier."""
-    from monitor.drift.evidently_tests import html_report, judge
+    from monitor.drift.evidently_report import html_report
 
     candidates = [(own[0], baseline_id) for baseline_id, own in _windows(project, name, day, day).items()]
     if not candidates:
         raise InputError(f"Model {name!r} has no finished day {day} after its reference; choose one that has.")
     window, baseline_id = max(candidates, key=lambda pair: pair[0].inputs.rows)
-    columns = Sampler(load_monitored(project, name, baseline_id=baseline_id)).columns(window)
+    columns = WindowSampler(load_monitored(project, name, baseline_id=baseline_id)).columns(window)
     if not columns:
         raise InputError(f"The rows of {name!r} up to {day} are no longer kept; choose a later day.")
-    return html_report([verdict for verdict in map(judge, columns) if verdict])
+    return html_report([found for found in map(drift_score, columns) if found])
 
 
-def _windows(project: Project, name: str, since: date | None, until: date | None) -> dict[int, list[Window]]:
+def _windows(project: Project, name: str, since: date | None, until: date | None) -> dict[int, list[DriftWindow]]:
     """By baseline, for those that served on one of the days."""
     project.settings.model_named(name)
     with project.database.read() as connection:
@@ -65,23 +66,22 @@ def _windows(project: Project, name: str, since: date | None, until: date | None
     return {baseline_id: windows for baseline_id, windows in found.items() if windows}
 
 
-def _test(project: Project, name: str, baseline_id: int, windows: list[Window], progress: Progress) -> None:
-    sampler = Sampler(load_monitored(project, name, baseline_id=baseline_id))
+def _test(project: Project, name: str, baseline_id: int, windows: list[DriftWindow], progress: Progress) -> None:
+    sampler = WindowSampler(load_monitored(project, name, baseline_id=baseline_id))
     for window in progress(windows, "Testing for drift"):
         if scores := [_score(column) for column in sampler.columns(window)]:
             with project.database.write() as connection:
                 drift.save(connection, baseline_id, window.day, window.fingerprint, scores)
 
 
-def _score(column: Column) -> dict[str, Any]:
-    from monitor.drift.evidently_tests import judge
+def _score(column: DriftColumn) -> dict[str, Any]:
 
-    verdict = judge(column)
+    found = drift_score(column)
     return {
         "subject": column.subject,
         "name": column.name,
-        "method": verdict.comparison.method if verdict else "untested",
-        "score": verdict.score if verdict else None,
-        "threshold": verdict.threshold if verdict else None,
-        "drifted": verdict is not None and verdict.strength >= 1,
+        "method": found.comparison.method if found else "untested",
+        "score": found.score if found else None,
+        "threshold": found.threshold if found else None,
+        "drifted": found is not None and found.strength >= 1,
     }

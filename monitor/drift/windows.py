@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from monitor.drift.columns import Column, Subject
+from monitor.drift.columns import DriftColumn, Subject
 from monitor.project.monitored import Monitored
 from monitor.project.periods import digest
 from monitor.store.results.days import DayRecord
@@ -31,7 +31,7 @@ class Week:
 
 
 @dataclass(frozen=True)
-class Window:
+class DriftWindow:
     """Inputs are tested up to the day itself, but SHAP loss only as far as labels are good enough to judge by."""
 
     inputs: Week
@@ -46,10 +46,10 @@ class Window:
         return digest([self.inputs.fingerprints, self.losses and self.losses.fingerprints])
 
 
-def window_on(day: date, served: Mapping[date, DayRecord], judged_through: date | None) -> Window:
+def window_on(day: date, served: Mapping[date, DayRecord], judged_through: date | None) -> DriftWindow:
     """`served` holds the baseline's days after its reference, `day` among them."""
     judged = [each for each in served if judged_through and each <= min(day, judged_through)]
-    return Window(_week(day, served), _week(max(judged), served) if judged else None)
+    return DriftWindow(_week(day, served), _week(max(judged), served) if judged else None)
 
 
 def _week(last: date, served: Mapping[date, DayRecord]) -> Week:
@@ -57,7 +57,7 @@ def _week(last: date, served: Mapping[date, DayRecord]) -> Week:
     return Week(days[0], last, sum(served[day].rows for day in days), tuple(served[day].fingerprint for day in days))
 
 
-class Sampler:
+class WindowSampler:
     """Takes one baseline's samples. The reference's side is worked out once."""
 
     def __init__(self, monitored: Monitored) -> None:
@@ -66,7 +66,7 @@ class Sampler:
         self._size = min(MOST_ROWS, max(500, MOST_CELLS // (len(baseline.inputs) * baseline.outputs)))
         self._reference = baseline.sample.take(np.arange(min(self._size, len(baseline.sample))))
 
-    def columns(self, window: Window) -> list[Column]:
+    def columns(self, window: DriftWindow) -> list[DriftColumn]:
         """Empty if the window's rows are no longer kept."""
         rows = self._sample(window.inputs)
         if rows is None:
@@ -74,7 +74,7 @@ class Sampler:
         labelled = rows if window.losses == window.inputs else self._sample(window.losses)
         now = self._frames(rows, labelled)
         return [
-            Column(subject, name, reference, now[subject][name])
+            DriftColumn(subject, name, reference, now[subject][name])
             for subject, frame in self._reference_frames.items()
             for name, reference in frame.items()
         ]
@@ -84,7 +84,8 @@ class Sampler:
         return self._frames(self._reference, self._reference)
 
     def _frames(self, rows: Rows, labelled: Rows | None) -> dict[Subject, pd.DataFrame]:
-        return {"input": rows.features, "prediction": self._predictions(rows), "shap_loss": self._shap_loss(labelled)}
+        inputs = rows.features[[each.name for each in self._monitored.explainer.model.inputs]]
+        return {"input": inputs, "prediction": self._predictions(rows), "shap_loss": self._shap_loss(labelled)}
 
     def _sample(self, week: Week | None) -> Rows | None:
         return draw(self._monitored.read(week.first, week.last), self._size) if week else None
@@ -98,6 +99,6 @@ class Sampler:
         explainer = self._monitored.explainer
         if rows is None or rows.log["label"].isna().all():
             return pd.DataFrame(columns=explainer.features, dtype=float)
-        budget = self._size if explainer.exact else self._monitored.settings.explained_rows_per_day
+        budget = self._monitored.settings.explained_rows_per_day if explainer.costly else self._size
         rows = rows.take(np.flatnonzero(rows.log["label"].notna())[:budget])
         return pd.DataFrame(explainer.attribute(rows.features, rows.log["label"]).shap_loss, columns=explainer.features)

@@ -1,5 +1,7 @@
 """Stores a baseline that was fitted to the reference days, and notices when they have changed."""
 
+import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -12,6 +14,8 @@ from monitor.project.project import Project
 from monitor.scoring.fitting import draw_reference, fit_baseline, reference_version
 from monitor.store.results import baselines
 from monitor.store.results.baselines import BaselineRecord
+
+logger = logging.getLogger(__name__)
 
 
 def build_baseline(project: Project, name: str, version: str, reference: Span) -> Baseline:
@@ -34,6 +38,33 @@ def freeze(project: Project, record: BaselineRecord) -> None:
         baselines.change(connection, record.id, version=version, frozen=frozen, sample=sample, model_hash=digest)
         baselines.change_family(connection, record.id, frozen_at=datetime.now(UTC))
         baselines.name_slices(connection, record.id, baseline.slicing)
+
+
+def retire_outdated_readings(project: Project, name: str, serving: Sequence[BaselineRecord]) -> bool:
+    """Supersede baselines of release 0.1.0 whose model is now read otherwise. Returns whether there were any.
+
+    Each is tried once. One whose reference rows are gone stays, as no other could take its place.
+    """
+    with project.database.read() as connection:
+        readings = baselines.frozen_entries(connection, name, "reading")
+    outdated = False
+    for record in (record for record in serving if record.id in readings and readings[record.id] is None):
+        monitored = load_monitored(project, name, baseline_id=record.id)
+        is_other = monitored.explainer.model.reading != monitored.baseline.reading
+        can_go = is_other and monitored.traffic.span(record.reference_start, record.reference_end) is not None
+        with project.database.write() as connection:
+            frozen = baselines.frozen_settings(connection, record.id) | {"reading": monitored.baseline.reading}
+            if can_go:
+                logger.info("The model of %r is now read more exactly, so its days are computed anew.", name)
+                baselines.change(connection, record.id, settings_hash=f"{record.settings_hash} outdated")
+            elif is_other:
+                frozen["doubt"] = (
+                    f"Version {record.version!r} is now read more exactly than when its baseline was made, and the "
+                    "reference's rows are gone; move `reference` to days whose rows are there."
+                )
+            baselines.change(connection, record.id, frozen=frozen)
+        outdated |= can_go
+    return outdated
 
 
 def reference_differs(project: Project, record: BaselineRecord) -> bool:

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from monitor.config.settings import ModelSettings
 from monitor.pipeline.bad_rows import screen_days
 from monitor.pipeline.changes import ChangeFinder
-from monitor.pipeline.freeze import freeze
+from monitor.pipeline.freeze import freeze, retire_outdated_readings
 from monitor.pipeline.survey import TrafficSurvey
 from monitor.project.monitored import load_monitored
 from monitor.project.periods import (
@@ -24,6 +24,7 @@ from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.scoring.fitting import ReferenceLacksLabelsError, ReferenceLacksModelError
 from monitor.store.results import states
+from monitor.store.results.baselines import BaselineRecord
 from monitor.traffic.rows import Traffic
 
 
@@ -89,7 +90,9 @@ def plan(
             return Plan(model=name, through=None, expected_through=expected)
         through = asked if until else max(span[1], done)
 
-        _require_unchanged_models(project, periods)
+        if retire_outdated_readings(project, name, _checked_serving(project, periods)):
+            follow_config(project, name)
+            periods = current_periods(project, name)
         unlabelled, missing = {}, []
         waiting = [period for period in periods if not period.record.frozen_at]
         for period in waiting:
@@ -149,15 +152,19 @@ def _screened(project: Project, period: BaselinePeriod, traffic: Traffic, due: C
     return screen_days(project, record.model, traffic, record.version if is_alone else None, inputs, due)
 
 
-def _require_unchanged_models(project: Project, periods: list[BaselinePeriod]) -> None:
-    """Of the listed versions that still serve. Any other is checked when its model is next needed."""
+def _checked_serving(project: Project, periods: list[BaselinePeriod]) -> list[BaselineRecord]:
+    """The frozen baselines of listed versions that still serve, whose files must be unchanged.
+
+    Any other version's file is checked when its model is next needed.
+    """
     if periods[0].settings.is_pattern:
-        return
+        return []
     with project.database.read() as connection:
         retired = retired_versions(connection, periods)
-    for period in periods:
-        if period.record.frozen_at and period.record.version not in retired:
-            require_same_model(project, period.record)
+    serving = [each.record for each in periods if each.record.frozen_at and each.record.version not in retired]
+    for record in serving:
+        require_same_model(project, record)
+    return serving
 
 
 def _had_stopped(project: Project, name: str) -> bool:

@@ -55,7 +55,8 @@ def _entry(connection: Connection, name: str, row: dict[str, Any] | None) -> dic
     row = row or {"state": "never_run", "detail": "Call `monitor run`."}
     severities = [incident["severity"] for incident in incidents.find(connection, name, only_open=True)]
     current = [record for record in baselines.of_model(connection, name) if not record.superseded]
-    warnings = [line for record in current for line in record.warnings]
+    doubts = filter(None, baselines.frozen_entries(connection, name, "doubt").values())
+    warnings = [*doubts, *(line for record in current for line in record.warnings)]
     return {
         "model": name,
         **{key: row.get(key) for key in ("state", "detail", "newest_day", "judged_through", "last_success_at")},

@@ -17,6 +17,7 @@ from monitor.config.settings import ModelSettings
 from monitor.models.inputs import Input
 from monitor.models.loading import load_model
 from monitor.models.model import Model
+from monitor.models.naming import fitted_to
 from monitor.traffic.rows import Rows, Traffic
 
 
@@ -36,7 +37,7 @@ class Deployment:
     def explainer(self, version: str, sample: pd.DataFrame, background_rows: int) -> LossExplainer:
         settings = self.settings
         return LossExplainer(
-            self.model(version),
+            fitted_to(self.model(version), sample, from_log=True),
             sample.head(background_rows),
             groups=settings.groups,
             task=settings.task,
@@ -83,6 +84,9 @@ def load_as_configured(source: Any, settings: ModelSettings, folder: Path) -> Mo
         features=settings.features,
         categories=settings.categories,
         folder=folder,
+        offset=settings.columns.offset,
+        target_transform=settings.target_transform,
+        missing_value=settings.missing_value,
     )
 
 

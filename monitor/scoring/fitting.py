@@ -9,7 +9,7 @@ import pandas as pd
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline, settled_inputs
-from monitor.baseline.logged_predictions import mismatches
+from monitor.baseline.logged_predictions import check_reference
 from monitor.config.settings import Span
 from monitor.errors import InputError
 from monitor.models.inputs import Input
@@ -67,10 +67,10 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     scored = [each.score(rows.features, rows.log["label"]) for _, each, rows in parts]
     scores = Scores(*(np.concatenate([getattr(each, field.name) for each in scored]) for field in fields(Scores)))
     spread = float(scores.prediction.std())
-    for (name, each, rows), own_scores in zip(parts, scored, strict=True):
-        if name == version:
-            logged = np.where(deployment.versions_of(rows) == name, rows.log["prediction"], np.nan)
-            _require_own_predictions(each, rows, logged, own_scores, spread, where)
+    doubt = None
+    for rows in (rows for name, _, rows in parts if name == version):
+        logged = np.where(deployment.versions_of(rows) == version, rows.log["prediction"], np.nan)
+        doubt = check_reference(explainer, rows, logged, settings, where, deployment.traffic.other_numbers)
 
     labels = pd.concat([rows.log["label"] for _, _, rows in parts])
     calibration = fit_calibration(
@@ -78,9 +78,10 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     )
     background_rows = settings.background_rows
     if explainer.background_matters and "background_rows" not in settings.model_fields_set:
-        background_rows = COSTLY_BACKGROUND if explainer.exact else BLACK_BOX_BACKGROUND
+        background_rows = BLACK_BOX_BACKGROUND if explainer.costly else COSTLY_BACKGROUND
     inputs = settled_inputs(wanted, sample.features)
-    return Baseline(inputs, slicing, calibration, background_rows, spread, sample, objective_of(explainer))
+    about_model = objective_of(explainer), explainer.model.reading, doubt
+    return Baseline(inputs, slicing, calibration, background_rows, spread, sample, *about_model)
 
 
 def draw_reference(deployment: Deployment, version: str, reference: Span, inputs: Sequence[Input]) -> Rows | None:
@@ -128,28 +129,6 @@ def _by_version(
         except InputError:
             continue  # the night reports it, day by day
         yield version, own, labelled.take(positions)
-
-
-def _require_own_predictions(
-    explainer: LossExplainer, labelled: Rows, logged: np.ndarray, scores: Scores, spread: float, where: str
-) -> None:
-    task = explainer.objective.task
-    differing = mismatches(logged, scores.prediction, spread, task != "regression")
-    half = np.isfinite(logged).sum() / 2
-    if differing.sum() > half:
-        if task == "binary" and mismatches(1 - logged, scores.prediction, spread, True).sum() < half:
-            first, second = explainer.classes or ()
-            raise InputError(
-                f"The logged predictions of {where} are the probability of class {first!r}, and that of the model's "
-                f"second class, {second!r}, is needed; name a column that holds it, or remove columns.prediction."
-            )
-        row = int(differing.argmax())
-        raise InputError(
-            f"The logged predictions of {where} differ from the model's own in "
-            f"{differing.sum() / np.isfinite(logged).sum():.0%} of rows (row {labelled.log['id'][row]}: logged "
-            f"{logged[row]:.6g}, the model gives {scores.prediction[row].max():.6g}), so this is not the model that "
-            "served; name the right file, or remove columns.prediction if the service alters the model's output."
-        )
 
 
 def _where(deployment: Deployment, reference: Span) -> str:

@@ -94,6 +94,15 @@ class Scorer:
     def score(self, rows: Rows) -> Scores:
         return self.explainer.score(rows.features, rows.log["label"])
 
+    def logged(self, rows: Rows) -> Floats:
+        """The predictions that this version logged; NaN where there is none."""
+        return np.where(self.served(rows), rows.log["prediction"], np.nan)
+
+    def mismatched(self, rows: Rows, own: Floats) -> Flags:
+        """Which rows' logged predictions are not the model's `own`."""
+        spread, classes = self.baseline.prediction_spread, self.explainer.classes
+        return mismatches(self.logged(rows), own, spread, classes is not None, classes, self.settings.threshold)
+
     def zeros(self) -> Sums:
         return Sums.zeros(len(self.baseline.slicing), self.baseline.slicing.explained, self.baseline.outputs)
 
@@ -118,7 +127,7 @@ class Scorer:
         """
         baseline, labels = self.baseline, rows.log["label"]
         codes, weights = baseline.slicing.codes(rows.features), rows.log["weight"].to_numpy()
-        if self.explainer.exact:
+        if not self.explainer.costly:
             attribution = self._attribute(rows.features, labels)
             add_attribution(days, codes, attribution, weights, baseline.calibration)
             scores = attribution.scores
@@ -132,8 +141,7 @@ class Scorer:
                     among_drawn, codes[drawn], attribution, (weights / chances)[drawn], baseline.calibration
                 )
             scores = self.score(rows)
-        logged = np.where(self.served(rows), rows.log["prediction"], np.nan)
-        differing = mismatches(logged, scores.prediction, baseline.prediction_spread, baseline.calibration.classifies)
+        differing = self.mismatched(rows, scores.prediction)
         add_scores(days, codes, scores, weights, differing, baseline.calibration)
         return codes, scores
 

@@ -13,6 +13,7 @@ _PATTERNS = (
     "dags/*.py",
     "prometheus/*.yml",
     "grafana/*.json",
+    "docs/runbooks.html",
     "grafana/*.sql",
     "grafana/provisioning/**/*.y*ml",
     "docs/runbooks.md",

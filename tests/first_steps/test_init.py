@@ -9,7 +9,13 @@ CHECKOUT = Path(__file__).parents[2]
 def test_it_writes_a_valid_config_and_the_files_of_the_stack(tmp_path):
     assert run_monitor("init", cwd=tmp_path).returncode == 0
     assert list(load_config(tmp_path / "monitor.yaml").settings.models) == ["my_model"]
-    for name in ("dags/shap_loss_daily.py", "prometheus/rules.yml", "grafana/model.json", "docs/runbooks.md"):
+    for name in (
+        "dags/shap_loss_daily.py",
+        "prometheus/rules.yml",
+        "grafana/model.json",
+        "docs/runbooks.md",
+        "docs/runbooks.html",
+    ):
         assert (tmp_path / name).read_bytes() == (CHECKOUT / name).read_bytes()
     assert not (tmp_path / "grafana" / "source").exists()
 

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 from scipy.stats import wasserstein_distance
 
-from monitor.drift.columns import Column
-from monitor.drift.evidently_tests import html_report, judge
+from monitor.drift.columns import DriftColumn
+from monitor.drift.distances import drift_score
+from monitor.drift.evidently_report import html_report
 
 KINDS = {
     "normal": lambda rng, size: pd.Series(rng.normal(size=size)),
@@ -17,7 +18,7 @@ KINDS = {
 
 
 def verdict(reference, current, subject="input"):
-    return judge(Column(subject, "x", pd.Series(reference), pd.Series(current)))
+    return drift_score(DriftColumn(subject, "x", pd.Series(reference), pd.Series(current)))
 
 
 @pytest.fixture
@@ -38,6 +39,18 @@ def test_a_shift_has_the_same_score_in_any_unit(unit, rng):
     found = verdict(reference * unit, current * unit)
     assert found.score == pytest.approx(wasserstein_distance(reference, current) / reference.std())
     assert (found.comparison.method, found.threshold) == ("wasserstein", 0.1)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_scores_are_those_of_evidently(kind, rng):
+    from evidently import ColumnType
+    from evidently.legacy.calculations.stattests import jensenshannon_stat_test, wasserstein_stat_test
+
+    found = verdict(KINDS[kind](rng, 500), KINDS[kind](rng, 60))
+    pair = found.comparison
+    test, column_type = (wasserstein_stat_test, "num") if pair.is_numeric else (jensenshannon_stat_test, "cat")
+    theirs = test(pair.reference, pair.current, ColumnType(column_type), found.threshold).drift_score
+    assert found.score == pytest.approx(np.nan_to_num(theirs), abs=1e-7)
 
 
 def test_a_new_category_is_drift(rng):
@@ -78,5 +91,5 @@ def test_no_odd_column_loses_the_report(rng):
         "always null": ([np.nan] * 9, [np.nan]),
         "no category left": (pd.Categorical(["a"] * 9), pd.Categorical([None])),
     }
-    html = html_report([judge(Column("input", name, *map(pd.Series, pair))) for name, pair in odd.items()])
+    html = html_report([drift_score(DriftColumn("input", name, *map(pd.Series, pair))) for name, pair in odd.items()])
     assert [name for name in odd if f": {name}" not in html] == []

@@ -102,6 +102,13 @@ def forget_results(connection: Connection, root_id: int) -> None:
     change_family(connection, root_id, checked_through=None, policy_hash=None)
 
 
+def frozen_entries(connection: Connection, model: str, key: str) -> dict[int, Any]:
+    """One entry of `frozen`, or None, for each of the model's current baselines that has a sample."""
+    c = _table.c
+    query = select(c.id, c.frozen[key].as_string()).where(c.model == model, ~c.superseded, c.frozen.is_not(None))
+    return {row[0]: row[1] for row in connection.execute(query.order_by(c.id))}
+
+
 def frozen_settings(connection: Connection, root_id: int) -> dict[str, Any]:
     return dict(connection.execute(select(_table.c.frozen).where(_table.c.id == root_id)).scalar_one())
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     """An `error` is a mistake in the user's input; a `failure` is anything else that would stop a run."""
 
     level: Literal["ok", "warning", "error", "failure"]

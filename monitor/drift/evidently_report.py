@@ -1,14 +1,14 @@
-"""All that calls Evidently. It takes seconds to import, so import this module only when there is work for it."""
+"""Evidently's HTML report. Evidently takes seconds to import, so import this module only when one is wanted."""
 
 import os
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from monitor.drift.columns import Column, Comparison, comparisons
+from monitor.drift.columns import SamplePair
+from monitor.drift.distances import DriftScore
 
 os.environ.setdefault("DO_NOT_TRACK", "1")
 
@@ -27,39 +27,10 @@ _TESTS = {  # by whether the comparison is numeric
 _TITLES = {"input": "Input", "prediction": "Prediction", "shap_loss": "SHAP loss"}
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """The column's most drifted comparison."""
-
-    column: Column
-    comparison: Comparison
-    score: float
-    threshold: float
-
-    @property
-    def strength(self) -> float:
-        return self.score / self.threshold
-
-
-def judge(column: Column) -> Verdict | None:
-    """None if one of the samples has no rows.
-
-    This calls the tests that a `Report` would, without drawing its charts, which take most of a report's time.
-    """
-    verdicts = []
-    for each in comparisons(column):
-        test, kind = _TESTS[each.is_numeric]
-        threshold = each.threshold
-        with np.errstate(invalid="ignore"):  # rounding can leave equal samples a root of less than zero
-            score = float(np.nan_to_num(test(each.reference, each.current, kind, threshold).drift_score))
-        verdicts.append(Verdict(column, each, score, threshold))
-    return max(verdicts, key=lambda verdict: verdict.strength, default=None)
-
-
-def html_report(verdicts: Sequence[Verdict]) -> str:
+def html_report(scores: Sequence[DriftScore]) -> str:
     """Evidently's own report on the most drifted columns, with the same tests and thresholds."""
-    strongest = sorted(verdicts, key=lambda verdict: -verdict.strength)[:MOST_COLUMNS_SHOWN]
-    shown = {_title(verdict): verdict.comparison for verdict in strongest}
+    strongest = sorted(scores, key=lambda found: -found.strength)[:MOST_COLUMNS_SHOWN]
+    shown = {_title(found): found.comparison for found in strongest}
     definition = DataDefinition(
         numerical_columns=[title for title, each in shown.items() if each.is_numeric],
         categorical_columns=[title for title, each in shown.items() if not each.is_numeric],
@@ -80,12 +51,12 @@ def html_report(verdicts: Sequence[Verdict]) -> str:
         return str(Report([preset]).run(current, reference).get_html_str(as_iframe=False))
 
 
-def _title(verdict: Verdict) -> str:
-    suffix = ", missing or not" if verdict.comparison.method == "missing_share" else ""
-    return f"{_TITLES[verdict.column.subject]}{suffix}: {verdict.column.name}".translate(_HARMLESS_BRACKETS)
+def _title(found: DriftScore) -> str:
+    suffix = ", missing or not" if found.comparison.method == "missing_share" else ""
+    return f"{_TITLES[found.column.subject]}{suffix}: {found.column.name}".translate(_HARMLESS_BRACKETS)
 
 
-def _drawable(comparison: Comparison) -> list[pd.Series]:
+def _drawable(comparison: SamplePair) -> list[pd.Series]:
     samples = [sample.reset_index(drop=True) for sample in (comparison.reference, comparison.current)]
     if not pd.api.types.is_numeric_dtype(samples[0]):
         return [sample.str.translate(_HARMLESS_BRACKETS).astype(object) for sample in samples]
