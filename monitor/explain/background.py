@@ -11,7 +11,14 @@ from monitor.explain.credit import Credit
 def background_shap(case: Case) -> Credit:
     """SHAP loss values, or plain SHAP values for a case without labels. For trees this is interventional Tree SHAP."""
     method = "SHAP" if case.labels is None else "SHAP loss"
-    return Credit(**case.credit_fields(method, *mean_values(case, case.explainer)))
+    return Credit(**case.credit_fields(method, *mean_values(case, case.explainer)), caveat=caveat_of(case.explainer))
+
+
+def caveat_of(explainer: LossExplainer) -> str:
+    """A sentence for values that follow another rule than Shapley's; empty for all others."""
+    return (
+        f"This model's SHAP values are {explainer.method}." if explainer.exact and explainer.method != "exact" else ""
+    )
 
 
 def mean_values(case: Case, explainer: LossExplainer) -> tuple[float, Floats, Floats | None]:

@@ -12,7 +12,7 @@ from monitor.attribution.explainer import LossExplainer
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
 from monitor.explain.words import cells, loss_words
-from monitor.models.cells import Cells
+from monitor.models.cells import Cells, as_pandas
 from monitor.models.inputs import category_text
 
 
@@ -25,7 +25,7 @@ class Case:
     def __init__(
         self, explainer: LossExplainer, rows: pd.DataFrame | pd.Series, labels: Any = None, *, of_class: object = None
     ) -> None:
-        self._given = rows.to_frame().T.infer_objects() if isinstance(rows, pd.Series) else rows
+        self._given = rows.to_frame().T.infer_objects() if isinstance(rows, pd.Series) else as_pandas(rows)
         self.explainer, self.columns = explainer, explainer.columns
         self.rows = checked(explainer, explainer.cells(self._given))
         if self.rows.empty:
@@ -76,7 +76,7 @@ class Case:
 
     def with_other_columns(self, frame: pd.DataFrame | None = None) -> pd.DataFrame:
         """A frame, by default the case's rows, checked but with the columns that the model does not read."""
-        frame = self._given if frame is None else frame
+        frame = self._given if frame is None else as_pandas(frame)
         inputs = checked(self.explainer, self.explainer.cells(frame))
         others = frame.loc[:, ~frame.columns.isin(inputs.columns)].reset_index(drop=True)
         return pd.concat([inputs, others], axis=1)

@@ -17,6 +17,7 @@ from monitor.explain.case import Case
 from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.rules import Describer, conditions_on
 from monitor.explain.terminal import Printable, table
+from monitor.models.cells import as_pandas
 from monitor.wording import percent
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ def cluster_rows(case: Case, reference: pd.DataFrame, reference_labels: Any, *, 
     """Clusters the case's rows by their SHAP loss values, and finds what each cluster adds to the reference's loss."""
     if case.labels is None:
         raise InputError("Clustering by SHAP loss needs labels; give them to the Case.")
-    frames = [reference, case.rows]
+    frames = [as_pandas(reference), case.rows]
     labels = [pd.Series(np.ravel(side), dtype=object) for side in (reference_labels, case.labels)]
     return clusters_of(
         BeforeAndAfter.of(case.explainer, frames, labels, [np.ones(len(side)) for side in frames]), seed=seed

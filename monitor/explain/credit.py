@@ -25,10 +25,12 @@ class Credit(Printable):
     output: float
     values: dict[str, float]
     standard_errors: dict[str, float] | None = None  # None where nothing was sampled
+    caveat: str = ""
     _captions: dict[str, str] = field(default_factory=dict, repr=False)  # such as "age = 61"
 
     def to_dict(self) -> dict[str, Any]:
         fields = {"of": self.of, "base": self.base, "output": self.output, "values": self.values}
+        fields |= {"caveat": self.caveat} if self.caveat else {}
         return fields | ({"standard_errors": self.standard_errors} if self.standard_errors else {})
 
     def plot(self) -> "Figure":
@@ -38,7 +40,11 @@ class Credit(Printable):
 
     def __rich__(self) -> RenderableType:
         errors = [self.standard_errors[name] for name in self._largest()] if self.standard_errors else []
-        return Group(line(self._title(), "bold"), credit_table("feature", self._steps(), errors))
+        return Group(
+            line(self._title(), "bold"),
+            credit_table("feature", self._steps(), errors),
+            *map(line, filter(None, [self.caveat])),
+        )
 
     def _title(self) -> str:
         return f"{self.method}: the {self.of} is {number(self.output)}, from a base of {number(self.base)}"

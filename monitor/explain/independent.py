@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.attribution.explainer import LossExplainer
-from monitor.explain.background import mean_values
+from monitor.explain.background import caveat_of, mean_values
 from monitor.explain.case import Case
 from monitor.explain.credit import Credit
 
@@ -26,7 +26,7 @@ def independent_shap(case: Case, *, seed: int = 0) -> Credit:
         classes=known.classes,
         seed=seed,
     )
-    return Credit(**case.credit_fields("Independent SHAP", *mean_values(case, explainer)))
+    return Credit(**case.credit_fields("Independent SHAP", *mean_values(case, explainer)), caveat=caveat_of(known))
 
 
 def _typical(column: pd.Series, coded: bool) -> pd.Series:

@@ -137,7 +137,7 @@ def what_to_do(incident: ReportedIncident) -> str:
         return f"Nothing now: it closed on {day_words(incident.resolved_on or incident.opened_on)}.{cause}"
     if incident.recovered_on:
         return f"It seems to be over since {day_words(incident.recovered_on)}, and closes by itself if that holds."
-    return action
+    return action if incident.is_page or action.startswith("Nothing") else f"This can wait for working hours. {action}"
 
 
 def commands(subject: Subject, incident: ReportedIncident, example_id: str | None) -> list[tuple[str, str]]:

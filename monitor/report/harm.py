@@ -36,6 +36,11 @@ def span_words(days: Sequence[date]) -> str:
     return f"{len(days):,} days from {day_words(days[0])} to {day_words(days[-1])}"
 
 
+def label_words(column: str) -> str:
+    """The label's column, where its name says anything."""
+    return "the label" if column.lower() in ("label", "target", "y") else f"“{listed([column])}”"
+
+
 def days_in(table: pd.DataFrame) -> list[date]:
     return sorted(day.date() for day in table["day"].unique())
 
@@ -55,10 +60,12 @@ def place_words(scored: ScoredRows) -> str:
 def harm_of(scored: ScoredRows, label: str) -> Harm | None:
     """Measured with labels if they have confirmed or refuted the incident, and estimated if they have not come."""
     incident, now = scored.incident, scored.concerned.dropna(subset="loss")
-    if (incident.confirmed or not incident.is_open) and len(now) >= LEAST_ROWS:
-        return _measured(scored, now, f"“{listed([label])}”")
+    if not (incident.is_page or incident.confirmed or incident.kind == "performance"):
+        return None
+    if (incident.confirmed or not incident.is_open or incident.kind == "performance") and len(now) >= LEAST_ROWS:
+        return _measured(scored, now, label_words(label))
     if incident.kind in (*BREAKS, "swap") and not incident.is_withdrawn:
-        return _estimated(scored, f"“{listed([label])}”")
+        return _estimated(scored, label_words(label))
     return None
 
 
@@ -94,17 +101,17 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> Harm:
 
     measure: Measure
     if biased and classes:
-        rates = [
-            f"{percent(mean(rows, 'prediction'))} for rows{where}, but {percent(mean(rows, 'actual'))} "
-            f"{incident.tense('turn', 'turned')} out so"
-            if where
-            else f"{percent(mean(rows, 'prediction'))}, but {percent(mean(rows, 'actual'))} of rows "
-            f"{incident.tense('turn', 'turned')} out so"
+        # "1" and "True" say nothing without the label's name.
+        event = (
+            f"{label} = {listed(classes[1:])}" if classes[1].lower() in ("1", "true", "yes") else listed(classes[1:])
+        )
+        sentence = ";".join(
+            f"{where}{',' * bool(where)} the model {incident.tense('gives', 'gave')} {event} a chance of "
+            f"{percent(mean(rows, 'prediction'))}, but it {incident.tense('comes', 'came')} true in "
+            f"{percent(mean(rows, 'actual'))} of rows"
             for where, rows in biased
-        ]
-        puts = incident.tense("puts", "put")
-        measure, headline = "error", f"The model {puts} the chance that {label} is {listed(classes[1:])} at {rates[0]}"
-        headline += "".join(f"; and at {rate}" for rate in rates[1:])
+        )
+        measure, headline = "error", sentence[1].upper() + sentence[2:]
     elif biased:
         sizes = ", and ".join(_too(mean(rows, "error")) + where for where, rows in biased)
         measure, headline = "error", f"Predictions of {label} {are} {sizes}"
@@ -115,7 +122,7 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> Harm:
         # The geometric mean, which unlike the plain one moves with the log loss.
         chance, other = (percent(math.exp(-mean(side, "loss"))) if len(side) else "" for side in (now, then))
         gives = incident.tense("gives", "gave")
-        measure, headline = "loss", f"The model {gives} the true {label} a typical chance of {chance}{place}"
+        measure, headline = "loss", f"The model {gives} the true value of {label} a typical chance of {chance}{place}"
         headline += against(other)
     elif mean(now, "miss") <= mean(then, "miss") and mean(now, "loss") > mean(then, "loss"):
         measure, headline = "loss", f"The {loss_words(scored.explainer.loss_name)} in {label} "
@@ -124,7 +131,8 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> Harm:
     else:
         measure, headline = "miss", f"Predictions of {label} {are} off by {number(mean(now, 'miss'))}{place}"
         headline += against(number(mean(then, "miss")))
-    basis = f"On average, over {_count(scored, now)} labelled rows of {span_words(days_in(now))}."
+    told = pd.concat([rows for _, rows in biased]) if biased else now
+    basis = f"On average, over {_count(scored, told)} labelled rows of {span_words(days_in(told))}."
     if len(now) < 0.9 * len(scored.concerned):
         basis += f" Only {percent(len(now) / len(scored.concerned))} of these rows have a label so far."
     if len(usual):

@@ -39,21 +39,20 @@ class DailyHistory:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        self.served: list[tuple[ServedVersion, pd.Series]] = []  # each version's rows by day
+        self.served: list[tuple[ServedVersion, pd.DataFrame]] = []  # each version's part of `days`
         self.wild_days: set[date] = set()
         self._by_slice: dict[Slicing, dict[date, Floats]] = {}
-        totals: dict[date, Floats] = {}
         for version in subject.versions:
-            slicing, rows = version.baseline.slicing, {}
+            slicing, totals = version.baseline.slicing, {}
             by_day = self._by_slice.setdefault(slicing, {})
             for day, sums in version.sums():
                 if sums.rows:
-                    rows[day] = sums.rows
-                    totals[day] = totals.get(day, 0) + _totals(sums, slicing)
+                    totals[day] = _totals(sums, slicing)
                     by_day[day] = by_day.get(day, 0) + sums.by_slice[_KEPT].astype(np.float32)
-            if rows:
-                self.served.append((version, pd.Series(rows).sort_index()))
-        self.days = pd.DataFrame.from_dict(totals, orient="index", columns=_TOTALS, dtype=float).sort_index()
+            if totals:
+                self.served.append((version, pd.DataFrame(list(totals.values()), list(totals), _TOTALS).sort_index()))
+        parts = [days for _, days in self.served] or [pd.DataFrame(columns=_TOTALS, dtype=float)]
+        self.days = pd.concat(parts).groupby(level=0).sum()
         self.days["loss"] = self.days["summed_loss"] / self.days["weight"]
 
     @cached_property
@@ -62,10 +61,10 @@ class DailyHistory:
 
     def main_version(self, days: Sequence[date]) -> ServedVersion:
         """The one that served most rows of those days."""
-        return max(self.served[::-1], key=lambda entry: entry[1].reindex(days).sum())[0]
+        return max(self.served[::-1], key=lambda entry: entry[1]["rows"].reindex(days).sum())[0]
 
     def served_by(self, version: ServedVersion, days: Sequence[date]) -> list[date]:
-        return [day for each, rows in self.served if each is version for day in days if day in rows.index]
+        return [day for each, own in self.served if each is version for day in days if day in own.index]
 
     def reference_days(self, version: ServedVersion) -> list[date]:
         return self.tame([day for day in self._usable if day in version.reference])

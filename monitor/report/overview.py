@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from monitor.errors import InputError, MonitorError
+from monitor.explain.background import caveat_of
 from monitor.explain.words import loss_words
 from monitor.performance.metrics import TITLES
 from monitor.performance.periods import Every, PeriodPerformance
 from monitor.report import day_evidence
 from monitor.report.exhibit import Exhibit, attempted
 from monitor.report.explorer import packed
+from monitor.report.harm import label_words, span_words
 from monitor.report.history import RECENT_DAYS, DailyHistory
 from monitor.report.subject import PerformanceReader
 from monitor.wording import day_words, listed, number, percent, printable
@@ -27,6 +29,7 @@ class Overview:
     """The part of the report that does not depend on one incident."""
 
     loss: str = ""  # its name
+    caveat: str = ""  # on its SHAP values
     sentences: list[str] = field(default_factory=list)
     series: dict[str, Any] | None = None  # for the page's script
     tables: list[Exhibit] = field(default_factory=list)
@@ -52,7 +55,8 @@ class Stretch:
 def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
     overview, subject, now = Overview(), history.subject, _now(history)
     try:
-        overview.loss = loss_words(history.newest_version.explainer().loss_name)
+        explainer = history.newest_version.explainer()
+        overview.loss, overview.caveat = loss_words(explainer.loss_name), caveat_of(explainer)
     except (InputError, MonitorError) as error:
         overview.tables.append(Exhibit.missing("The model itself", error))
     if subject.performance:
@@ -70,6 +74,9 @@ def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
             overview.tables += [
                 _by_segment(subject.performance, name, list(whole)) for name in subject.settings.segments
             ]
+    overview.sentences = overview.sentences or [_loss_sentence(history, now)]
+    if len({version.name for version, _ in history.served}) > 1:
+        overview.tables.append(_versions(history))
     if in_depth and now:
         blamed = [name for each in history.incidents if each.is_open for name in each.blamed]
         reference = history.reference_days(history.newest_version)
@@ -103,7 +110,7 @@ def _stretches(history: DailyHistory, now: Sequence[date]) -> list[Stretch]:
 def _sentences(history: DailyHistory, whole: dict[Stretch, PeriodPerformance]) -> list[str]:
     settings = history.subject.settings
     key = {"regression": "mae", "binary": "roc_auc"}.get(settings.task, "accuracy")
-    label = f"“{listed([settings.columns.label])}”"
+    label = label_words(settings.columns.label)
     words = {
         "mae": "predictions of {label} were off by {value} on average",
         "roc_auc": "the model ranked a positive row above a negative one in {value} of pairs (ROC AUC)",
@@ -112,7 +119,7 @@ def _sentences(history: DailyHistory, whole: dict[Stretch, PeriodPerformance]) -
     shown = number if key == "mae" else percent
     known = {each: shown(value) for each, entry in whole.items() if (value := each.numbers(entry)[key]) is not None}
     usual = [f", against {value} on the reference" for each, value in known.items() if each.name == "Reference"]
-    sentences = [
+    return [
         f"{'From' if each.last > each.first else 'On'} {each}, "
         + words.format(label=label, value="an estimated " * each.is_estimate + value)
         + "".join(usual)
@@ -120,7 +127,26 @@ def _sentences(history: DailyHistory, whole: dict[Stretch, PeriodPerformance]) -
         for each, value in known.items()
         if each.name != "Reference"
     ]
-    return sentences or ["No day after the reference has been measured yet."]
+
+
+def _loss_sentence(history: DailyHistory, now: Sequence[date]) -> str:
+    """What can be said where the other metrics are unknown."""
+    loss, usual = history.loss(now), history.loss(history.reference_days(history.newest_version))
+    if loss is None or usual is None:
+        return "No day after the reference has been measured with labels yet."
+    return f"Over {span_words(now)}, the mean loss was {number(loss)}, against {number(usual)} on the reference."
+
+
+def _versions(history: DailyHistory) -> Exhibit:
+    table = [["Version", "From", "To", "Rows", "Loss"]]
+    for version, days in sorted(history.served, key=lambda entry: entry[1].index[0], reverse=True):
+        loss = days["summed_loss"].sum() / days["weight"].sum() if days["weight"].any() else None
+        table.append(
+            [version.name, *map(day_words, days.index[[0, -1]]), f"{days['rows'].sum():,.0f}", _cell("loss", loss)]
+        )
+    return Exhibit(
+        "Versions", "Each on the rows that it served, so seasons count in their losses.", table=table, wide=True
+    )
 
 
 def _cell(name: str, value: float | None) -> str:

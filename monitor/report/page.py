@@ -96,7 +96,7 @@ def _render(parts: dict[str, Any]) -> str:
     ]
     # The page's policy allows these scripts by their hashes, so that no text of a user's could ever run.
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    return templates.get_template("report.html").render(parts, scripts=scripts, hashes=hashes)
+    return templates.get_template("report.html").render(parts, scripts=scripts, hashes=hashes).lstrip()
 
 
 def _if_stale(status: Entry) -> dict[str, str]:

@@ -30,7 +30,7 @@ FITTING_ROWS = 4000
 def explained_size(subject: Subject, version: ServedVersion) -> int:
     """As many rows as can be explained in a second or two."""
     explainer = version.explainer()
-    if not explainer.exact:
+    if explainer.costly:
         return subject.settings.explained_rows_per_day
     return min(EXPLAINED_ROWS // (4 if explainer.background_matters else 1), scored_size(version))
 

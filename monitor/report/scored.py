@@ -106,7 +106,7 @@ class ScoredRows:
             features = rows.features.copy()
             features[columns] = broken.iloc[rng.integers(len(broken), size=len(rows))].reset_index(drop=True)
             planted.append(_scores(version.explainer(), features, None, self.threshold).set_axis(index))
-        return _change(pd.concat(planted).assign(weight=healthy["weight"]), healthy)
+        return _change(pd.concat(planted).join(healthy[["day", "weight"]]), healthy)
 
 
 def fixed(table: pd.DataFrame) -> pd.DataFrame:
@@ -128,7 +128,7 @@ def standard_error(table: pd.DataFrame, column: str) -> float:
 
 def _change(broken: pd.DataFrame, right: pd.DataFrame) -> pd.DataFrame:
     moved = broken["prediction"] - right["prediction"]
-    flipped = (broken["decision"] != right["decision"]).astype(float)
+    flipped = broken["decision"].ne(right["decision"]).astype(float)
     return broken.assign(moved=moved, distance=moved.abs(), flipped=flipped)
 
 
@@ -138,7 +138,7 @@ def _sampled(history: DailyHistory, days: Sequence[date]) -> list[tuple[ServedVe
     share = samples.scored_size(history.newest_version) / max(history.days["rows"].loc[chosen].sum(), 1)
     found = []
     for version, by_day in history.served:
-        own = by_day[by_day.index.isin(chosen)]
+        own = by_day["rows"][by_day.index.isin(chosen)]
         if len(own) and (rows := samples.drawn(version, list(own.index), math.ceil(share * own.sum()))):
             found.append((version, rows, share >= 1 and len(chosen) == len(days)))
     return found

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date
 from functools import cache, partial
 from typing import Any
@@ -102,5 +102,15 @@ def _selection(slicing: Slicing, slices: list[int], values: list[str]) -> Select
             found = [Condition(column, tuple(named))]
         else:
             return Selection()
-        conditions += found
+        for each in found:
+            conditions[-1:] = _joined(conditions[-1], each) if conditions else [each]
     return Selection(tuple(conditions))
+
+
+def _joined(first: Condition, second: Condition) -> list[Condition]:
+    """Values of one column, or ranges that touch, as one condition."""
+    if first.column == second.column and first.values and second.values:
+        return [replace(first, values=first.values + second.values)]
+    if first.column == second.column and first.high is not None and first.high == second.low:
+        return [replace(first, high=second.high)]
+    return [first, second]

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
+from monitor import LossExplainer
 from monitor.explain import Case, cluster_rows
 from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.pairs import pair_changes
@@ -43,3 +45,18 @@ def test_a_fault_that_lives_in_a_pair_is_found_and_no_other(broken):
     changes = pair_changes(explainer, rows, ["kind", "flag", "size"])
     assert [set(pair[:2]) for pair in changes.risen()] == ([{"flag", "kind"}] if broken else [])
     assert changes.partner("flag") == "kind"
+
+
+def test_no_kind_of_row_stands_out_where_all_are_harmed_alike():
+    def world(rng):
+        rows = pd.DataFrame(
+            rng.random((1200, 6)) < [0.5, 0.15, 0.1, 0.2, 0.1, 0.3], columns=list("abcdef"), dtype=float
+        )
+        return rows, rows @ np.array([1, 2, 2, 1, 2, 1]) + rng.normal(size=len(rows))
+
+    rows, labels = world(np.random.default_rng(0))
+    explainer = LossExplainer(LinearRegression().fit(rows, labels), rows.head(100))
+    for seed in range(1, 9):
+        later, truth = world(np.random.default_rng(seed))
+        found = cluster_rows(Case(explainer, later, truth + 0.6), rows, labels)
+        assert [cluster.description for cluster in found.clusters] == ["all rows"]

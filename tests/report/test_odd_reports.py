@@ -121,7 +121,7 @@ def test_a_multiclass_model_with_a_group(small_project):
         groups={"room": "room_*"},
     )
     page = report_of(config).read_text(encoding="utf-8")
-    assert re.search(r"<h1>[89]\d% of predictions of “y” are wrong where .*, against [12]\d% once repaired", page)
+    assert re.search(r"<h1>[89]\d% of predictions of the label are wrong where .*, against [12]\d% once repaired", page)
     assert re.search(r"room = room_[ab]: 3\d% of rows", page)
 
 
