@@ -1,4 +1,4 @@
-"""Times the kernels beside their peers: `python -m benchmarks.kernel shap|scaling|plain|deep|models`.
+"""Times the kernels beside their peers: `python -m benchmarks.kernel shap|scaling|plain|deep|wrappers|models`.
 
 Every figure is a ratio within one run, or a time beside such a ratio. A peer's values must equal ours, and a
 missed bar is an exit code of 1.
@@ -14,7 +14,10 @@ import numpy as np
 import pandas as pd
 import shap
 import xgboost
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
@@ -28,6 +31,10 @@ NUMBER = (ROWS @ rng.normal(size=FEATURES) / 3 + ROWS.x0 * ROWS.x1 + np.sin(2 * 
 NUMBER = NUMBER + rng.normal(size=len(ROWS))
 FLAG = (NUMBER > 0).astype(int)
 missed = []
+
+
+class Hidden(MLPRegressor):
+    """A subclass, and so a black box."""
 
 
 def trained(model, labels, rows=TRAINING_ROWS, columns=FEATURES):
@@ -52,15 +59,15 @@ def shap_explaining(model, labels, rows):
     return lambda: explainer.shap_values(ROWS[-rows:], labels[-rows:]), rows
 
 
-def race(*runs, repeats=3):
-    """Each run's best microseconds a row, and its result. The runs take turns, so that they share any noise."""
+def race(*runs, repeats=3, clock=time.process_time):
+    """Each run's best CPU microseconds a row, and its result. The runs take turns, so that they share any noise."""
     best, results = [np.inf] * len(runs), [None] * len(runs)
     with threadpool_limits(1):
         for _ in range(repeats):
             for k, (run, rows) in enumerate(runs):
-                start = time.perf_counter()
+                start = clock()
                 results[k] = run()
-                best[k] = min(best[k], (time.perf_counter() - start) / rows * 1e6)
+                best[k] = min(best[k], (clock() - start) / rows * 1e6)
     return best, results
 
 
@@ -96,7 +103,7 @@ def scaling():
     ]:
         model = boosted(kind, labels)
         runs = (explaining(model, labels, 40_960, *given) for given in [(100, 1), (100, 2), (2000, 1)])
-        (one, two, large), _ = race(*runs)
+        (one, two, large), _ = race(*runs, clock=time.perf_counter)
         report(f"{what}, speed of two threads over one", one / two, 1.7, f"{two:.1f} against {one:.1f} µs a row")
         report(f"{what}, cost of 2,000 background rows over 100", large / one, 1.2, f"{large:.1f} µs", at_most=True)
 
@@ -126,6 +133,32 @@ def deep():
         against(f"{what}, speed over shap", 10, explaining(model, NUMBER, 4096), shap_explaining(model, NUMBER, 100))
 
 
+def wrappers():
+    """Each beside the plain trees inside it, 300 in all."""
+
+    def trees(kind, count=300):
+        return kind(n_estimators=count, max_depth=6, learning_rate=0.05)
+
+    def compare(what, bar, wrapped, labels, inside, inside_labels):
+        runs = [explaining(wrapped, labels, 8192), *(explaining(one, inside_labels, 8192) for one in inside)]
+        (spent, *plain), _ = race(*runs)
+        report(f"{what}, cost", spent / sum(plain), bar, f"{spent:.1f} against {sum(plain):.1f} µs a row", at_most=True)
+
+    amount, three = np.exp(NUMBER / 4), np.digitize(NUMBER, [-1, 1])
+    logged = TransformedTargetRegressor(trees(xgboost.XGBRegressor), func=np.log1p, inverse_func=np.expm1)
+    compare("log target", 2, trained(logged, amount), amount, [logged.regressor_], np.log1p(amount))
+    binary = trained(trees(xgboost.XGBClassifier), FLAG)
+    for method in ("sigmoid", "isotonic"):
+        single = CalibratedClassifierCV(FrozenEstimator(binary), method=method).fit(
+            ROWS[50_000:60_000], FLAG[50_000:60_000]
+        )
+        compare(f"{method} calibration", 2, single, FLAG, [binary], FLAG)
+        folds = trained(CalibratedClassifierCV(trees(xgboost.XGBClassifier, 100), method=method, cv=3), FLAG)
+        inside = [fold.estimator for fold in folds.calibrated_classifiers_]
+        compare(f"{method} calibration of three folds", 2, folds, FLAG, inside, FLAG)
+    compare("three classes", 4, trained(trees(xgboost.XGBClassifier, 100), three), three, [binary], FLAG)
+
+
 def models():
     """The cost of each kind of model and loss, as a multiple of the first."""
     import catboost
@@ -144,8 +177,9 @@ def models():
         ("2 unpruned trees of 50,000 nodes", trained(RandomForestRegressor(2, random_state=0), NUMBER), NUMBER, 4096),
         ("100 trees of depth 8, a forest classifier", trained(RandomForestClassifier(max_depth=8), FLAG), FLAG, 4096),
         ("logistic regression", trained(LogisticRegression(), FLAG), FLAG, 200_000),
-        ("black box (a small network), 10 features", trained(MLPRegressor(**network), NUMBER, columns=10), NUMBER, 20),
-        ("black box, 30 features", trained(MLPRegressor(**network), NUMBER), NUMBER, 100),
+        ("a network of 32 units, Deep SHAP", trained(MLPRegressor(**network), NUMBER), NUMBER, 4096),
+        ("the same as a black box, 10 features", trained(Hidden(**network), NUMBER, columns=10), NUMBER, 20),
+        ("the same as a black box, 30 features", trained(Hidden(**network), NUMBER), NUMBER, 100),
     ]  # fmt: skip
     times, _ = race(*(explaining(*case) for _, *case in cases), repeats=2)
     for (what, *_), spent in zip(cases, times, strict=True):
@@ -153,7 +187,14 @@ def models():
 
 
 if __name__ == "__main__":
-    parts = {"shap": beside_shap, "scaling": scaling, "plain": plain, "deep": deep, "models": models}
+    parts = {
+        "shap": beside_shap,
+        "scaling": scaling,
+        "plain": plain,
+        "deep": deep,
+        "wrappers": wrappers,
+        "models": models,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     warnings.simplefilter("ignore")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+import pyarrow as pa
 
 from monitor.arrays import Floats
 from monitor.attribution.losses.base import Loss
@@ -39,6 +39,8 @@ def read_targets(labels: Any, rows: int, loss: Loss, classes: tuple[str, ...] | 
 
 
 def _column(labels: Any, rows: int) -> pd.Series:
+    if isinstance(labels, pd.Series) and len(labels) == rows:
+        return labels
     if np.ndim(labels) == 2 and np.shape(labels)[1] == 1:
         labels = np.asarray(labels)[:, 0]
     if np.shape(labels) != (rows,):
@@ -51,12 +53,16 @@ def _is_share(text: str) -> bool:
 
 
 def _numbers(column: pd.Series, loss: Loss) -> Floats:
+    values: Floats
     try:
-        numbers = column if is_numeric_dtype(column) else column.astype("float64[pyarrow]")
-    except (ValueError, TypeError):  # the slower way says where
-        numbers = pd.to_numeric(column.astype(object), errors="coerce")
-    values: Floats = numbers.to_numpy(dtype=float, na_value=np.nan)
-    wrong = column.notna().to_numpy() & ~loss.accepts(values)
+        # Arrow reads text as numbers many times faster than pandas does.
+        given = pa.array(column.array, from_pandas=True)
+        values = given.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        present = given.is_valid().to_numpy(zero_copy_only=False)
+    except (pa.ArrowException, OverflowError):  # the slower way says where
+        values = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        present = column.notna().to_numpy()
+    wrong = present & ~loss.accepts(values)
     if wrong.any():
         label = column.iloc[[wrong.argmax()]].tolist()[0]
         raise InputError(f"The label {label!r} is not {loss.domain}, as the loss {loss.name} needs; correct it.")

@@ -1,7 +1,6 @@
 """Exact values for a linear margin: against one background row, a player's value is the change in its own term."""
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
 
 from monitor.arrays import Floats, Ints
 
@@ -12,6 +11,8 @@ class LinearKernel:
     def __init__(
         self, factors: Floats, player_of_column: Ints, players: int, background: Floats, weights: Floats | None
     ) -> None:
+        from scipy.sparse import csr_array, eye_array
+
         columns = len(factors)
         self.to_players = csr_array((factors, (player_of_column, np.arange(columns))), shape=(players, columns))
         self.origin = background[:, :1]  # measured from here, a constant column gives exactly 0

@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logit
 
 from monitor.arrays import Floats
 from monitor.errors import InputError, MonitorError
@@ -43,7 +42,7 @@ def native_margin(model: Model, objective: Objective, cells: Cells) -> Floats:
     if output.min() < -1e-6 or output.max() > 1 + 1e-6 or (output.shape[1] > 1 and abs(output.sum(1) - 1).max() > 1e-3):
         raise InputError("The model returns numbers that are not probabilities; a classifier must return those.")
     clipped = np.clip(output, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
-    margin: Floats = np.log(clipped) if objective.task == "multiclass" else logit(clipped[:, -1:])
+    margin: Floats = np.log(clipped if objective.task == "multiclass" else clipped[:, -1:] / (1 - clipped[:, -1:]))
     return margin
 
 

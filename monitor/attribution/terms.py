@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr, solve_triangular
 
 from monitor.arrays import Floats
 from monitor.attribution.slopes import Slopes
@@ -48,13 +47,16 @@ def separate(slopes: Slopes, background: Floats, low: float, high: float) -> Ter
     floor = 1e-6 if slopes.loss.name == "log_loss" else 1e-300
     probes /= np.maximum(np.abs(probes).max(axis=1, keepdims=True), floor)
     probes -= probes[:, [first]]
-    basis, triangle, pivots = qr(probes, mode="economic", pivoting=True)
-    rest = probes[:, pivots]
-    for count in range(min(MAX_TERMS, len(triangle) + 1)):
-        if np.abs(rest).max() <= (TOLERANCE if count > 1 else 1e-12):
+    # Gram-Schmidt with pivoting: each step takes for an anchor the column that the others explain worst.
+    pivots: list[int] = []
+    triangle = np.zeros((MAX_TERMS, len(background)))
+    for count in range(MAX_TERMS):
+        if np.abs(probes).max() <= (TOLERANCE if count > 1 else 1e-12):
             weights = np.ones((len(background), count + 1))
-            if count:
-                weights[pivots, 1:] = solve_triangular(triangle[:count, :count], triangle[:count]).T
-            return Terms(background[[first, *pivots[:count]]], weights)
-        rest -= np.outer(basis[:, count], triangle[count])
+            weights[:, 1:] = np.linalg.solve(triangle[:count, pivots], triangle[:count]).T
+            return Terms(background[[first, *pivots]], weights)
+        pivots.append(int(np.einsum("pb,pb->b", probes, probes).argmax()))
+        direction = probes[:, pivots[-1]] / np.linalg.norm(probes[:, pivots[-1]])
+        triangle[count] = direction @ probes
+        probes -= np.outer(direction, triangle[count])
     return None

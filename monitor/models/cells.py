@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from monitor.arrays import Floats, Ints
 from monitor.config.settings import suggestion
@@ -96,18 +95,17 @@ def positions_of(columns: Sequence[object], inputs: Sequence[Input]) -> list[int
 
 def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[int] = ()) -> Cells:
     """Check a frame against the inputs. A pandas Categorical in a `coded` column stands for its own codes."""
-    frame = _chosen(as_pandas(frame), inputs)
-    values = np.empty((len(inputs), len(frame)))
-    dtypes = list(frame.dtypes)
-    numeric = {dtype: is_numeric_dtype(dtype) for dtype in set(dtypes)}
-    plain = [k for k, one in enumerate(inputs) if one.kind != "category" and numeric[dtypes[k]]]
-    if len(plain) == len(inputs):
-        values[:] = frame.to_numpy(dtype=float, na_value=np.nan).T
-    elif plain:
-        values[plain] = frame.iloc[:, plain].to_numpy(dtype=float, na_value=np.nan).T
+    frame = as_pandas(frame)
+    places, every_dtype = _places(frame, inputs), frame.dtypes.tolist()
+    values, dtypes = np.empty((len(inputs), len(frame))), [every_dtype[place] for place in places]
     levels, originals = {}, {}
+    plain = [k for k, one in enumerate(inputs) if one.kind != "category" and dtypes[k].kind in "biuf"]
+    if len(plain) == frame.shape[1]:
+        values[:] = frame.to_numpy(dtype=float, na_value=np.nan).T[places]
+    elif plain:
+        values[plain] = frame.take([places[k] for k in plain], axis=1).to_numpy(dtype=float, na_value=np.nan).T
     for k in sorted(set(range(len(inputs))) - set(plain)):
-        column = frame.iloc[:, k]
+        column = frame[frame.columns[places[k]]]
         if inputs[k].kind != "number":
             values[k], levels[k], originals[k] = _categories(column)
         elif k in coded and isinstance(column.dtype, pd.CategoricalDtype):
@@ -130,28 +128,36 @@ def as_pandas(table: Any, what: str = "rows") -> pd.DataFrame:
     return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_pandas()
 
 
-def _chosen(frame: pd.DataFrame, inputs: Sequence[Input]) -> pd.DataFrame:
+def _places(frame: pd.DataFrame, inputs: Sequence[Input]) -> list[Any]:
     columns = frame.columns.tolist()
     if columns == [one.name for one in inputs]:
-        return frame
+        return list(range(len(columns)))
     positions = positions_of(columns, inputs)
     if None in positions:
         name = inputs[positions.index(None)].name
         advice = bare_array_advice(one.name for one in inputs) or suggestion(name, list(map(str, columns)))
         raise InputError(f"The rows lack the model's feature {name!r}; {advice}")
-    repeated = frame.columns.duplicated(keep=False)[positions]
-    if repeated.any():
+    if not frame.columns.is_unique and (repeated := frame.columns.duplicated(keep=False)[positions]).any():
         raise InputError(f"The rows have two columns named {inputs[repeated.argmax()].name!r}; keep one.")
-    return frame.iloc[:, positions]
+    return positions
 
 
 def _categories(column: pd.Series) -> tuple[Floats, tuple[str, ...], list[Any]]:
-    codes, distinct = pd.factorize(column)
+    """Each row's level, the levels that occur, and each as it was first given."""
+    array = column.array
+    if isinstance(array, pd.Categorical) and len(array.categories) <= len(array):  # several times quicker
+        codes, every = array.codes, array.categories.tolist()
+        used = np.flatnonzero(np.bincount(codes.astype(np.intp) + 1)[1:]).tolist()
+    else:
+        codes, distinct = pd.factorize(column)
+        every, used = distinct.tolist(), list(range(len(distinct)))
     places: dict[str, int] = {}
-    given = distinct.tolist()
-    merged = [places.setdefault(category_text(value), len(places)) for value in given]
-    firsts = np.unique(merged, return_index=True)[1]
-    return np.array([*merged, np.nan])[codes], tuple(places), [given[k] for k in firsts]
+    given, table = [], [np.nan] * (len(every) + 1)
+    for code in used:
+        table[code] = places.setdefault(category_text(every[code]), len(places))
+        if len(given) < len(places):
+            given.append(every[code])
+    return np.array(table, dtype=float)[codes], tuple(places), given
 
 
 def _numbers(column: pd.Series) -> Floats:

@@ -5,18 +5,29 @@ from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import njit, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 COMPARED = 32
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Machine code that frees the GIL and is kept between runs: beside the source, else in the user's cache folder."""
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        return cast(Function, njit(nogil=True, error_model="numpy", cache=True)(function))
+        return cast(Function, njit(cache=True, **options)(function))
     except RuntimeError:  # no folder can be written to, so every process compiles
-        return cast(Function, njit(nogil=True, error_model="numpy")(function))
+        return cast(Function, njit(**options)(function))
+
+
+def outer_loop(function: Function) -> Function:
+    """`compiled`, for a function that makes no array. Without reference counts it compiles in half the time."""
+    return compiled(function, _nrt=False, no_rewrites=True)
+
+
+def inner_loop(function: Function) -> Function:
+    """Like `outer_loop`, for a function that only compiled ones call. It is kept as a part of them."""
+    return cast(Function, register_jitable(_nrt=False, no_rewrites=True, error_model="numpy")(function))
 
 
 def spread(builder: Any, scalar: Any, vector: Any) -> Any:

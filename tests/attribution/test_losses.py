@@ -80,7 +80,8 @@ def test_a_quantiles_residual_has_mean_zero_when_the_right_share_of_labels_is_be
     assert_allclose(scores.residual_scale, scores.residual.std())
 
 
-def test_two_classes_as_multiclass_give_the_binary_result():
+def test_two_classes_as_multiclass_give_the_binary_result(monkeypatch):
+    monkeypatch.setattr("monitor.attribution.trees.kernel.TABLE_BYTES", 0)  # the walk, which is all float64
     frame, labels = patients(400, seed=0)
     model = LGBMClassifier(objective="multiclass", num_class=2, n_estimators=5, verbose=-1).fit(frame, labels["flag"])
     many = LossExplainer(model, frame[:10])

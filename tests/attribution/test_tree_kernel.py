@@ -76,6 +76,26 @@ def test_wide_tables_equal_the_walk_and_keep_under_their_cap(binary, monkeypatch
     assert_allclose(results[2], results[0], atol=1e-6 if binary else 1e-11)
 
 
+@pytest.mark.parametrize("objective", ["multiclass", "l1"])
+def test_tables_of_pairs_equal_the_walk_and_keep_under_their_cap(objective, monkeypatch):
+    frame, labels = numbers(3000, 25)
+    kind, labels = (
+        (LGBMRegressor, 1e7 + labels) if objective == "l1" else (LGBMClassifier, np.digitize(labels, [-2, 2]))
+    )
+    model = kind(objective=objective, n_estimators=2, num_leaves=90, learning_rate=0.5, verbose=-1).fit(frame, labels)
+    results, units = [], []
+    for cap in (0, 2**20, 2**26):
+        monkeypatch.setattr(kernel, "TABLE_BYTES", cap)
+        explainer = LossExplainer(model, frame[:300])
+        results.append(explainer.attribute(frame[-200:], labels[-200:]))
+        assert sum(one.pairs.entries.nbytes for one in explainer._kernel.outputs) <= cap
+        units.append(len(explainer._kernel.outputs[0].pairs.units.stops))
+    assert 0 == units[0] < units[1] < units[2]
+    for found in results[1:]:
+        assert_allclose(found.shap_loss, results[0].shap_loss, atol=1e-6)
+        assert_allclose(found.shap, results[0].shap, atol=1e-8)
+
+
 def test_an_unpruned_tree_of_50_000_nodes_matches_brute_force():
     frame, labels = numbers(26_000, 7)
     model = DecisionTreeRegressor(random_state=0).fit(frame, labels)

@@ -110,6 +110,13 @@ def test_hashing_a_model_imports_nothing_heavy():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+def test_loading_a_lightgbm_file_imports_neither_its_library_nor_the_compiler(tmp_path):
+    SAVERS["lightgbm.txt"](tmp_path / "model.txt")
+    code = "import sys, monitor.attribution.losses.choice, monitor.models.loading as m; m.load_model('model.txt'); "
+    code += "sys.exit(' '.join({'lightgbm', 'numba', 'scipy', 'sklearn'} & set(sys.modules)) or 0)"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+
+
 @pytest.mark.parametrize(
     ("module", "limit"),
     [(files, "MAX_FILE_BYTES"), (ensemble, "MAX_NODES"), (loading, "MAX_FEATURES"), (loading, "MAX_CATEGORIES")],

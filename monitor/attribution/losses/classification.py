@@ -3,11 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit, log_softmax, softmax
 
 from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss, midpoints, secant
-from monitor.models.stages import LOG_SOFTMAX, ROUNDING, SMALLEST_PROBABILITY
+from monitor.models.stages import EXPIT, LOG_SOFTMAX, ROUNDING, SMALLEST_PROBABILITY
 
 
 class LogLoss(Loss):
@@ -47,8 +46,7 @@ class Logistic(LogLoss):
     smooth = canonical = True
 
     def prediction(self, margin: Floats) -> Floats:
-        probability: Floats = expit(margin)
-        return probability
+        return EXPIT.forward(margin)
 
     def log_probabilities(self, margin: Floats) -> Floats:
         logs: Floats = -np.logaddexp(0, np.concatenate([margin, -margin], axis=-1))
@@ -56,7 +54,7 @@ class Logistic(LogLoss):
 
     def slopes(self, margin: Floats, background: Floats, target: Floats) -> Floats:
         rise = np.logaddexp(0, margin.T) - np.logaddexp(0, background)
-        mean = secant(rise, margin.T - background, lambda at: expit(midpoints(margin.T, background, at)), 1e-4)
+        mean = secant(rise, margin.T - background, lambda at: EXPIT.forward(midpoints(margin.T, background, at)), 1e-4)
         return (mean - target.T)[None]
 
 
@@ -69,12 +67,10 @@ class Softmax(LogLoss):
     canonical = True
 
     def prediction(self, margin: Floats) -> Floats:
-        probabilities: Floats = softmax(margin, axis=-1)
-        return probabilities
+        return np.exp(self.log_probabilities(margin))
 
     def log_probabilities(self, margin: Floats) -> Floats:
-        logs: Floats = log_softmax(margin, axis=-1)
-        return logs
+        return LOG_SOFTMAX.forward(margin.T).T
 
     def slopes(self, margin: Floats, background: Floats, target: Floats) -> Floats:
         means = LOG_SOFTMAX.class_weights(np.ascontiguousarray(margin.T), np.ascontiguousarray(background.T))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import exprel, xlogy
 
 from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss, midpoints, secant
@@ -90,7 +89,7 @@ class Deviance(Loss):
 
     def slopes(self, margin: Floats, background: Floats, target: Floats) -> Floats:
         run = margin.T - background
-        first, second = (np.exp(k * background) * exprel(k * run) for k in (2 - self.power, 1 - self.power))
+        first, second = (np.exp(k * background) * _exprel(k * run) for k in (2 - self.power, 1 - self.power))
         slopes: Floats = 2 * (first - target.T * second)[None]
         return slopes
 
@@ -100,13 +99,18 @@ class Deviance(Loss):
 
     def _from_moments(self, first: Floats, second: Floats, target: Floats) -> Floats:
         if self.power == 1:
-            own = xlogy(target, target) - target
+            own = target * (np.log(np.where(target == 0, 1, target)) - 1)
         elif self.power == 2:
             own = -np.log(target) - 1
         else:
             own = target ** (2 - self.power) / ((1 - self.power) * (2 - self.power))
         deviance: Floats = 2 * (own + first - target * second)
         return deviance
+
+
+def _exprel(values: Floats) -> Floats:
+    ratios: Floats = np.divide(np.expm1(values), values, out=np.ones_like(values), where=values != 0)
+    return ratios
 
 
 def _power(margin: Floats, exponent: float) -> Floats:

@@ -1,10 +1,15 @@
 """Shares a model's leaves out between the tables and the walk."""
 
+from functools import cached_property
+
 import numpy as np
 
 from monitor.arrays import Floats, Ints
+from monitor.attribution.trees.pairs import add_pair_values, build_pairs
 from monitor.attribution.trees.paths import paths_of
-from monitor.attribution.trees.tables import add_table_values, build_tables
+from monitor.attribution.trees.tables import Tables, add_table_values, build_tables, nodes_that_fit
+from monitor.attribution.trees.units import covered_by, units_at
+from monitor.attribution.trees.vectors import aligned_zeros
 from monitor.attribution.trees.walk import add_walk_values, plan_walk
 from monitor.models.ensemble import Ensemble, Trees
 
@@ -15,6 +20,17 @@ DEEP_NODES = 2048
 def is_deep(trees: Trees) -> bool:
     """In trees this large few rows come near any one leaf, so its table would be memory and time lost."""
     return len(trees.end) > DEEP_NODES * len(trees.roots)
+
+
+def _centred(trees: Trees) -> Trees:
+    """Each tree less its median leaf. That changes no Shapley value, and keeps an offset from using up float32."""
+    leaves = np.flatnonzero(trees.right < 0)
+    tree = np.searchsorted(trees.roots, leaves, "right") - 1
+    counts = np.bincount(tree)
+    medians = trees.value[leaves[np.lexsort((trees.value[leaves], tree))[np.cumsum(counts) - 1 - counts // 2]]]
+    value = trees.value.copy()
+    value[leaves] -= medians[tree]
+    return trees._replace(value=value)
 
 
 class TreeKernel:
@@ -33,22 +49,41 @@ class TreeKernel:
         share: float,
     ) -> None:
         self.trees, self.players = trees, players
-        self.paths = paths_of(trees, player_of_column)
-        self.tables, covered = None, np.zeros(len(trees.end), bool)
-        if weights is not None and not is_deep(trees):
-            self.tables, covered = build_tables(trees, self.paths, background, weights, int(share * TABLE_BYTES))
-        self.walk = plan_walk(trees, self.paths, covered, background, weights)
+        self.paths = paths = paths_of(trees, player_of_column)
+        self.tables = self.pairs = None
+        nodes, max_bytes = np.zeros(0, int), int(share * TABLE_BYTES)
+        if not is_deep(trees):
+            if weights is None:
+                self.trees = trees = _centred(trees)
+                self.pairs, nodes = build_pairs(trees, paths, background, max_bytes)
+            else:
+                nodes = nodes_that_fit(trees, paths, weights.shape[1], max_bytes)
+                self.tables = build_tables(trees, units_at(trees, paths, nodes), background, weights)
+        self._nodes, self._background = nodes, background
+        self.walk = plan_walk(trees, paths, covered_by(trees, nodes), background, weights)
+
+    @cached_property
+    def _plain_tables(self) -> Tables:
+        """Where slopes come in pairs, plain values still need only one term."""
+        units, ones = units_at(self.trees, self.paths, self._nodes), np.ones((self._background.shape[1], 1))
+        return build_tables(self.trees, units, self._background, ones)
 
     def weigh(self, encoded: Floats, coefficients: Floats, terms: Ints) -> Floats:
         """(channels, players, rows)."""
         rows = encoded.shape[1]
         padding = -rows % 64
-        encoded = np.ascontiguousarray(np.pad(encoded, [(0, 0), (0, padding)], "edge") if padding else encoded)
-        coefficients = np.ascontiguousarray(np.pad(coefficients, [(0, 0), (0, 0), (0, padding)]))
+        encoded = np.concatenate([encoded, encoded[:, -1:].repeat(padding, axis=1)], axis=1)
+        if padding:
+            coefficients = np.concatenate([coefficients, np.zeros((*coefficients.shape[:2], padding))], axis=2)
         # The extra columns keep the players' rows from sharing cache sets.
-        out = np.zeros((len(terms), self.players + 1, rows + padding + 8))
+        out = aligned_zeros((len(terms), self.players + 1, rows + padding + 8), float)
         if self.tables is not None:
-            add_table_values(self.trees, self.paths, self.tables, encoded, coefficients, terms, out)
+            add_table_values(self.trees, self.tables, encoded, coefficients, terms, out)
+        if self.pairs is not None:
+            paired = len(terms) - (terms[-1] < coefficients.shape[1])
+            add_pair_values(self.trees, self.pairs, encoded, coefficients[:paired], out[:paired])
+            if paired < len(terms):
+                add_table_values(self.trees, self._plain_tables, encoded, coefficients[-1:, :1], terms[-1:], out[-1:])
         if is_deep(self.trees):
             self._walk_sorted(encoded, coefficients, terms, out)
         elif len(self.walk.route):

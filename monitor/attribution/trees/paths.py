@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
-from monitor.models.compiled import compiled
 from monitor.models.ensemble import Trees
 
 
@@ -23,25 +22,22 @@ class Paths(NamedTuple):
 def paths_of(trees: Trees, player_of_column: Ints) -> Paths:
     player = player_of_column[trees.column].astype(np.int32)
     parent, depth, width, slot, earlier = (np.zeros(len(player), np.int32) for _ in range(5))
-    paths = Paths(parent, depth, width, player, slot, earlier)
     parent[trees.roots] = -1
-    _trace(trees.right, paths)
-    return paths
-
-
-@compiled
-def _trace(right: Ints, paths: Paths) -> None:
-    parent, depth, width, player, slot, earlier = paths
-    for node in range(len(right)):
-        if right[node] < 0:
-            continue
-        above = parent[node]
-        while above >= 0 and player[above] != player[node]:
-            above = parent[above]
-        slot[node] = slot[above] if above >= 0 else width[node]
-        earlier[node] = depth[above] if above >= 0 else -1
-        for child in (node + 1, np.int64(right[node])):
-            parent[child], depth[child], width[child] = node, depth[node] + 1, width[node] + (above < 0)
+    # A level at a time, each split looks up its path for the nearest one by the same player.
+    splits = trees.roots[trees.right[trees.roots] >= 0]
+    while len(splits):
+        slot[splits], earlier[splits] = width[splits], -1
+        searching, above = splits[parent[splits] >= 0], parent[splits][parent[splits] >= 0]
+        while len(searching):
+            same = player[above] == player[searching]
+            slot[searching[same]], earlier[searching[same]] = slot[above[same]], depth[above[same]]
+            going_on = ~same & (parent[above] >= 0)
+            searching, above = searching[going_on], parent[above[going_on]]
+        children = np.array([splits + 1, trees.right[splits]])
+        parent[children], depth[children] = splits, depth[splits] + 1
+        width[children] = width[splits] + (earlier[splits] < 0)
+        splits = children[trees.right[children] >= 0]
+    return Paths(parent, depth, width, player, slot, earlier)
 
 
 def route_to(trees: Trees, chosen: Flags) -> Ints:

@@ -1,202 +1,156 @@
 """Tables that hold a weighted sum over the whole background, so that a row's cost does not depend on its size.
 
-What a leaf gives a row depends only on which of the players on its path the row fails. A *unit* is a leaf or a
-small subtree. A row's *pattern* there has one bit for each slot above the unit, set if the row fails it, and one for
-each split inside, set if it goes left. The unit's table is indexed [pattern, term, slot].
+Each unit has one, indexed [pattern, term, slot].
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.arrays import Flags, Floats, Ints
-from monitor.attribution.trees.paths import Paths, route_to, shapley_shares
-from monitor.attribution.trees.vectors import VECTOR_BYTES, add_four, add_rows, count_bits, lowest_bit
-from monitor.models.compiled import compiled
-from monitor.models.ensemble import Trees, decide
-
-MERGED_BITS = 7  # subtrees are merged while a table still fits the first-level cache
-MAX_BITS = 12
+from monitor.arrays import Floats, Ints
+from monitor.attribution.trees.paths import Paths, shapley_shares
+from monitor.attribution.trees.units import (
+    MAX_BITS,
+    Units,
+    bits_of,
+    failed_slots,
+    find_patterns,
+    pattern_scratch,
+    unit_nodes,
+)
+from monitor.attribution.trees.vectors import VECTOR_BYTES, add_rows, add_scaled, clear, count_bits, lowest_bit
+from monitor.models.compiled import inner_loop, outer_loop
+from monitor.models.ensemble import Trees
 
 
 class Tables(NamedTuple):
-    route: Ints  # the units and the nodes above them
-    start: Ints  # for each node on the route, where its table begins; -1 if it is no unit
-    levels: int
+    units: Units
+    starts: Ints  # where each unit's table begins
     terms: int
     entries: Floats
 
 
-def build_tables(
-    trees: Trees, paths: Paths, background: Floats, weights: Floats, max_bytes: int
-) -> tuple[Tables, Flags]:
-    """Tables for the smallest units that fit in `max_bytes`, and the nodes that they cover."""
-    terms = weights.shape[1]
-    dtype = np.dtype(np.float64 if terms <= 2 else np.float32)  # a longer series is cut off near float32's precision
-    splits = (trees.end - np.arange(len(trees.end))) // 2
-    bits = paths.width + splits
-    small = (bits <= MERGED_BITS) | ((splits <= 1) & (bits <= MAX_BITS))
-    units = np.flatnonzero(small & ((paths.parent < 0) | ~small[paths.parent]) & (bits > 0))
-    sizes = (terms * bits[units] << bits[units]).astype(np.int64)  # a unit has at most as many slots as bits
+def nodes_that_fit(trees: Trees, paths: Paths, terms: int, max_bytes: int) -> Ints:
+    """The smallest units whose tables fit in `max_bytes`."""
+    nodes = unit_nodes(trees, paths, MAX_BITS)
+    bits = bits_of(trees, paths)[nodes]
+    sizes = terms * _dtype(terms).itemsize * bits << bits  # a unit has at most as many slots as bits
     by_size = np.argsort(sizes, kind="stable")
-    kept = np.sort(by_size[np.cumsum(sizes[by_size]) * dtype.itemsize <= max_bytes])
-    units, sizes = units[kept], sizes[kept]
-    starts = np.full(len(bits), -1)
-    starts[units] = np.cumsum(sizes) - sizes
-    route = route_to(trees, starts >= 0)
-    entries = np.zeros(sizes.sum() + VECTOR_BYTES, dtype)  # the last vector load runs past the last slot
-    tables = Tables(route, starts[route], int(paths.depth[route].max(initial=0)) + 1, terms, entries)
-    padded = np.zeros((len(weights), -(-terms // 4) * 4))
-    padded[:, :terms] = weights / len(weights)
-    _fill(trees, paths, tables, background, padded, shapley_shares(MAX_BITS))
-    edges = np.zeros(len(bits) + 1, np.int8)
-    edges[units] += 1
-    edges[trees.end[units]] -= 1
-    return tables, np.cumsum(edges[:-1]) > 0
+    return nodes[np.sort(by_size[np.cumsum(sizes[by_size]) <= max_bytes])]
+
+
+def build_tables(trees: Trees, units: Units, background: Floats, weights: Floats) -> Tables:
+    rows, terms = weights.shape
+    sizes = terms * units.slots << units.bits
+    entries = np.zeros(sizes.sum() + VECTOR_BYTES, _dtype(terms))  # the last vector load runs past the last slot
+    tables = Tables(units, np.cumsum(sizes) - sizes, terms, entries)
+    padded = np.zeros((rows, -(-terms // 4) * 4))
+    padded[:, :terms] = weights / rows
+    bits = int(units.bits.max(initial=0))
+    sums, failed = np.zeros((4, (bits + 1 << bits) * padded.shape[1])), np.zeros(1 << bits, np.int64)
+    left, patterns = pattern_scratch(units, rows)
+    _fill(
+        trees,
+        units,
+        tables.starts,
+        terms,
+        entries,
+        background,
+        padded,
+        shapley_shares(MAX_BITS),
+        left,
+        patterns,
+        sums,
+        failed,
+    )
+    return tables
 
 
 def add_table_values(
-    trees: Trees, paths: Paths, tables: Tables, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
+    trees: Trees, tables: Tables, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
 ) -> None:
     """Add to out[channel, player, row], whose last player is a spare. Rows come in multiples of 8.
 
     Channel c uses the first terms[c] of coefficients[c, term, row].
     """
-    lanes = VECTOR_BYTES // tables.entries.itemsize
-    squares = coefficients.reshape(len(coefficients), tables.terms, -1, lanes).transpose(0, 2, 1, 3)
-    _look_up(trees, paths, tables, encoded, np.ascontiguousarray(squares, tables.entries.dtype), terms, out)
+    units, starts, width, entries = tables
+    lanes = VECTOR_BYTES // entries.itemsize
+    squares = coefficients.reshape(len(coefficients), width, -1, lanes).transpose(0, 2, 1, 3)
+    _look_up(
+        trees, units.steps, units.stops, units.levels, units.slots, units.players % out.shape[1] * out.shape[2], starts,
+        entries, encoded, np.ascontiguousarray(squares, entries.dtype), terms, out,
+        *pattern_scratch(units, encoded.shape[1]),
+    )  # fmt: skip
 
 
-@compiled
-def _visit(
-    trees: Trees, paths: Paths, node: int, is_unit: bool, encoded: Floats, left: Ints, patterns: Ints, players: Ints
-) -> int:
-    """Bring patterns[depth] up to date for a node on the route. For a unit, list its players and count them."""
-    depth, above = paths.depth[node], paths.parent[node]
-    pattern, goes_left = patterns[depth], left[depth]
-    if above < 0:
-        pattern[:] = 0
-    else:
-        before, went_left = patterns[depth - 1], left[depth - 1]
-        side, bit = np.uint8(node == above + 1), np.uint16(1 << paths.slot[above])
-        for row in range(len(pattern)):
-            pattern[row] = before[row] | (bit if went_left[row] != side else np.uint16(0))
-    if not is_unit:
-        decide(trees, node, encoded, goes_left)
-        return 0
-    while above >= 0:
-        players[paths.slot[above]] = paths.player[above]
-        above = paths.parent[above]
-    slots = position = int(paths.width[node])
-    for inner in range(node, trees.end[node]):
-        if trees.right[inner] >= 0:
-            decide(trees, inner, encoded, goes_left)
-            bit = np.uint16(1 << position)
-            for row in range(len(pattern)):
-                pattern[row] |= bit if goes_left[row] else np.uint16(0)
-            position += 1
-            players[slots] = paths.player[inner]
-            slots += _slot_of(players, paths.player[inner]) == slots
-    return slots
+def _dtype(terms: int) -> np.dtype[np.floating]:
+    return np.dtype(np.float64 if terms <= 2 else np.float32)  # a longer series is cut off near float32's precision
 
 
-@compiled
-def _slot_of(players: Ints, player: int) -> int:
-    slot = 0
-    while players[slot] != player:
-        slot += 1
-    return slot
-
-
-@compiled
+@outer_loop
 def _look_up(
-    trees: Trees, paths: Paths, tables: Tables, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
-) -> None:
-    rows, lanes, spare = encoded.shape[1], coefficients.shape[3], out.shape[1] - 1
-    left, patterns = np.empty((tables.levels, rows), np.uint8), np.empty((tables.levels, rows), np.uint16)
-    players, targets = np.empty(MAX_BITS + 1, np.int64), np.empty(lanes, np.int64)
-    for step in range(len(tables.route)):
-        node, start = tables.route[step], tables.start[step]
-        slots = _visit(trees, paths, node, start >= 0, encoded, left, patterns, players)
-        for first in range(0, slots, lanes):
-            for lane in range(lanes):
-                targets[lane] = out.shape[2] * (players[first + lane] if first + lane < slots else spare)
-            for channel in range(len(out)):
+    trees: Trees, steps: Ints, stops: Ints, levels: Ints, slots: Ints, targets: Ints, starts: Ints, entries: Floats,
+    encoded: Floats, coefficients: Floats, terms: Ints, out: Floats, left: Ints, patterns: Ints,
+) -> None:  # fmt: skip
+    (channels, _, width, lanes), step = coefficients.shape, 0
+    for unit in range(len(stops)):
+        find_patterns(trees, steps, step, stops[unit], encoded, left, patterns)
+        step = stops[unit]
+        for first in range(0, slots[unit], lanes):
+            for channel in range(channels):
                 add_rows(
-                    tables.entries, start + first, tables.terms * slots, slots, patterns[paths.depth[node]],
-                    coefficients[channel], terms[channel], out[channel], targets,
+                    entries, starts[unit] + first, width * slots[unit], slots[unit], patterns[levels[unit]],
+                    coefficients[channel], terms[channel], out[channel], targets[unit], first,
                 )  # fmt: skip
 
 
-@compiled
-def _fill(trees: Trees, paths: Paths, tables: Tables, background: Floats, weights: Floats, shares: Floats) -> None:
-    rows, wide = weights.shape
-    left, patterns = np.empty((tables.levels, rows), np.uint8), np.empty((tables.levels, rows), np.uint16)
-    players, failed = np.empty(MAX_BITS + 1, np.int64), np.empty(1 << MAX_BITS, np.int64)
-    for step in range(len(tables.route)):
-        node, start = tables.route[step], tables.start[step]
-        slots = _visit(trees, paths, node, start >= 0, background, left, patterns, players)
-        if start < 0:
-            continue
-        count = 1 << (paths.width[node] + (trees.end[node] - node) // 2)
-        mass, table = np.zeros((count, wide)), np.zeros((count, slots, wide))
+@outer_loop
+def _fill(
+    trees: Trees, units: Units, starts: Ints, terms: int, entries: Floats, background: Floats, weights: Floats,
+    shares: Floats, left: Ints, patterns: Ints, sums: Floats, failed: Ints,
+) -> None:  # fmt: skip
+    (rows, wide), step, leaf = weights.shape, 0, 0
+    mass, table, by_failure, values = sums[0], sums[1], sums[2], sums[3]
+    for unit in range(len(starts)):
+        find_patterns(trees, units.steps, step, units.stops[unit], background, left, patterns)
+        step, count, slots = units.stops[unit], 1 << units.bits[unit], units.slots[unit]
+        clear(mass, count * wide)
+        clear(table, count * slots * wide)
         for row in range(rows):
-            for term in range(0, wide, 4):
-                add_four(mass, patterns[paths.depth[node], row] * wide + term, weights, row * wide + term, 1.0)
-        for leaf in range(node, trees.end[node]):
-            if trees.right[leaf] < 0:
-                on_path = _failed_slots(trees, paths, node, leaf, players, failed[:count])
-                _add_leaf(table, mass, failed, on_path, trees.value[leaf], shares)
-        for pattern in range(count):
-            for term in range(tables.terms):
+            add_scaled(mass, patterns[units.levels[unit], row] * wide, weights, row * wide, 1.0, wide)
+        while leaf < units.leaf_stops[unit]:
+            clear(by_failure, wide << slots)
+            clear(values, (slots + 1) * wide << slots)
+            on_path = 0
+            for pattern in range(count):
+                failed[pattern] = failed_slots(units.passes[leaf], units.wanted[leaf], slots, pattern)
+                on_path |= failed[pattern]
+                add_scaled(by_failure, failed[pattern] * wide, mass, pattern * wide, units.values[leaf], wide)
+            _share_out(by_failure, values, slots, on_path, wide, shares)
+            for pattern in range(count):
                 for slot in range(slots):
-                    tables.entries[start + (pattern * tables.terms + term) * slots + slot] = table[pattern, slot, term]
+                    source = failed[pattern] * (slots + 1) + (slots if failed[pattern] >> slot & 1 else slot)
+                    add_scaled(table, (pattern * slots + slot) * wide, values, source * wide, 1.0, wide)
+            leaf += 1
+        for pattern in range(count):
+            for place in range(terms * slots):
+                found = table[(pattern * slots + place % slots) * wide + place // slots]
+                entries[starts[unit] + pattern * terms * slots + place] = found
 
 
-@compiled
-def _failed_slots(trees: Trees, paths: Paths, unit: int, leaf: int, players: Ints, failed: Ints) -> int:
-    """For each of the unit's patterns, the slots in which it fails one of its leaves. Returns the leaf's slots."""
-    on_path = (1 << int(paths.width[unit])) - 1
-    for pattern in range(len(failed)):
-        failed[pattern] = pattern & on_path
-    position = paths.width[unit]
-    for inner in range(unit, leaf):
-        if trees.right[inner] >= 0:
-            if leaf < trees.end[inner]:
-                bit, is_left = 1 << _slot_of(players, paths.player[inner]), leaf < trees.right[inner]
-                on_path |= bit
-                for pattern in range(len(failed)):
-                    failed[pattern] |= bit * ((pattern >> position & 1) != is_left)
-            position += 1
-    return on_path
-
-
-@compiled
-def _add_leaf(table: Floats, mass: Floats, failed: Ints, on_path: int, value: float, shares: Floats) -> None:
-    """A row and a background row reach the leaf together only if no slot fails both. Then the slots that the
-    background row fails gain, and those that the row fails lose."""
-    count, slots, wide = table.shape
-    by_failure, values = np.zeros((1 << slots, wide)), np.zeros((1 << slots, slots + 1, wide))
-    for pattern in range(count):
-        for term in range(0, wide, 4):
-            add_four(by_failure, failed[pattern] * wide + term, mass, pattern * wide + term, value)
+@inner_loop
+def _share_out(by_failure: Floats, values: Floats, slots: int, on_path: int, wide: int, shares: Floats) -> None:
+    """A row and a background row reach a leaf together only if no slot fails both. Then the slots that the
+    background row fails gain, and those that the row fails lose. `values` is [the row's failures, slot, term]."""
     for theirs in range(1 << slots):
-        if by_failure[theirs, 0] == 0:
+        if by_failure[theirs * wide] == 0:
             continue
         a, free = count_bits(theirs), on_path & ~theirs
         ours = free
         for _ in range(1 << count_bits(free)):
-            b = count_bits(ours)
-            for term in range(0, wide, 4):
-                at, source, rest = ours * (slots + 1) * wide + term, theirs * wide + term, theirs
-                add_four(values, at + slots * wide, by_failure, source, -shares[b, a])  # all losers lose alike
-                while rest:
-                    add_four(values, at + lowest_bit(rest) * wide, by_failure, source, shares[a, b])
-                    rest &= rest - 1
+            b, at, rest = count_bits(ours), ours * (slots + 1), theirs
+            add_scaled(values, (at + slots) * wide, by_failure, theirs * wide, -shares[b, a], wide)  # all lose alike
+            while rest:
+                add_scaled(values, (at + lowest_bit(rest)) * wide, by_failure, theirs * wide, shares[a, b], wide)
+                rest &= rest - 1
             ours = (ours - 1) & free
-    for pattern in range(count):
-        ours = failed[pattern]
-        for slot in range(slots):
-            source = (ours * (slots + 1) + (slots if ours >> slot & 1 else slot)) * wide
-            for term in range(0, wide, 4):
-                add_four(table, (pattern * slots + slot) * wide + term, values, source + term, 1.0)

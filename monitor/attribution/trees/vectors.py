@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -11,7 +12,16 @@ from monitor.models.compiled import spread
 
 VECTOR_BYTES = 32
 WORDS = 16
+CHUNK = 64  # rows whose slopes are summed at once
+LISTED = 4
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """An array that starts on a cache line, so that no vector lies across two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def _pointers(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -48,8 +58,8 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
 
 
 def _add_rows(typing: Any, table: Any, start: Any, stride: Any, slots: Any, patterns: Any, coefficients: Any,
-              terms: Any, out: Any, targets: Any) -> Any:  # fmt: skip
-    """For each row and lane: out[targets[lane] + row] += Σ_k coefficients[row, k] · the table's entry.
+              terms: Any, out: Any, targets: Any, skipped: Any) -> Any:  # fmt: skip
+    """For each row and lane: out[targets[skipped + lane] + row] += Σ_k coefficients[row, k] · the table's entry.
 
     The entry is table[start + patterns[row]·stride + k·slots + lane]. A vector holds one row's lanes; a square of
     them is transposed, so that the sums go to `out` as whole vectors too. `coefficients` is laid out by squares:
@@ -59,9 +69,10 @@ def _add_rows(typing: Any, table: Any, start: Any, stride: Any, slots: Any, patt
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         rows = builder.extract_value(context.make_array(signature.args[4])(context, builder, arguments[4]).shape, 0)
-        table, start, stride, slots, patterns, coefficients, terms, out, targets = _pointers(
+        table, start, stride, slots, patterns, coefficients, terms, out, targets, skipped = _pointers(
             context, builder, signature, arguments
         )
+        targets = builder.gep(targets, [skipped])
         vector = ir.VectorType(context.get_value_type(signature.args[0].dtype), lanes)
         wide = ir.VectorType(ir.DoubleType(), lanes)
         sums = [cgutils.alloca_once(builder, vector) for _ in range(lanes)]
@@ -87,22 +98,41 @@ def _add_rows(typing: Any, table: Any, start: Any, stride: Any, slots: Any, patt
                 builder.store(builder.fadd(builder.load(pointer, align=8), column), pointer, align=8)
         return context.get_dummy_value()
 
-    return types.void(table, start, stride, slots, patterns, coefficients, terms, out, targets), generate
+    return types.void(table, start, stride, slots, patterns, coefficients, terms, out, targets, skipped), generate
 
 
-def _add_four(typing: Any, target: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
-    """target.flat[at : at + 4] += factor · source.flat[start : start + 4], in float64."""
+def _add_scaled(typing: Any, target: Any, at: Any, source: Any, start: Any, factor: Any, size: Any) -> Any:
+    """target.flat[at : at + size] += factor · source.flat[start : start + size], in float64, four at a time."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        target, at, source, start, factor = _pointers(context, builder, signature, arguments)
+        target, at, source, start, factor, size = _pointers(context, builder, signature, arguments)
         vector = ir.VectorType(ir.DoubleType(), 4)
-        pointer = _vector_at(builder, target, at, vector)
-        added = builder.load(_vector_at(builder, source, start, vector), align=8)
-        total = _multiply_add(builder, builder.load(pointer, align=8), spread(builder, factor, vector), added)
-        builder.store(total, pointer, align=8)
+        with cgutils.for_range_slice(builder, INT64(0), size, INT64(4), INT64) as (k, _):
+            pointer = _vector_at(builder, target, builder.add(at, k), vector)
+            added = builder.load(_vector_at(builder, source, builder.add(start, k), vector), align=8)
+            total = _multiply_add(builder, builder.load(pointer, align=8), spread(builder, factor, vector), added)
+            builder.store(total, pointer, align=8)
         return context.get_dummy_value()
 
-    return types.void(target, at, source, start, types.float64), generate
+    return types.void(target, at, source, start, types.float64, size), generate
+
+
+def _mark_rows(typing: Any, went_left: Any, side: Any, bit: Any, before: Any, after: Any) -> Any:
+    """after[row] = before[row] | bit if went_left[row] is not `side`, else before[row]; in whole chunks of rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = context.make_array(signature.args[0])(context, builder, arguments[0]).nitems
+        went_left, side, bit, before, after = _pointers(context, builder, signature, arguments)
+        flags, words = ir.VectorType(ir.IntType(8), CHUNK), ir.VectorType(ir.IntType(16), CHUNK)
+        side, bit = (spread(builder, builder.trunc(one, words.element), words) for one in (side, bit))
+        with cgutils.for_range_slice(builder, INT64(0), rows, INT64(CHUNK), INT64) as (row, _):
+            went = builder.zext(builder.load(_vector_at(builder, went_left, row, flags), align=1), words)
+            marks = builder.mul(builder.xor(went, side), bit)
+            marked = builder.or_(builder.load(_vector_at(builder, before, row, words), align=2), marks)
+            builder.store(marked, _vector_at(builder, after, row, words), align=2)
+        return context.get_dummy_value()
+
+    return types.void(went_left, side, bit, before, after), generate
 
 
 def _common_bits(typing: Any, bits: Any, starts: Any, count: Any, first: Any, out: Any) -> Any:
@@ -127,6 +157,75 @@ def _common_bits(typing: Any, bits: Any, starts: Any, count: Any, first: Any, ou
     return types.int64(bits, starts, count, first, out), generate
 
 
+def _add_listed(typing: Any, entries: Any, lines: Any, start: Any, stop: Any, factors: Any, row: Any, out: Any) -> Any:
+    """out[row] = Σ_k entries[k] · factors.flat[lines[k] + row] over k from start to stop, `LISTED` at a time."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        entries, lines, start, stop, factors, row, out = _pointers(context, builder, signature, arguments)
+        vector, factors = ir.VectorType(ir.FloatType(), 8), builder.gep(factors, [row])
+        sums = [cgutils.alloca_once(builder, vector) for _ in range(2)]
+        for total in sums:
+            builder.store(ir.Constant(vector, None), total)
+        with cgutils.for_range_slice(builder, start, stop, INT64(LISTED), INT64) as (first, _):
+            for step in range(LISTED):
+                k, total = builder.add(first, INT64(step)), sums[step % 2]
+                line = builder.zext(builder.load(builder.gep(lines, [k])), INT64)
+                factor = spread(builder, builder.load(builder.gep(factors, [line])), vector)
+                entry = builder.load(_vector_at(builder, entries, builder.mul(k, INT64(8)), vector), align=4)
+                builder.store(_multiply_add(builder, builder.load(total), factor, entry), total)
+        place = _vector_at(builder, out, builder.mul(row, INT64(8)), vector)
+        builder.store(builder.fadd(*map(builder.load, sums)), place, align=4)
+        return context.get_dummy_value()
+
+    return types.void(entries, lines, start, stop, factors, row, out), generate
+
+
+def _sum_lines(typing: Any, source: Any, members: Any, start: Any, stop: Any, out: Any, line: Any) -> Any:
+    """out[line] = Σ_k source[members[k]] over k from start to stop, for lines of `CHUNK` float32."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, members, start, stop, out, line = _pointers(context, builder, signature, arguments)
+        vector = ir.VectorType(ir.FloatType(), CHUNK)
+        total = cgutils.alloca_once(builder, vector)
+        builder.store(ir.Constant(vector, None), total)
+        with cgutils.for_range_slice(builder, start, stop, INT64(1), INT64) as (k, _):
+            at = builder.mul(builder.zext(builder.load(builder.gep(members, [k])), INT64), INT64(CHUNK))
+            added = builder.load(_vector_at(builder, source, at, vector), align=4)
+            builder.store(builder.fadd(builder.load(total), added), total)
+        builder.store(builder.load(total), _vector_at(builder, out, builder.mul(line, INT64(CHUNK)), vector), align=4)
+        return context.get_dummy_value()
+
+    return types.void(source, members, start, stop, out, line), generate
+
+
+def _add_turned(typing: Any, source: Any, row: Any, out: Any, first: Any, targets: Any) -> Any:
+    """out.flat[targets[lane] + first + row + k] += source[row + k, lane], for a square of 8 float32."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, row, out, first, targets = _pointers(context, builder, signature, arguments)
+        vector, wide = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.DoubleType(), 8)
+        starts = [builder.mul(builder.add(row, INT64(k)), INT64(8)) for k in range(8)]
+        square = [builder.load(_vector_at(builder, source, start, vector), align=4) for start in starts]
+        for lane, column in enumerate(_transposed(builder, square)):
+            at = builder.add(builder.load(builder.gep(targets, [INT64(lane)])), builder.add(first, row))
+            pointer = _vector_at(builder, out, at, wide)
+            builder.store(builder.fadd(builder.load(pointer, align=8), builder.fpext(column, wide)), pointer, align=8)
+        return context.get_dummy_value()
+
+    return types.void(source, row, out, first, targets), generate
+
+
+def _clear(typing: Any, array: Any, count: Any) -> Any:
+    """Zeroes the start of a contiguous array. A slice assignment would take a second to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = context.make_array(signature.args[0])(context, builder, arguments[0])
+        cgutils.memset(builder, given.data, builder.mul(arguments[1], given.itemsize), 0)
+        return context.get_dummy_value()
+
+    return (types.void(array, types.int64), generate) if array.layout == "C" else None
+
+
 def _lowest_bit(typing: Any, word: Any) -> Any:
     """The position of the lowest set bit, or 64."""
     return types.int64(types.int64), lambda context, builder, _, given: builder.cttz(given[0], ir.IntType(1)(0))
@@ -136,5 +235,7 @@ def _count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, _, given: builder.ctpop(given[0])
 
 
-add_rows, add_four, common_bits = intrinsic(_add_rows), intrinsic(_add_four), intrinsic(_common_bits)
-lowest_bit, count_bits = intrinsic(_lowest_bit), intrinsic(_count_bits)
+add_rows, add_scaled, mark_rows = intrinsic(_add_rows), intrinsic(_add_scaled), intrinsic(_mark_rows)
+common_bits = intrinsic(_common_bits)
+add_listed, sum_lines, add_turned = intrinsic(_add_listed), intrinsic(_sum_lines), intrinsic(_add_turned)
+lowest_bit, count_bits, clear = intrinsic(_lowest_bit), intrinsic(_count_bits), intrinsic(_clear)

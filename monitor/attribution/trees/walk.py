@@ -10,9 +10,10 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.trees.paths import Paths, route_to, shapley_shares
-from monitor.attribution.trees.vectors import WORDS, common_bits, count_bits, lowest_bit
-from monitor.models.compiled import compiled
-from monitor.models.ensemble import Trees, decide
+from monitor.attribution.trees.vectors import WORDS, clear, common_bits, count_bits, lowest_bit
+from monitor.models.compiled import inner_loop, outer_loop
+from monitor.models.descent import decide
+from monitor.models.ensemble import Trees
 
 MIX = -7046029254386353131  # 2**64 over the golden ratio, for hashing
 
@@ -32,7 +33,18 @@ def plan_walk(trees: Trees, paths: Paths, covered: Flags, background: Floats, we
     return Walk(route, levels + 1, shapley_shares(width), background, weights)
 
 
-@compiled
+class _LeafScratch(NamedTuple):
+    last: Ints  # a hash table of the groups
+    firsts: Ints  # the first background row of each group
+    successor: Ints  # each background row's in its group, or -1
+    alive: Ints
+    hits: Ints
+    starts: Ints
+    gainers: Ints
+    mass: Floats
+    slope: Floats
+
+
 def add_walk_values(
     trees: Trees, paths: Paths, walk: Walk, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
 ) -> None:
@@ -40,51 +52,69 @@ def add_walk_values(
 
     Channel c uses the first terms[c] of coefficients[c, term, row]; one with a single term and no weights is plain.
     """
-    levels, rows, others, channels = walk.levels, encoded.shape[1], walk.background.shape[1], len(out)
+    levels, slots, rows, others = walk.levels, len(walk.shares), encoded.shape[1], walk.background.shape[1]
     # Level h describes the step from depth h − 1 to depth h.
     left, other_left = np.empty((levels, rows), np.uint8), np.empty((levels, others), np.uint8)
     passes = np.ones((levels, rows), np.uint8)  # every split so far by the step's player
     pass_bits = np.zeros((levels, -(-rows // (64 * WORDS)) * WORDS), np.int64)
     pass_bits[0, : rows // 64] = -1
-    failures = np.zeros((levels, rows), np.uint16)
-    other_failed = np.zeros((levels, len(walk.shares) // 64 + 1, others), np.int64)
+    failures, other_failed = np.zeros((levels, rows), np.uint16), np.zeros((levels, slots // 64 + 1, others), np.int64)
     # What the leaves below a step take from each player that a row fails. A step's first child adds to its account.
-    owed, account = np.zeros((levels, channels, rows + 8)), np.zeros(levels, np.int64)
-    player_at, level_of = np.empty(levels, np.int64), np.empty(len(walk.shares), np.int64)
+    owed, account = np.zeros((levels, len(out), rows + 8)), np.zeros(levels, np.int64)
+    scratch = _LeafScratch(
+        np.empty(1 << (4 * others - 1).bit_length(), np.int32), np.empty(others, np.int32), np.empty(others, np.int32),
+        np.empty(pass_bits.shape[1], np.int64), np.empty(rows + 4, np.uint32), np.zeros(slots, np.int64),
+        np.empty(slots, np.uint32), np.empty(walk.weights.shape[1]), np.empty(rows),
+    )  # fmt: skip
+    _walk(
+        trees, paths, walk, encoded, coefficients, terms, out, left, other_left, passes, passes.view(np.uint64),
+        pass_bits, pass_bits.view(np.uint8), failures, other_failed, owed, account, np.empty(levels, np.int64),
+        np.empty(slots, np.int64), scratch,
+    )  # fmt: skip
+
+
+@outer_loop
+def _walk(
+    trees: Trees, paths: Paths, walk: Walk, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats,
+    left: Ints, other_left: Ints, passes: Ints, eight_passes: Ints, pass_bits: Ints, pass_bytes: Ints, failures: Ints,
+    other_failed: Ints, owed: Floats, account: Ints, player_at: Ints, level_of: Ints, scratch: _LeafScratch,
+) -> None:  # fmt: skip
+    others, last = walk.background.shape[1], len(walk.route)
     top = 0
-    for step in range(len(walk.route) + 1):
-        node = walk.route[min(step, len(walk.route) - 1)]
-        depth = paths.depth[node] if step < len(walk.route) else 0
-        while top >= max(depth, 1):
+    for step in range(last + 1):
+        node = walk.route[step - (step == last)]
+        depth = paths.depth[node] * (step < last)
+        while top >= depth and top:
             _settle(owed, account[top], account[top - 1], failures[top - 1], failures[top], out, player_at[top])
             top -= 1
-        if step == len(walk.route):
+        if step == last:
             break
         if not depth:
-            owed[0] = 0
+            clear(owed, owed[0].size)
         else:
             account[depth] = account[depth - 1] + (walk.route[step - 1] != paths.parent[node])
             above, top = paths.parent[node], depth
             side, player_at[depth] = np.uint8(node == above + 1), paths.player[above]
             _step(left[depth - 1], side, passes[paths.earlier[above] + 1], passes[depth], failures, depth)
-            _pack(passes[depth], pass_bits[depth])
+            _pack(eight_passes[depth], pass_bytes[depth])
             _step_others(other_left[depth - 1], side, paths.slot[above], other_failed, depth)
         if trees.right[node] >= 0:
             decide(trees, node, encoded, left[depth])
             decide(trees, node, walk.background, other_left[depth])
             continue
-        level_of[: paths.width[node]] = 0
+        clear(level_of, len(level_of))
         above = paths.parent[node]
         while above >= 0:
-            level_of[paths.slot[above]] = max(level_of[paths.slot[above]], paths.depth[above] + 1)
+            if not level_of[paths.slot[above]]:  # the deepest split of each slot
+                level_of[paths.slot[above]] = paths.depth[above] + 1
             above = paths.parent[above]
         _add_leaf(
             walk, trees.value[node] / others, other_failed[depth], level_of, player_at, pass_bits, failures[depth],
-            coefficients, terms, owed[account[depth]], out,
+            coefficients, terms, owed[account[depth]], out, scratch,
         )  # fmt: skip
 
 
-@compiled
+@inner_loop
 def _step(went_left: Ints, side: np.uint8, passed: Ints, passes: Ints, failures: Ints, depth: int) -> None:
     before, after = failures[depth - 1], failures[depth]
     for row in range(len(passes)):
@@ -93,14 +123,13 @@ def _step(went_left: Ints, side: np.uint8, passed: Ints, passes: Ints, failures:
         after[row] = before[row] + (passed[row] ^ passes[row])
 
 
-@compiled
-def _pack(flags: Ints, bits: Ints) -> None:
-    eights, packed = flags.view(np.uint64), bits.view(np.uint8)
+@inner_loop
+def _pack(eights: Ints, packed: Ints) -> None:
     for k in range(len(eights)):
         packed[k] = eights[k] * np.uint64(0x0102040810204080) >> np.uint64(56)
 
 
-@compiled
+@inner_loop
 def _step_others(went_left: Ints, side: np.uint8, slot: int, failed: Ints, depth: int) -> None:
     for word in range(failed.shape[1]):
         before, after, bit = failed[depth - 1, word], failed[depth, word], (slot >> 6 == word) << (slot & 63)
@@ -108,7 +137,7 @@ def _step_others(went_left: Ints, side: np.uint8, slot: int, failed: Ints, depth
             after[other] = before[other] | (bit if went_left[other] != side else 0)
 
 
-@compiled
+@inner_loop
 def _settle(owed: Floats, own: int, parents: int, before: Ints, after: Ints, out: Floats, player: int) -> None:
     """On leaving a step, charge its player for the rows that first failed it there, and pass the sum up."""
     for channel in range(len(out)):
@@ -120,19 +149,16 @@ def _settle(owed: Floats, own: int, parents: int, before: Ints, after: Ints, out
             below[row] = 0.0
 
 
-@compiled
-def _group(failed: Ints) -> tuple[Ints, Ints]:
-    """The first background row of each group, and each row's successor in its group or -1."""
+@inner_loop
+def _group(failed: Ints, last: Ints, firsts: Ints, successor: Ints) -> int:
+    """Groups the background rows that fail the same slots, and counts the groups."""
     words, others = failed.shape
-    size_bits = 2
-    while 1 << size_bits < 4 * others:
-        size_bits += 1
-    mask = (1 << size_bits) - 1
-    last = np.full(mask + 1, -1, np.int32)
-    firsts, successor = np.empty(others, np.int32), np.full(others, -1, np.int32)
+    mask, size_bits = len(last) - 1, lowest_bit(len(last))
+    for place in range(len(last)):
+        last[place] = -1
     groups = 0
     for other in range(others):
-        mixed = 0
+        mixed, successor[other] = 0, -1
         for word in range(words):
             mixed = (mixed ^ failed[word, other]) * MIX
         place = mixed >> (64 - size_bits) & mask
@@ -149,20 +175,18 @@ def _group(failed: Ints) -> tuple[Ints, Ints]:
         else:
             successor[last[place]] = other
         last[place] = other
-    return firsts[:groups], successor
+    return groups
 
 
-@compiled
+@inner_loop
 def _add_leaf(
     walk: Walk, value: float, failed: Ints, level_of: Ints, player_at: Ints, pass_bits: Ints, failures: Ints,
-    coefficients: Floats, terms: Ints, owed: Floats, out: Floats,
+    coefficients: Floats, terms: Ints, owed: Floats, out: Floats, scratch: _LeafScratch,
 ) -> None:  # fmt: skip
     shares, weights, (_, words) = walk.shares, walk.weights, pass_bits.shape
-    firsts, successor = _group(failed)
-    alive, hits = np.empty(words, np.int64), np.empty(len(failures) + 4, np.uint32)
-    starts, gainers = np.zeros(len(shares), np.int64), np.empty(len(shares), np.uint32)
-    mass, slope = np.empty(weights.shape[1]), np.empty(len(failures))
-    for first in firsts:
+    last, firsts, successor, alive, hits, starts, gainers, mass, slope = scratch
+    for group in range(_group(failed, last, firsts, successor)):
+        first = firsts[group]
         a = 0
         for word in range(len(failed)):
             rest = failed[word, first]
@@ -194,7 +218,8 @@ def _add_leaf(
             other = successor[other]
         for channel in range(len(out)):
             if terms[channel] > 1 and not len(mass):
-                slope[:count], other = 0, first
+                clear(slope, count)
+                other = first
                 while other >= 0:
                     for k in range(count):
                         slope[k] += coefficients[channel, np.uint64(other), hits[k]]

@@ -1,13 +1,14 @@
 """LightGBM: boosted trees, DART and random forests."""
 
+import json
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from monitor.arrays import Floats
@@ -40,7 +41,25 @@ CATEGORICAL, DEFAULT_LEFT = 1, 2  # bits of a split's decision_type; the next tw
 NOTHING_IS_MISSING, ZERO_IS_MISSING = 0, 1
 
 
-def load(content: bytes) -> Any:
+@dataclass
+class SavedBooster:
+    """A model's text. The library is slow to import, so it gets the text only when its own predictions are wanted."""
+
+    text: str
+
+    def predict(self, rows: Floats, raw_score: bool) -> Any:
+        return self._booster.predict(rows, raw_score=raw_score)
+
+    @cached_property
+    def _booster(self) -> Any:
+        import lightgbm
+
+        # Without the sizes the trees are parsed on one thread, where a fault is an exception and not an abort.
+        with redirect_stdout(sys.stderr):  # it prints its warnings, and stdout is for results
+            return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", self.text))
+
+
+def load(content: bytes) -> Model:
     text = content.decode().replace("\r\n", "\n")
     # The library aborts the process on some cut files, and loads others without their category names.
     if "\nend of parameters\n" not in text:
@@ -48,28 +67,32 @@ def load(content: bytes) -> Any:
     sizes = re.search(r"\ntree_sizes=(.*)", text)
     if sizes and len(sizes[1].split()) != text.count("\nTree="):
         raise ValueError("some of its trees are missing")
-    # Without the sizes the trees are parsed on one thread, where a fault is an exception and not an abort.
-    lines = [line for line in text.split("\n") if not line.startswith("tree_sizes=")]
     if text.rpartition("\nend of parameters\n")[2].strip() and "\npandas_categorical:" not in text:
         raise ValueError("it ends early")
-    with redirect_stdout(sys.stderr):  # it prints its warnings, and stdout is for results
-        return lightgbm.Booster(model_str="\n".join(lines))
+    return _read(SavedBooster(text), text, json.loads(text.partition("\npandas_categorical:")[2] or "null"))
 
 
 def read(native: Any) -> Model:
-    booster = native if isinstance(native, lightgbm.Booster) else native.booster_
-    body, _, tail = booster.model_to_string().partition("\nend of trees")  # cut at the best round, as predict is
+    booster = getattr(native, "booster_", native)
+    model = _read(
+        booster, booster.model_to_string(), booster.pandas_categorical
+    )  # cut at the best round, as predict is
+    if hasattr(native, "classes_"):
+        return replace(model, objective=replace(model.objective, classes=texts(native.classes_)))
+    return model
+
+
+def _read(booster: Any, text: str, pandas_categories: Sequence[Any] | None) -> Model:
+    body, _, tail = text.partition("\nend of trees")
     header, *trees = (_fields(block) for block in body.split("\nTree="))
     parameters = dict(line[1:-1].split(": ", 1) for line in tail.split("\n") if line.startswith("[") and ": " in line)
     name, *options = header.get("objective", "custom").split()
     objective = _objective(name, parameters)
-    if hasattr(native, "classes_"):
-        objective = replace(objective, classes=texts(native.classes_))
-    names = booster.feature_name()
+    names = header["feature_names"].split(" ")
     infos = header["feature_infos"].split()
     declared = {int(k) for k in parameters.get("categorical_feature", "").split(",") if k.isdecimal()}
     declared |= {k for k, info in enumerate(infos) if info != "none" and not info.startswith("[")}
-    recorded = _match_categories(booster.pandas_categorical or [], infos, declared)
+    recorded = _match_categories(pandas_categories or [], infos, declared)
     inputs = tuple(
         Input(name, "category", texts(recorded[k])) if k in recorded else Input(name, "number")
         for k, name in enumerate(names)
@@ -89,7 +112,8 @@ def read(native: Any) -> Model:
     def encode(cells: Cells) -> Floats:
         encoded = to_codes(cells)
         encoded[np.abs(encoded) <= ZERO] = 0
-        encoded[zero_is_missing] = np.where(encoded[zero_is_missing] == 0, np.nan, encoded[zero_is_missing])
+        if zero_is_missing:
+            encoded[zero_is_missing] = np.where(encoded[zero_is_missing] == 0, np.nan, encoded[zero_is_missing])
         return encoded
 
     structure = None
@@ -157,6 +181,8 @@ def _zero_is_missing(tree: dict[str, str]) -> list[int]:
 def _tree(tree: dict[str, str], scale: float) -> Tree:
     leaves, kind = _array(tree, "leaf_value", float) * scale, _array(tree, "decision_type", int)
     threshold, splits = _array(tree, "threshold", float), len(kind)
+    if not len(leaves) == splits + 1 == int(tree["num_leaves"]):
+        raise ValueError("a tree has the wrong number of leaves")
     missing_left = np.where(kind >> 2 == NOTHING_IS_MISSING, threshold >= 0, kind & DEFAULT_LEFT > 0)
     bounds, words = _array(tree, "cat_boundaries", int), _array(tree, "cat_threshold", np.uint32).astype("<u4")
     categories = {}

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import xgboost
-from scipy.special import logit
 
 from monitor.arrays import Floats
 from monitor.errors import InputError
@@ -130,7 +129,7 @@ def _bias(learner: dict[str, Any], objective: Objective) -> Floats:
     if objective.link == "log":
         score = np.log(score)
     elif objective.name in ("binary:logistic", "reg:logistic"):
-        score = logit(score)
+        score = np.log(score / (1 - score))
     return np.broadcast_to(score, max(1, int(parameters["num_class"])))
 
 
