@@ -80,6 +80,7 @@ def write_config(folder, kind="regression", reference_days=28, roles=None, **set
         **({"classes": ["bad", "NA", "good"]} if kind == "text" else {}),
         **settings,
     }
+    shop = {key: value for key, value in shop.items() if value is not None}
     (folder / "monitor.yaml").write_text(json.dumps({"models": {"shop": shop}}, default=str))
     return folder / "monitor.yaml"
 
