@@ -35,6 +35,7 @@ def estimate(case, known, chunks):
 
 def main(folder):
     case, rows = json.loads((folder / "case.json").read_text()), pd.read_parquet(folder / "rows.parquet")
+    rows = rows.astype(dict.fromkeys(rows.select_dtypes("category"), object))
     chunks = dict(list(rows[rows["chunk"] >= 0].groupby("chunk")))
     refitted = [estimate(case, rows[rows["chunk"] < number], [chunk]) for number, chunk in chunks.items()]
     found = {

@@ -1,5 +1,6 @@
 """`monitor notify`, and the same step at the end of `monitor run`."""
 
+import os
 import traceback
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
@@ -23,6 +24,9 @@ def notify(
         names = [model] if model else list(project.settings.models)
         project.settings.model_named(names[0])
         succeeded = _test(project, names) if test else send_after_run(project, names)
+        variables = {project.settings.model_named(name).notify_env for name in names}
+    if not any(map(os.environ.get, variables)):
+        tell(f"No message was sent, since {' and '.join(sorted(variables))} is not set.")
     if not succeeded:
         raise typer.Exit(1)
 

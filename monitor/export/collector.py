@@ -7,7 +7,7 @@ from prometheus_client import Metric, generate_latest
 
 from monitor.export.metrics import families
 from monitor.store.database import Database
-from monitor.store.results.snapshot import read_present
+from monitor.store.results.snapshot import read_snapshots
 
 MOST_FEATURES = 20
 
@@ -26,7 +26,7 @@ class Collector:
             self._migrated = True
         names = self._model_names()
         with self._database.read() as connection:
-            models = read_present(connection, names, MOST_FEATURES)
+            models = read_snapshots(connection, names, MOST_FEATURES)
         return families(models, datetime.now(UTC))
 
     def scrape(self) -> bytes:

@@ -41,7 +41,7 @@ class ConfiguredModels:
         return status.st_mtime_ns, status.st_size
 
 
-class _Steadfast:
+class _FailSafeCollector:
     """Answers `shaploss_database_up 0` where a collector fails, and logs a failure once, not at every scrape."""
 
     def __init__(self, collector: Collector) -> None:
@@ -66,7 +66,7 @@ class _Steadfast:
 def serving(collector: Collector, host: str, port: int) -> Iterator[int]:
     """Serve /metrics on background threads until the block ends. Yields the port, which 0 leaves to the system."""
     registry = CollectorRegistry()
-    registry.register(_Steadfast(collector))
+    registry.register(_FailSafeCollector(collector))
     try:
         server, _ = start_http_server(port, host, registry)
     except (OSError, UnicodeError) as error:

@@ -38,7 +38,7 @@ def _apprise_log() -> Iterator[list[str]]:
 
 
 @dataclass(frozen=True)
-class Letter:
+class OutgoingMessage:
     """A message as it is sent, in plain text."""
 
     event: str
@@ -70,29 +70,29 @@ class Destination:
         with _apprise_log():
             return Apprise.instantiate(self.url)
 
-    def send(self, letter: Letter) -> str | None:
+    def send(self, outgoing: OutgoingMessage) -> str | None:
         """None once it is delivered; else the cause."""
         if self._service is None:
             return "it is no URL that Apprise can use"
-        service, content = self.addressed(letter)
-        sender, level = Apprise(service), _LEVELS.get(letter.event, NotifyType.WARNING)
+        service, content = self.addressed(outgoing)
+        sender, level = Apprise(service), _LEVELS.get(outgoing.event, NotifyType.WARNING)
         options = {"notify_type": level, "body_format": NotifyFormat.TEXT, "timeout": _TIMEOUT_SECONDS, **content}
-        attached = letter.attachment and service.attachment_support
+        attached = outgoing.attachment and service.attachment_support
         with _apprise_log() as lines:
             # A receiver that refuses the report should still get the page.
-            if (attached and sender.notify(attach=str(letter.attachment), **options)) or sender.notify(**options):
+            if (attached and sender.notify(attach=str(outgoing.attachment), **options)) or sender.notify(**options):
                 return None
         status = re.search(r"error=(\d{3})\b", " ".join(lines))
         return f"it answered with status {status[1]}" if status else "it could not be reached, or refused the message"
 
-    def addressed(self, letter: Letter) -> tuple[Any, dict[str, Any]]:
-        """The service set up for this letter, and a title and body that it will show as they are."""
+    def addressed(self, outgoing: OutgoingMessage) -> tuple[Any, dict[str, Any]]:
+        """The service set up for this message, and a title and body that it will show as they are."""
         service = self._service
-        title, body = (_MENTION.sub("@\N{WORD JOINER}", text) for text in (letter.title, letter.body))
+        title, body = (_MENTION.sub("@\N{WORD JOINER}", text) for text in (outgoing.title, outgoing.body))
         if service.service_name == "Slack" and service.resolve_format(NotifyFormat.TEXT) == NotifyFormat.TEXT:
             body = html.escape(body, quote=False)  # Slack reads <!channel> and <url|words> in plain text too
         if service.service_name == "Pager Duty":  # by default a resolution would open a second incident there
-            service.action, service.dedup = "map", letter.thread
+            service.action, service.dedup = "map", outgoing.thread
         return service, {"title": title, "body": body}
 
 

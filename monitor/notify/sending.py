@@ -18,7 +18,7 @@ from monitor.store.results import incidents, outbox
 from monitor.store.results.outbox import StoredMessage
 
 if TYPE_CHECKING:
-    from monitor.notify.destinations import Destination, Letter
+    from monitor.notify.destinations import Destination, OutgoingMessage
 
 logger = logging.getLogger(__name__)
 
@@ -66,12 +66,12 @@ def _deliver(project: Project, variable: str, waiting: Sequence[StoredMessage], 
         return
     behind = set()  # a resolution must not overtake its page
     for message in waiting:
-        letter, reached = _letter(project, message), list(message.delivered_to)
+        outgoing, reached = _outgoing(project, message), list(message.delivered_to)
         for destination in destinations:
             thread = (destination.digest, message.incident_id)
             if destination.digest in reached:
                 continue
-            if letter is None or thread in behind or not _try(destination, letter, done):
+            if outgoing is None or thread in behind or not _try(destination, outgoing, done):
                 behind.add(thread)
                 continue
             reached.append(destination.digest)
@@ -82,10 +82,10 @@ def _deliver(project: Project, variable: str, waiting: Sequence[StoredMessage], 
                 outbox.mark_done(connection, message.id)
 
 
-def _try(destination: "Destination", letter: "Letter", done: Deliveries) -> bool:
+def _try(destination: "Destination", outgoing: "OutgoingMessage", done: Deliveries) -> bool:
     if done.failures[destination.digest] >= _MOST_FAILURES:
         return False
-    if cause := destination.send(letter):
+    if cause := destination.send(outgoing):
         done.problems[str(destination)] = f"{cause}; they wait in the outbox for the next run or `monitor notify`"
         done.failures[destination.digest] += 1
         return False
@@ -94,9 +94,9 @@ def _try(destination: "Destination", letter: "Letter", done: Deliveries) -> bool
     return True
 
 
-def _letter(project: Project, message: StoredMessage) -> "Letter | None":
+def _outgoing(project: Project, message: StoredMessage) -> "OutgoingMessage | None":
     """The message with its incident's report; None while a mute holds it back."""
-    from monitor.notify.destinations import Letter
+    from monitor.notify.destinations import OutgoingMessage
 
     body, attachment = message.body, None
     if message.incident_id is not None:
@@ -112,12 +112,12 @@ def _letter(project: Project, message: StoredMessage) -> "Letter | None":
         elif message.event != "resolved" and path and path.is_file():
             body, attachment = f"{body}\nReport: {path}", path
     thread = hashlib.sha256(f"{message.incident_id} {message.model}".encode()).hexdigest()[:32]
-    return Letter(message.event, f"shaploss-{thread}", message.title, body, attachment)
+    return OutgoingMessage(message.event, f"shaploss-{thread}", message.title, body, attachment)
 
 
 def send_test(project: Project, names: Sequence[str]) -> Iterator[tuple[str, str | None]]:
     """Send a test message to each destination, past the outbox. Yields its name, and the cause if it failed."""
-    from monitor.notify.destinations import Letter, destinations_in
+    from monitor.notify.destinations import OutgoingMessage, destinations_in
 
     variables = {name: project.settings.model_named(name).notify_env for name in names}
     found = {variable: destinations_in(variable) for variable in variables.values()}
@@ -128,4 +128,7 @@ def send_test(project: Project, names: Sequence[str]) -> Iterator[tuple[str, str
         if not destinations:
             yield variable, "it holds no URL"
         for destination in destinations:
-            yield str(destination), destination.send(Letter("test", "shaploss-test", message.title, message.body))
+            yield (
+                str(destination),
+                destination.send(OutgoingMessage("test", "shaploss-test", message.title, message.body)),
+            )

@@ -36,7 +36,7 @@ def recency(starts: Ints, labelled: Ints) -> Floats:
 
 
 @dataclass(frozen=True)
-class Estimator:
+class PerformanceEstimator:
     """What one group's labelled days before each period say of its predictions."""
 
     outputs: int

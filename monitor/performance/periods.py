@@ -15,7 +15,7 @@ from monitor.config.settings import ModelSettings, suggestion
 from monitor.errors import InputError
 from monitor.performance import metrics
 from monitor.performance.breaks import InputBreak
-from monitor.performance.estimates import Estimator, recency
+from monitor.performance.estimates import PerformanceEstimator, recency
 from monitor.performance.segments import ALL_ROWS, SegmentValue
 from monitor.performance.sums import NO_ROWS, GroupSums, PerformanceSums, Tally
 from monitor.stats.means import ratio
@@ -117,12 +117,12 @@ class PerformanceHistory:
         return self._merged(ALL_ROWS)
 
     @cached_property
-    def _estimator(self) -> Estimator:
+    def _estimator(self) -> PerformanceEstimator:
         return self._fit(ALL_ROWS)
 
-    def _fit(self, key: SegmentValue, of_all_rows: Estimator | None = None) -> Estimator:
+    def _fit(self, key: SegmentValue, of_all_rows: PerformanceEstimator | None = None) -> PerformanceEstimator:
         history = [day.groups.get(key, NO_ROWS) for day in self._history]
-        return Estimator.fit(history, self._recent, self._outputs, self._loss_name, of_all_rows)
+        return PerformanceEstimator.fit(history, self._recent, self._outputs, self._loss_name, of_all_rows)
 
     @cached_property
     def _harm(self) -> Floats:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 
 from monitor.errors import InputError
-from monitor.performance.meter import PerformanceMeter
 from monitor.performance.sums import PerformanceSums
 from monitor.project.monitored import load_monitored
 from monitor.project.project import Project
@@ -43,15 +42,17 @@ def _fill_in(project: Project, name: str, lacking: Sequence[ServedDay]) -> None:
             _measure(project, name, baseline_id, own)
         except InputError as error:  # such as a retired version whose file is gone, which must not stop the night
             logger.warning("The performance of some days of %r, from %s on, stays unknown. %s", name, own[0].day, error)
+            with project.database.write() as connection:
+                segments = project.settings.model_named(name).segments
+                performance.mark_tried(connection, baseline_id, [each.day for each in own], segments)
 
 
 def _measure(project: Project, name: str, baseline_id: int, served: Sequence[ServedDay]) -> None:
     monitored = load_monitored(project, name, baseline_id=baseline_id)
-    meter = PerformanceMeter(monitored.explainer, monitored.baseline, monitored.settings)
     for stretch in _stretches(served):
         measured: dict[date, PerformanceSums] = defaultdict(PerformanceSums)
         for rows in monitored.read(stretch[0].day, stretch[-1].day):
-            for day, sums in meter.score_and_sum(rows).items():
+            for day, sums in monitored.meter.score_and_sum(rows).items():
                 measured[day] += sums
         whole = [d.day for d in stretch if measured[d.day].rows >= d.rows and measured[d.day].labelled >= d.labelled]
         with project.database.write() as connection:

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
-from monitor.notify.destinations import Destination, Letter
+from monitor.notify.destinations import Destination, OutgoingMessage
 from monitor.notify.sending import send_messages
 from monitor.project.project import Project
 from monitor.store.results import incidents
@@ -185,10 +185,10 @@ def test_users_text_stays_text_in_a_mail(desk, monkeypatch):
 
 def test_slack_gets_no_mention_and_pagerduty_one_key_for_a_page_and_its_end():
     """Nothing is sent here."""
-    letter = Letter("page", "shaploss-7", "Page", "<!channel> & @here")
-    _, content = Destination("V", 1, "slack://T0000/B0000/token").addressed(letter)
+    outgoing = OutgoingMessage("page", "shaploss-7", "Page", "<!channel> & @here")
+    _, content = Destination("V", 1, "slack://T0000/B0000/token").addressed(outgoing)
     assert content["body"] == "&lt;!channel&gt; &amp; @\N{WORD JOINER}here"
-    service, _ = Destination("V", 1, "pagerduty://integration@key").addressed(letter)
+    service, _ = Destination("V", 1, "pagerduty://integration@key").addressed(outgoing)
     assert {"action=map", "dedup=shaploss-7"} <= set(service.url().partition("?")[2].split("&"))
 
 

@@ -1,6 +1,8 @@
 """Performance as the job stores it."""
 
 import json
+import shutil
+from contextlib import closing
 
 import lightgbm
 import numpy as np
@@ -12,9 +14,14 @@ from typer.testing import CliRunner
 
 from monitor.cli.main import app
 from monitor.errors import InputError
+from monitor.pipeline.attribute import attribute, merge
+from monitor.pipeline.planning import plan
 from monitor.store.results import schema
+from monitor.store.results.performance import read_performance, served_days
 from monitor.store.results.performance_schema import performance_metrics, performance_sums
-from tests.support.shop import FEATURES, LABELS, day, model_text, traffic
+from tests.support.shop import FEATURES, LABELS, Shop, day, model_text, traffic
+from tests.upgrades.dumping import RELEASES
+from tests.upgrades.test_upgrades import restore
 
 
 def shop_rows(days=42, rows=60, **options):
@@ -111,8 +118,8 @@ def test_estimates_include_the_harm_of_an_open_break_where_it_lies(open_shop, pe
         details = {"confirmed": False, "segment": {"site": "south"}}
         page = {"model": "shop", "baseline_id": baseline.id, "severity": "page", "added_loss": 0.1, "details": details}
         connection.execute(insert(schema.incidents).values(page | named | days))
-    shop.run = lambda: None  # the detector would withdraw this page
-    broken, (north, south) = performance(shop, every="week"), performance(shop, every="week", by="site")[-2:]
+    broken = performance(shop, detect=False, every="week")  # the detector would withdraw this page
+    north, south = performance(shop, detect=False, every="week", by="site")[-2:]
     assert [each.includes_harm for each in broken] == [False] * 5 + [True]
     added = broken[-1].estimated["loss"] - healthy[-1].estimated["loss"]
     assert broken[-1].estimated["loss"] == pytest.approx(1.1 * baseline.reference_loss, rel=0.03)
@@ -137,6 +144,36 @@ def test_night_by_night_stores_what_one_run_does(open_shop, database_url, perfor
         performance(shop)
     pd.testing.assert_frame_equal(stored_metrics(nightly), stored_metrics(once), check_like=True)
     assert len(stored_metrics(once)) == 36 * 3 * 8
+
+
+def test_shards_and_versions_add_up_to_the_whole(open_shop, performance):
+    frame, settings = shop_rows(days=31, rows=40), {"kind": "binary", "segments": ["site"]}
+    frame["release"] = np.where((frame.scored_at >= pd.Timestamp(day(29))) & frame.urgent, "b", "a")
+    whole, split = open_shop(**settings), open_shop(model="{version}.txt", roles={"version": "release"}, **settings)
+    for version in "ab":
+        (split.folder / f"{version}.txt").write_text(model_text("binary"), encoding="utf-8")
+    for shop in (whole, split):
+        shop.ingest(frame)
+    planned = plan(split.project, "shop", shard_rows=15)
+    attribute(split.project, planned.work)
+    merge(split.project, planned)
+    with split.project.database.read() as connection:
+        assert [each.known for each in served_days(connection, "shop")] == [True] * 33
+    for shop in (whole, split):
+        performance(shop, detect=shop is whole)
+    pd.testing.assert_frame_equal(stored_metrics(split), stored_metrics(whole), check_like=True)
+
+
+def test_a_database_of_the_first_release_gets_its_performance(tmp_path, request, performance):
+    folder = shutil.copytree(RELEASES / "0.1.0", tmp_path / "project")
+    with closing(Shop(folder, restore(folder, "sqlite", folder, request), keep_files=True)) as shop:
+        with shop.project.database.read() as connection:
+            losses = dict(
+                connection.execute(select(schema.days.c.day, schema.days.c.loss).filter_by(in_force=True)).all()
+            )
+            before = read_performance(connection, "shop", shop.project.settings.model_named("shop"))
+        assert {each.metrics["loss"] for each in before} == {None}
+        assert {each.start: each.metrics["loss"] for each in performance(shop)} == pytest.approx(losses)
 
 
 def test_days_without_sums_are_filled_in_where_their_rows_still_exist(open_shop, postgres_url, performance):

@@ -152,7 +152,7 @@ _BUSIEST_VALUES = (
 )
 
 
-def read_present(connection: Connection, names: Sequence[str], most_features: int) -> list[MetricsSnapshot]:
+def read_snapshots(connection: Connection, names: Sequence[str], most_features: int) -> list[MetricsSnapshot]:
     """The named models, each with its features that are in open incidents, and its top movers up to the cap."""
     if connection.dialect.name == "postgresql":
         # An answer after Prometheus has stopped waiting is of no use.
