@@ -21,7 +21,7 @@ from monitor.store.traffic.writer import Outcome, changing
 from monitor.traffic import names, values
 from monitor.traffic.files.opening import files_in, open_file, partition_of
 from monitor.traffic.files.reader import FileOptions, Scratch, TableFile
-from monitor.traffic.files.staging import Stage
+from monitor.traffic.files.staging import StagedLoad
 from monitor.traffic.files.validation import Checked, Expected, FileChecker
 from monitor.traffic.times import Calendar
 
@@ -50,7 +50,7 @@ def ingest_files(
         )
     try:
         with tempfile.TemporaryDirectory(prefix="monitor-ingest-") as folder, Scratch(Path(folder)) as scratch:
-            rows, labels = (Stage(scratch, kind, settings.columns.id is not None) for kind in ("rows", "labels"))
+            rows, labels = (StagedLoad(scratch, kind, settings.columns.id is not None) for kind in ("rows", "labels"))
             for batch in _reported(
                 _checked(project, name, files_in(paths), options or FileOptions(), scratch), "Checked"
             ):

@@ -1,1 +1,1 @@
-"""Files and source tables into checked frames."""
+"""Turns files and source tables into checked frames of scored rows."""

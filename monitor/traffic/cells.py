@@ -1,4 +1,4 @@
-"""The values of ingested rows, packed so that 2,000 columns cost no more calls than two."""
+"""The stored form of ingested values: two flat arrays, so that 2,000 columns cost no more calls than two."""
 
 import json
 from collections.abc import Mapping, Sequence

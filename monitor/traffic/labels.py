@@ -1,4 +1,4 @@
-"""Labels in their one spelling, as text."""
+"""Checks labels against what the model can be given, and spells each in one way, as text."""
 
 import logging
 from collections.abc import Callable, Sequence

@@ -27,7 +27,7 @@ _HINT = "correct it, or pass --date-format with a pattern such as '%d/%m/%Y %H:%
 
 @dataclass(frozen=True)
 class Calendar:
-    """Where a day begins. A time without an offset is a clock time of that place, unless `naive_is_utc`."""
+    """The rule that gives a time its day. One without an offset is a clock time of the zone, unless `naive_is_utc`."""
 
     timezone: str
     naive_is_utc: bool = False

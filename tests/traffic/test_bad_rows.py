@@ -38,7 +38,7 @@ def test_bad_rows_are_set_aside_and_counted_and_too_many_fail_their_day_alone(op
     assert screened(shop) == ({}, None)
 
 
-def test_broken_json_and_numbers_beyond_a_float_stop_nothing(open_shop, postgres_url):
+def test_broken_json_and_numbers_beyond_a_float_stop_nothing(open_shop, postgres_url, caplog):
     shop = open_shop(postgres_url, source={"table": "cases"}, roles={"features": "payload"})
     shop.create_cases(CASES)
     shop.sql("ALTER TABLE cases ADD payload text, ALTER unit_price TYPE numeric")
@@ -47,6 +47,8 @@ def test_broken_json_and_numbers_beyond_a_float_stop_nothing(open_shop, postgres
     assert shop.rows()[["age", "unit_price"]].value_counts().to_dict() == {(7, float("inf")): 118}
     [bad] = shop.traffic.bad_rows(shop.inputs, day(0), day(2)).values()
     assert bad.rows == 2 and "column 'payload'" in bad.example
+    assert shop.rows([Input("height", "number")]).height.isna().all()
+    assert "has no 'height' in 'payload'" in caplog.text
 
 
 def test_a_segment_is_missing_for_rows_that_never_had_it(open_shop, caplog):

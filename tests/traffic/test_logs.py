@@ -151,6 +151,7 @@ def test_a_partitioned_folder_gives_its_columns(shop, clean_rows):
     CLEAN.to_parquet(shop.folder / "scored", partition_cols=["region", "till"])
     for note in ("_SUCCESS", ".part-0.crc"):
         (shop.folder / "scored" / note).write_text("no rows")
+    (shop.folder / "scored" / "again").symlink_to(".")
     assert load(shop, "scored") == Outcome(added=36)
     pd.testing.assert_frame_equal(shop.rows(), clean_rows)
     assert load(shop, "scored/region=EU", "scored") == Outcome(unchanged=36)

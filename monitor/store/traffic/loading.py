@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from monitor.config.settings import ModelSettings
 from monitor.store.traffic.blocks import Blocks
 from monitor.store.traffic.writer import Outcome, Upserter
-from monitor.traffic.files.staging import Stage
+from monitor.traffic.files.staging import StagedLoad
 from monitor.traffic.files.validation import Checked
 
 logger = logging.getLogger(__name__)
@@ -19,8 +19,8 @@ logger = logging.getLogger(__name__)
 def store_load(
     blocks: Blocks,
     settings: ModelSettings,
-    rows: Stage,
-    labels: Stage,
+    rows: StagedLoad,
+    labels: StagedLoad,
     today: date,
     replace: bool,
     reported: Callable[[Iterable[Checked]], Iterable[Checked]],

@@ -9,7 +9,7 @@ import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError
-from monitor.traffic.files.reader import MAX_LINE_CHARACTERS, Scratch, limit_columns
+from monitor.traffic.files.reader import BATCH_BYTES, MAX_LINE_CHARACTERS, Scratch, limit_columns
 from monitor.traffic.names import folded
 from monitor.traffic.to_frame import batch_rows
 
@@ -29,6 +29,7 @@ class CsvFile:
         top = list(itertools.islice(lines, MAX_TITLE_LINES))
         self.separator, self.names, self._header_end = self._header(top, *key)
         limit_columns(path, len(self.names))
+        self._rows_that_fit = BATCH_BYTES // max(map(len, top))
         with self._body.open("w", encoding="utf-8", newline="") as body:
             rest = itertools.chain(top[self._header_end :], lines)
             body.writelines(line if line.strip(_NOTHING) else "\n" for line in rest)
@@ -79,7 +80,7 @@ class CsvFile:
                     columns={f"c{position}": "VARCHAR" for position in range(len(self.names))},
                 )
                 chosen = table.project(", ".join(f"c{position}" for position in columns))
-                for batch in chosen.to_arrow_reader(batch_rows(len(columns))):
+                for batch in chosen.to_arrow_reader(min(batch_rows(len(columns)), self._rows_that_fit)):
                     yield batch.columns
             except (duckdb.Error, pa.ArrowException, OSError) as error:
                 raise self._malformed(error) from None

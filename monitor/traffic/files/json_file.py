@@ -8,11 +8,9 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.traffic import values
-from monitor.traffic.files.reader import Scratch, limit_columns
+from monitor.traffic.files.reader import BATCH_BYTES, Scratch, limit_columns
 from monitor.traffic.json_objects import JsonObjects, JsonTypes
-from monitor.traffic.to_frame import MAX_BATCH_CELLS, batch_rows
-
-BATCH_CHARACTERS = 8 * MAX_BATCH_CELLS
+from monitor.traffic.to_frame import batch_rows
 
 
 class JsonLinesFile:
@@ -50,7 +48,7 @@ class JsonLinesFile:
         for line in itertools.filterfalse(str.isspace, self._lines()):
             batch.append(line.strip())
             size += len(line)
-            if len(batch) == rows or size > BATCH_CHARACTERS:
+            if len(batch) == rows or size > BATCH_BYTES:
                 yield pa.array(batch, pa.string())
                 batch, size = [], 0
         if batch:

@@ -39,10 +39,12 @@ def _below(top: Path) -> Iterator[Path]:
     def is_data(name: str) -> bool:
         return not name.startswith(".") and ("=" in name or not name.startswith("_"))
 
+    visited = set()  # links may lead in a circle
     for folder, folders, files in os.walk(top, onerror=refuse, followlinks=True):
+        visited.add(os.path.realpath(folder))
         for log in _TABLE_LOGS.keys() & folders:
             raise InputError(f"{folder} is a {_TABLE_LOGS[log]} table, whose files hold deleted rows too; export it.")
-        folders[:] = filter(is_data, folders)
+        folders[:] = [name for name in filter(is_data, folders) if os.path.realpath(Path(folder, name)) not in visited]
         paths = (Path(folder, name) for name in filter(is_data, files))
         yield from (path for path in paths if not path.is_file() or path.stat().st_size)
 

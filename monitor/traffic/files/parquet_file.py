@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from monitor.errors import InputError
-from monitor.traffic.files.reader import limit_columns, plain
+from monitor.traffic.files.reader import BATCH_BYTES, limit_columns, plain
 from monitor.traffic.to_frame import batch_rows
 
 
@@ -31,11 +31,9 @@ class ParquetFile:
 
     def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
         names = [self.names[column] for column in columns]
-        wanted = set(names)
         stored, done = [name for name in names if name not in self._ranges], 0
-        width = sum(max(1, field.type.num_fields) for field in self._file.schema_arrow if field.name in wanted)
         try:
-            for batch in self._file.iter_batches(batch_rows(width), columns=stored):
+            for batch in self._file.iter_batches(self._batch_rows(set(stored)), columns=stored):
                 positions = done + np.arange(len(batch))
                 for name, index in self._ranges.items():
                     batch = batch.append_column(name, pa.array(index["start"] + index["step"] * positions))
@@ -43,6 +41,15 @@ class ParquetFile:
                 yield [plain(batch.column(name)) for name in names]
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
+
+    def _batch_rows(self, names: set[str]) -> int:
+        """The first row group shows how large a row is."""
+        fields, metadata = [field for field in self._file.schema_arrow if field.name in names], self._file.metadata
+        rows = batch_rows(sum(max(1, field.type.num_fields) for field in fields))
+        if not metadata.num_row_groups:
+            return rows
+        group = metadata.row_group(0)
+        return int(min(rows, max(256, BATCH_BYTES * group.num_rows // max(1, group.total_byte_size))))
 
     def place_of(self, row: int) -> str:
         return f"row {row + 1}"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_COLUMNS = 20_000
 MAX_LINE_CHARACTERS = 2**21
+BATCH_BYTES = 2**24  # one cell may hold all of a row's features, so cells alone do not bound a batch
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ _NUMBERED = """
 """
 
 
-class Stage:
+class StagedLoad:
     """The batches of one load: either of rows, or of labels alone."""
 
     def __init__(self, scratch: Scratch, name: str, has_ids: bool) -> None:

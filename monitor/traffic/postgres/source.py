@@ -1,6 +1,8 @@
 """A user's own Postgres table as `Traffic`, read in place."""
 
+import dataclasses
 import hashlib
+import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -42,6 +44,8 @@ from monitor.traffic.to_frame import (
 CELLS_A_QUERY = 20_000_000
 MAX_DAYS_A_QUERY = 366
 
+logger = logging.getLogger(__name__)
+
 
 @dataclass
 class SourceTraffic:
@@ -51,6 +55,7 @@ class SourceTraffic:
     settings: ModelSettings
     source: Source
     label_rule: Callable[[], LabelRule]  # asked only when rows are read, since it loads the model
+    _warned_of: set[str] = dataclasses.field(default_factory=set, init=False)
 
     @cached_property
     def queries(self) -> Queries:
@@ -83,7 +88,7 @@ class SourceTraffic:
         queries, stamps = self.queries, {}
         # With the names in it, the mark also changes when a column is renamed, and the next read names it.
         columns = [field.name for field in queries.table.fields]
-        steps = _Steps(first, last, len(columns))
+        steps = _QueryRanges(first, last, len(columns))
         for start, end in steps:
             with self.cursor(not self.labels_lack_index) as cursor:
                 cursor.execute(queries.stamps(start, end))
@@ -144,7 +149,7 @@ class SourceTraffic:
         shards: int = 1,
         with_labels: bool = True,
     ) -> Iterator[FramedBatch]:
-        steps = _Steps(first, last, len(inputs))
+        steps = _QueryRanges(first, last, len(inputs))
         for start, end in steps:
             condition = self.queries.between(start, end)
             if shards > 1:
@@ -192,20 +197,33 @@ class SourceTraffic:
             self.settings, ids, lambda name: columns.get(name, nothing), queries.table.place, declared_text, True
         )
         if roles.features:
-            with connect_duckdb() as duck:
-                objects = JsonObjects(duck, columns[roles.features])
-            try:
-                objects.require_objects()
-            except values.BadValue as bad:
-                framer.set_aside(roles.features, columns[roles.features], bad)
-            types = objects.add_types_to({})
-            keys, own = list(types), (roles.prediction, roles.weight, roles.version)
-            found = names.positions([each.name for each in inputs if each.name not in own], keys, queries.table.place)
-            columns |= zip(found, objects.columns([keys[k] for k in found.values()], types), strict=True)
-            declared_text -= found.keys()
-            declared_text |= {name for name, k in found.items() if is_text(types[keys[k]])}
+            members, texts = self._members(framer, roles.features, columns[roles.features], inputs)
+            columns |= members
+            declared_text -= members.keys()
+            declared_text |= texts
+            for name in sorted({each.name for each in inputs} - columns.keys() - self._warned_of):
+                message = "%s has no %r in %r in any of %d rows from %s on, so it is missing for them."
+                logger.warning(message, queries.table.place, name, roles.features, len(ids), self._days(times)[0])
+                self._warned_of.add(name)
         labels = self._label_rule.usable(labels, (queries.labels or queries.table).place) if with_labels else nothing
         return framer.framed(framer.features(inputs), framer.log(self._days(times), labels))
+
+    def _members(
+        self, framer: Framer, name: str, documents: pa.Array, inputs: Sequence[Input]
+    ) -> tuple[dict[str, pa.Array], set[str]]:
+        """The inputs that the column of features holds, and those of them that are JSON strings."""
+        with connect_duckdb() as duck:
+            objects = JsonObjects(duck, documents)
+        try:
+            objects.require_objects()
+        except values.BadValue as bad:
+            framer.set_aside(name, documents, bad)
+        roles, types = self.settings.columns, objects.add_types_to({})
+        wanted = [each.name for each in inputs if each.name not in (roles.prediction, roles.weight, roles.version)]
+        keys = list(types)
+        found = {name: keys[k] for name, k in names.positions(wanted, keys, self.queries.table.place).items()}
+        members = dict(zip(found, objects.columns(list(found.values()), types), strict=True))
+        return members, {name for name, key in found.items() if is_text(types[key])}
 
     @cached_property
     def _label_rule(self) -> LabelRule:
@@ -233,7 +251,7 @@ class SourceTraffic:
 
 
 @dataclass
-class _Steps:
+class _QueryRanges:
     """Cuts a range of days into queries of bounded size. Whoever iterates adds each step's rows to `rows`."""
 
     first: date
