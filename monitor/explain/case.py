@@ -17,7 +17,7 @@ from monitor.models.inputs import category_text
 
 
 class Case:
-    """With `labels`, the loss of `rows` is explained; without, their prediction, on the scale on which it adds up.
+    """Rows to explain: with `labels` their loss, and without, their prediction on the scale on which it adds up.
 
     Several rows give their mean. Of many classes, `of_class` is explained, by default the one predicted.
     """

@@ -34,6 +34,8 @@ STANDING_OUT = 1.5  # times the added loss of any other row
 
 @dataclass(frozen=True)
 class Cluster:
+    """The rows that a description is true of, and their part in the rise of the loss."""
+
     description: str
     rows: Ints = field(repr=False)  # places among the case's rows
     share_of_rows: float

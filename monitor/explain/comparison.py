@@ -18,7 +18,7 @@ CLEAR_SIGMAS = 3
 
 @dataclass(frozen=True)
 class BeforeAndAfter:
-    """The first `split` rows are from before, and the others from after."""
+    """Explained rows of two periods. The first `split` are from before, and the others from after."""
 
     columns: dict[str, tuple[str, ...]]
     frame: pd.DataFrame

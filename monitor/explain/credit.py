@@ -17,7 +17,7 @@ SHOWN_FEATURES = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Credit(Printable):
-    """`base` plus all `values` is `output`, the model's prediction or loss."""
+    """An additive explanation: `base` plus all `values` is `output`, the model's prediction or loss."""
 
     method: str
     of: str  # what the output is, such as "log loss" or "log-odds"

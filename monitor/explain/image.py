@@ -20,7 +20,7 @@ BATCH = 32
 
 @dataclass(frozen=True, kw_only=True)
 class ImageFit(LimeFit):
-    """`values` are by superpixel, under its number in `segments`."""
+    """LIME's fit on an image. `values` are by superpixel, under its number in `segments`."""
 
     segments: Ints = field(repr=False)  # (height, width)
     _image: Floats = field(repr=False)

@@ -19,7 +19,8 @@ from monitor.explain.credit import SHOWN_FEATURES, Credit
 from monitor.explain.terminal import credit_table, line
 from monitor.explain.trees import trees_of
 from monitor.models.compiled import compiled
-from monitor.models.ensemble import Trees, decide
+from monitor.models.descent import decide
+from monitor.models.ensemble import Trees
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -31,7 +32,7 @@ ROW, BACKGROUND = 1, 2  # whose value of a feature leads to the leaf
 
 @dataclass(frozen=True, kw_only=True)
 class Interactions(Credit):
-    """`matrix` is symmetric, and its rows add up to `values`: each feature of a pair holds half the joint effect."""
+    """SHAP interaction values. The rows of `matrix` add up to `values`; each of a pair holds half its joint effect."""
 
     matrix: pd.DataFrame
 

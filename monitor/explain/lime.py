@@ -23,7 +23,7 @@ LEAST_SHARE_OF_OWN_BIN = 0.05
 
 @dataclass(frozen=True, kw_only=True)
 class LimeFit(Credit):
-    """`base` plus all `values` is the fit's guess at `output`; `r2` says how well it follows the model nearby."""
+    """A local linear fit. `base` plus all `values` is its guess at `output`; `r2` says how well it fits nearby."""
 
     r2: float
 

@@ -9,7 +9,8 @@ from monitor.explain.case import Case
 from monitor.explain.credit import Credit
 from monitor.explain.trees import trees_of
 from monitor.models.compiled import compiled
-from monitor.models.ensemble import Trees, decide
+from monitor.models.descent import decide
+from monitor.models.ensemble import Trees
 
 
 def path_shap(case: Case) -> Credit:

@@ -15,6 +15,8 @@ LEAST_GAIN = 0.05
 
 
 class Describer:
+    """A search for a short rule, in the features' values, that tells some rows from the others."""
+
     def __init__(self, frame: pd.DataFrame, features: Mapping[str, Sequence[str]]) -> None:
         conditions = [pair for name, columns in features.items() for pair in conditions_on(frame, name, columns)]
         self._words = [words for words, _ in conditions]

@@ -12,7 +12,7 @@ BAR_WIDTH = 10
 
 
 class Printable:
-    """Makes `print(result)` show the terminal view."""
+    """A result that `print` shows as its terminal view."""
 
     def __rich__(self) -> RenderableType:
         raise NotImplementedError

@@ -17,6 +17,8 @@ from monitor.wording import listed, printable
 
 VALUES = 4
 LEAST_BEFORE_DAYS = 14
+LEAST_CORRELATION = 0.3
+LEAST_PAIRS = 5
 
 Line = tuple[str, pd.Series, str]  # a name, values by day, and "muted", "dashed" or nothing
 
@@ -92,6 +94,23 @@ class IncidentCharts:
             lines += [(f"{feature} is {value}" if flags else value, shares[value], "") for value in shown]
         title = "Share of rows" if flags else f"Share of rows by the value of {name}"
         return [self._chart(title, "", lines, percent=True, zero=True)]
+
+    def of_relation(self, scored: ScoredRows) -> list[Exhibit]:
+        """How the first blamed feature goes with the number that it used to go with best. It needs no labels."""
+        table = scored.table[scored.table["in_segment"]]
+        frames = [rows.features.select_dtypes("number").set_axis(index) for _, rows, index in scored.rows_of(table)]
+        others = pd.concat(frames).drop(columns=self.incident.blamed, errors="ignore")
+        with np.errstate(invalid="ignore", divide="ignore"):  # a constant has no correlation
+            usual = others.corrwith(table["value"][table["period"] == "before"]).abs()
+            if not usual.max() > LEAST_CORRELATION:
+                return self.of_input(scored)
+            partner = usual.idxmax()
+            daily = others[partner].groupby(table["day"]).corr(table["value"], min_periods=LEAST_PAIRS)
+        # Where either is the same all day, as the weather is, the values themselves show more.
+        if not daily[daily.index < pd.Timestamp(self.incident.started_on)].abs().mean() > LEAST_CORRELATION:
+            return self.of_input(scored)
+        title = f"How {listed(self.incident.blamed[:1])} goes with {listed([partner])}"
+        return [self._chart(title, "At zero, the two are unrelated.", [("correlation", daily, "")], zero=True)]
 
     def _values_shown(self, moved: pd.Series) -> int:
         return 1 if self.incident.kind == "missing" else 2 if self.incident.kind == "swap" else min(VALUES, len(moved))

@@ -32,7 +32,7 @@ def explorer_data(history: DailyHistory) -> dict[str, Any]:
     loud = [name for name in history.most_telling if name in history.shap_loss][:HEAT_ROWS]
     return {
         "days": [day.isoformat() for day in history.days.index],
-        "totals": packed(history.days[["rows", "labelled", "loss"]].to_numpy().T),
+        "totals": packed(history.days[["rows", "labelled", "loss", "capped_loss"]].to_numpy().T),
         "columns": columns,
         "heat": {"names": list(map(printable, loud)), "series": packed(history.deviations[loud].to_numpy().T)},
     }

@@ -22,7 +22,7 @@ Measure = Literal["error", "miss", "loss", "prediction"]  # a column of the scor
 
 @dataclass(frozen=True)
 class Harm:
-    """`headline` holds the figure; `basis` says on what it was measured."""
+    """An incident's harm in words. `headline` holds the figure, and `basis` says on what it was measured."""
 
     headline: str
     basis: str

@@ -22,7 +22,7 @@ CLEAR_SIGMAS = 3.5
 WILD = 30  # times the loss of a bad day
 
 _KEPT = [BySlice.ROWS, BySlice.WEIGHT, BySlice.CAPPED_LOSS, BySlice.JUDGED_WEIGHT, BySlice.SHAP_LOSS]
-_TOTALS = ["rows", "labelled", "mismatched", "summed_loss", "weight"]
+_TOTALS = ["rows", "labelled", "mismatched", "summed_loss", "weight", "summed_capped_loss"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ class DailyHistory:
                 self.served.append((version, pd.DataFrame(list(totals.values()), list(totals), _TOTALS).sort_index()))
         parts = [days for _, days in self.served] or [pd.DataFrame(columns=_TOTALS, dtype=float)]
         self.days = pd.concat(parts).groupby(level=0).sum()
-        self.days["loss"] = self.days["summed_loss"] / self.days["weight"]
+        for name in ("loss", "capped_loss"):
+            self.days[name] = self.days[f"summed_{name}"] / self.days["weight"]
 
     @cached_property
     def newest_version(self) -> ServedVersion:
@@ -209,4 +210,4 @@ class DailyHistory:
 
 def _totals(sums: Sums, slicing: Slicing) -> Floats:
     counts = sums.total[[Total.ROWS, Total.LABELLED, Total.MISMATCHED, Total.LOSS]]
-    return np.append(counts, whole_day(sums.by_slice[BySlice.WEIGHT], slicing))
+    return np.append(counts, whole_day(sums.by_slice[[BySlice.WEIGHT, BySlice.CAPPED_LOSS]], slicing))

@@ -37,7 +37,7 @@ class Overview:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ShownPeriod:
     """Days whose metrics are shown as one."""
 
     name: str
@@ -60,9 +60,9 @@ def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
     except (InputError, MonitorError) as error:
         overview.tables.append(Exhibit.missing("The model itself", error))
     if subject.performance:
-        stretches = _stretches(history, now)
+        periods = _periods(history, now)
         whole = {
-            each: found[0] for each in stretches if (found := subject.performance(None, None, each.first, each.last))
+            each: found[0] for each in periods if (found := subject.performance(None, None, each.first, each.last))
         }
         whole = {
             each: entry for each, entry in whole.items() if any(x is not None for x in each.numbers(entry).values())
@@ -96,18 +96,18 @@ def _now(history: DailyHistory) -> list[date]:
     return [day for day in recent if day >= _onset(history)] or recent
 
 
-def _stretches(history: DailyHistory, now: Sequence[date]) -> list[Stretch]:
+def _periods(history: DailyHistory, now: Sequence[date]) -> list[ShownPeriod]:
     reference, days = history.newest_version.reference, history.days
-    found = [Stretch("Reference", reference.start, reference.end)]
+    found = [ShownPeriod("Reference", reference.start, reference.end)]
     labelled = [day for day in now if days.at[day, "labelled"]]
     if labelled:
         name = "Now" if labelled[-1] == days.index[-1] else "Newest labelled"
-        found.append(Stretch(name, labelled[0], labelled[-1]))
+        found.append(ShownPeriod(name, labelled[0], labelled[-1]))
     waiting = [day for day in days.index[-RECENT_DAYS:] if day > found[-1].last and day >= _onset(history)]
-    return found + ([Stretch("Now, estimated", waiting[0], waiting[-1], is_estimate=True)] if waiting else [])
+    return found + ([ShownPeriod("Now, estimated", waiting[0], waiting[-1], is_estimate=True)] if waiting else [])
 
 
-def _sentences(history: DailyHistory, whole: dict[Stretch, PeriodPerformance]) -> list[str]:
+def _sentences(history: DailyHistory, whole: dict[ShownPeriod, PeriodPerformance]) -> list[str]:
     settings = history.subject.settings
     key = {"regression": "mae", "binary": "roc_auc"}.get(settings.task, "accuracy")
     label = label_words(settings.columns.label)
@@ -153,8 +153,8 @@ def _cell(name: str, value: float | None) -> str:
     return "–" if value is None else number(value, signed=name == "bias")
 
 
-def _all_rows(whole: dict[Stretch, PeriodPerformance]) -> Exhibit:
-    def with_interval(each: Stretch, name: str) -> str:
+def _all_rows(whole: dict[ShownPeriod, PeriodPerformance]) -> Exhibit:
+    def with_interval(each: ShownPeriod, name: str) -> str:
         interval = None if each.is_estimate else whole[each].intervals[name]
         ends = f" ({' to '.join(_cell(name, end) for end in interval)})" if interval else ""
         return _cell(name, each.numbers(whole[each])[name]) + ends
@@ -168,15 +168,15 @@ def _all_rows(whole: dict[Stretch, PeriodPerformance]) -> Exhibit:
     return Exhibit("All rows", caption, table=table, wide=True)
 
 
-def _by_segment(read: PerformanceReader, segment: str, stretches: list[Stretch]) -> Exhibit:
+def _by_segment(read: PerformanceReader, segment: str, periods: list[ShownPeriod]) -> Exhibit:
     title = f"By {listed([segment])}"
     entries = {
         each: {
             entry.segment: entry for entry in read(segment, None, each.first, each.last) if entry.segment is not None
         }
-        for each in stretches
+        for each in periods
     }
-    newest = stretches[-1]
+    newest = periods[-1]
     if not entries[newest]:
         return Exhibit(title, "These days were not measured by this segment.")
     names = [name for name in _BY_SEGMENT if name in next(iter(entries[newest].values())).metrics]

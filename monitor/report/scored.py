@@ -26,10 +26,11 @@ FIXED = "fixed_"  # leads the columns of rows as put right: repaired, or scored 
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """`table` has the log's columns, those of `_scores`, and `group`: the place in `incident.groups`, or −1.
+    """A sample of the rows around an incident, with their scores.
 
-    Its `period` is "before" and "during" for the days that figures are measured on, and empty for other days. `part`
-    and `place` say where a row is in `parts`.
+    `table` has the log's columns, those of `_scores`, and `group`: the place in `incident.groups`, or −1. Its `period`
+    is "before" and "during" on the days that figures are measured on, and empty on others. `part` and `place` say
+    where a row is in `parts`.
     """
 
     incident: ReportedIncident

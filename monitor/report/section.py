@@ -21,7 +21,7 @@ _IN_THE_INPUTS = ("stuck", "missing", "units", "new_category", "input_shift")
 
 @dataclass
 class IncidentSection:
-    """`evidence` is for anyone; `details`, behind a fold, for those who know SHAP."""
+    """What the page says of one incident. `evidence` is for anyone; `details`, folded, for those who know SHAP."""
 
     incident: ReportedIncident
     what: str
@@ -67,11 +67,13 @@ def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None
     except (InputError, MonitorError) as error:
         section.evidence += [*charts.of_totals(), *charts.of_input(None), Exhibit.missing("Evidence from rows", error)]
         return None
-    section.reach = _reach(scored) if incident.is_page and not incident.is_withdrawn else ""
+    section.reach = _reach(scored, section.what) if incident.is_page and not incident.is_withdrawn else ""
     unlabelled = harm is None or harm.measure == "prediction"
     inputs = (
         charts.of_input(scored) if incident.kind in _IN_THE_INPUTS or (unlabelled and incident.kind == "swap") else []
     )
+    if incident.kind == "scrambled":
+        inputs = charts.of_relation(scored)
     if harm is None or incident.kind == "performance":
         section.evidence += [*inputs, *charts.of_totals()]
     else:
@@ -84,7 +86,7 @@ def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None
     return examples.table[1][0]
 
 
-def _reach(scored: ScoredRows) -> str:
+def _reach(scored: ScoredRows, said: str) -> str:
     incident, share = scored.incident, scored.share_concerned
     concerns = incident.tense("concerns", "concerned")
     if incident.repair and incident.repair.partial:
@@ -92,7 +94,8 @@ def _reach(scored: ScoredRows) -> str:
     if share > NEARLY_ALL and incident.kind != "worse_version":
         return f"It {concerns} {'all' if share == 1 else percent(share) + ' of'} rows. No kind of row stands out."
     sound = " Some of them may have had that value anyway." * (incident.kind == "stuck" and bool(incident.rows.any_of))
-    return f"It {concerns} the {percent(share)} of rows{place_words(scored)}.{sound}"
+    place = "" if place_words(scored) in said else place_words(scored)
+    return f"It {concerns} {'the ' * bool(place)}{percent(share)} of rows{place}.{sound}"
 
 
 def _add_details(section: IncidentSection, history: DailyHistory, in_depth: bool) -> None:

@@ -140,10 +140,17 @@ def test_without_labels_the_figure_is_called_an_estimate_and_comes_near_the_trut
 
 
 def test_a_scrambled_feature_has_no_direction_and_its_examples_were_truly_harmed(world_of):
-    world = world_of(lambda rows: rows.assign(km=rows.km.to_numpy()[::-1]))
+    def related(size, rng):
+        rows, labels = trips(size, rng)
+        return rows.assign(fare=rows.km + rng.normal(size=size)), labels
+
+    scrambled = lambda rows: rows.assign(km=rows.km.to_numpy()[::-1])  # noqa: E731
+    world = world_of(scrambled, world=related, inputs=["km", "stops", "fare"])
     section = world.section(incident("scrambled", ["km"]))
     error = np.average((world.predict(world.during) - world.during.y).abs(), weights=world.during.w)
     assert re.fullmatch(rf"Predictions of the label are off by {error:.3g}, against 0\.\d+ before", section.headline)
+    relation = next(each.chart for each in section.evidence if each.title == "How km goes with fare")["lines"][0]["y"]
+    assert min(relation[:-14]) > 0.8 > 0.3 > max(relation[-14:])
     true_km = pd.Series(world.during.km.to_numpy()[::-1], world.during.index)
     assert (true_km - world.during.km)[table_of(section, "Example rows")["Id"]].abs().min() > 4
 

@@ -9,7 +9,7 @@ import pandas as pd
 from monitor.arrays import Floats
 from monitor.explain.case import Case
 from monitor.explain.causal.graph import Causes, Graph
-from monitor.explain.causal.world import BATCHES, Pairs, Values, World
+from monitor.explain.causal.structural import BATCHES, CausalModel, Pairs, Values
 from monitor.explain.credit import Credit
 
 MAX_EXACT_NODES = 5
@@ -17,12 +17,12 @@ MAX_EXACT_NODES = 5
 
 def asymmetric_shap(case: Case, causes: Causes, reference: pd.DataFrame | None = None, *, seed: int = 0) -> Credit:
     """`causes` maps a column to those it is derived from. Mechanisms are fitted on `reference`, or the background."""
-    world = World(case, causes, reference, seed)
-    graph = world.graph
+    causal = CausalModel(case, causes, reference, seed)
+    graph = causal.graph
     places = {name: place for place, name in enumerate(graph.columns)}
 
     def play(order: Sequence[str], pairs: Pairs) -> tuple[float, Floats]:
-        outcomes = world.outcomes(pairs, _steps(world, order, pairs))
+        outcomes = causal.outcomes(pairs, _steps(causal, order, pairs))
         credit = np.zeros(len(places))
         credit[[places[name] for name in order]] = np.diff(outcomes)
         return outcomes[0], credit
@@ -31,23 +31,23 @@ def asymmetric_shap(case: Case, causes: Causes, reference: pd.DataFrame | None =
     if len(places) <= MAX_EXACT_NODES:
         edges = [(parent, child) for child, parents in graph.parents.items() for parent in parents]
         every = [order for order in permutations(places) if all(order.index(a) < order.index(b) for a, b in edges)]
-    drawn = iter(causal_orders(graph, 2 * BATCHES, world.rng))
-    found = world.estimate(play, len(places), every, lambda: [next(drawn), next(drawn)])
+    drawn = iter(causal_orders(graph, 2 * BATCHES, causal.rng))
+    found = causal.estimate(play, len(places), every, lambda: [next(drawn), next(drawn)])
     method = "Asymmetric Shapley values"
     return Credit(**case.credit_fields(method, found.base, found.credit, found.standard_errors, graph.columns))
 
 
-def _steps(world: World, order: Sequence[str], pairs: Pairs) -> list[dict[str, Values]]:
+def _steps(causal: CausalModel, order: Sequence[str], pairs: Pairs) -> list[dict[str, Values]]:
     """Each node in turn takes the row's value, and those not yet taken follow their mechanisms."""
-    graph = world.graph
-    values = {name: world.observed(name, pairs.background) for name in graph.linked}
+    graph = causal.graph
+    values = {name: causal.observed(name, pairs.background) for name in graph.linked}
     steps = []
     for taken in order:
-        changed = {taken: world.observed(taken, pairs.rows)}
+        changed = {taken: causal.observed(taken, pairs.rows)}
         values |= changed
         for name in graph.linked:
             if any(parent in changed for parent in graph.parents.get(name, ())):
-                values[name] = changed[name] = world.value(name, values, pairs.background, pairs)
+                values[name] = changed[name] = causal.value(name, values, pairs.background, pairs)
         steps.append({name: value for name, value in changed.items() if name in graph.features})
     return steps
 

@@ -17,7 +17,7 @@ from rich.console import Group, RenderableType
 from monitor.arrays import Floats
 from monitor.explain.case import Case
 from monitor.explain.causal.graph import Causes, Graph
-from monitor.explain.causal.world import Pairs, Values, World
+from monitor.explain.causal.structural import CausalModel, Pairs, Values
 from monitor.explain.credit import SHOWN_FEATURES, Credit
 from monitor.explain.terminal import credit_table, line
 
@@ -33,7 +33,7 @@ Search = dict[Path, tuple[str | None, ...]]  # where to go from the end of each 
 
 @dataclass(frozen=True, kw_only=True)
 class Flow(Credit):
-    """`values` is the credit that begins at each column. It leaves along `edges`, in which None is the model."""
+    """Credit on a causal graph. `values` begin at each column and leave along `edges`, where None is the model."""
 
     edges: dict[Edge, float]
 
@@ -57,28 +57,28 @@ class Flow(Credit):
 
 def shapley_flow(case: Case, causes: Causes, reference: pd.DataFrame | None = None, *, seed: int = 0) -> Flow:
     """`causes` maps a column to those it is derived from. Mechanisms are fitted on `reference`, or the background."""
-    world = World(case, causes, reference, seed)
-    graph = world.graph
+    causal = CausalModel(case, causes, reference, seed)
+    graph = causal.graph
     forks = _forks(graph)
     edges = [(name, end) for name in graph.columns for end in _ends(graph, name)]
     places = {key: place for place, key in enumerate([*graph.columns, *edges])}
 
     def play(search: Search, pairs: Pairs) -> tuple[float, Floats]:
-        paths, steps = _arrivals(world, search, pairs)
-        outcomes = world.outcomes(pairs, steps)
+        paths, steps = _arrivals(causal, search, pairs)
+        outcomes = causal.outcomes(pairs, steps)
         credit = np.zeros(len(places))
         for path, change in zip(paths, np.diff(outcomes), strict=True):
             credit[[places[key] for key in (path[0], *pairwise(path))]] += change
         return outcomes[0], credit
 
     def draw() -> list[Search]:
-        search = {path: tuple(ends[k] for k in world.rng.permutation(len(ends))) for path, ends in forks.items()}
+        search = {path: tuple(ends[k] for k in causal.rng.permutation(len(ends))) for path, ends in forks.items()}
         return [search, {path: ends[::-1] for path, ends in search.items()}]
 
     every = None
     if math.prod(math.factorial(min(len(ends), 10)) for ends in forks.values()) <= MAX_EXACT_ORDERS:
         every = [dict(zip(forks, choice, strict=True)) for choice in product(*map(permutations, forks.values()))]
-    found = world.estimate(play, len(forks), every, draw)
+    found = causal.estimate(play, len(forks), every, draw)
     nodes = len(graph.columns)
     errors = None if found.standard_errors is None else found.standard_errors[:nodes]
     fields = case.credit_fields("Shapley Flow", found.base, found.credit[:nodes], errors, graph.columns)
@@ -106,13 +106,13 @@ def _depth_first(search: Search, path: Path = ()) -> Iterator[Any]:
         yield from _depth_first(search, (*path, end))
 
 
-def _arrivals(world: World, search: Search, pairs: Pairs) -> tuple[list[Any], list[dict[str, Values]]]:
+def _arrivals(causal: CausalModel, search: Search, pairs: Pairs) -> tuple[list[Any], list[dict[str, Values]]]:
     """The paths in the order in which they reach the model, and the value that each brings."""
-    own = dict.fromkeys(world.graph.columns, pairs.background)
+    own = dict.fromkeys(causal.graph.columns, pairs.background)
     # A node sees a parent's new value only once the search has come down that edge.
     seen = {
-        name: {parent: world.observed(parent, pairs.background) for parent in parents}
-        for name, parents in world.graph.parents.items()
+        name: {parent: causal.observed(parent, pairs.background) for parent in parents}
+        for name, parents in causal.graph.parents.items()
     }
     values: dict[str, Values] = {}
     paths, steps = [], []
@@ -126,5 +126,5 @@ def _arrivals(world: World, search: Search, pairs: Pairs) -> tuple[list[Any], li
             own[name] = pairs.rows
         else:
             seen[name][path[-2]] = values[path[-2]]
-        values[name] = world.value(name, seen.get(name, {}), own[name], pairs)
+        values[name] = causal.value(name, seen.get(name, {}), own[name], pairs)
     return paths, steps

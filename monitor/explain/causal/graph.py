@@ -17,7 +17,7 @@ def names_in(causes: Causes) -> list[str]:
 
 
 class Graph:
-    """`linked` are the nodes that have an edge, parents first. Every other feature is a node on its own."""
+    """The causal graph. `linked` are the nodes with an edge, parents first; each other feature stands alone."""
 
     def __init__(self, causes: Causes, features: Mapping[str, Sequence[str]], columns: Collection[str]) -> None:
         listed = {child: [parents] if isinstance(parents, str) else parents for child, parents in causes.items()}

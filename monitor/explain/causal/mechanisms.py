@@ -36,7 +36,7 @@ class Gaps:
 
 
 class NumberMechanism:
-    """A number is a function of its parents plus a remainder of its own."""
+    """The mechanism of a number: a function of its parents plus a remainder of its own."""
 
     def __init__(self, parents: Floats, values: Floats, fitted_rows: int, seed: int) -> None:
         self._gaps = Gaps(parents, np.isnan(values), fitted_rows)
@@ -61,7 +61,7 @@ class NumberMechanism:
 
 
 class LevelMechanism:
-    """A category or flag is drawn with odds that its parents set. Values are pool rows that have them.
+    """The mechanism of a category or flag: a draw with odds that its parents set. A value is a pool row with it.
 
     Under other parents a row keeps its level as often as the new odds allow (a maximal coupling), so a level that
     its parents could not have caused stays the row's own.

@@ -51,6 +51,7 @@ function draw(element, chart) {
     return [...band, trace];
   });
   const own = layout(element);
+  if (chart.lines.length > 5) own.height += 110;
   const tall = { xref: "x", yref: "paper", y0: 0, y1: 1, layer: "below" };
   const noon = (day, side) => new Date(Date.parse(day) + (side * DAY) / 2).toISOString().slice(0, 16);
   const spans = chart.spans ?? [];
@@ -105,7 +106,7 @@ async function showColumn() {
   $("found").textContent = column ? column.name : "No feature or segment has that name.";
   $("column-view").hidden = !column;
   if (!column) return;
-  const [[rows, labelled, loss], [whole, ...split]] = await Promise.all([totals, column.series].map((text) => unpacked(text, days.length)));
+  const [[rows, labelled, loss, capped], [whole, ...split]] = await Promise.all([totals, column.series].map((text) => unpacked(text, days.length)));
   if (asked !== $("column").value.toLowerCase()) return;
   const count = column.values.length;
   const own = column.values.map((name, k) => ({
@@ -124,10 +125,11 @@ async function showColumn() {
   chart.removeAllListeners("plotly_click");
   chart.on("plotly_click", (click) => { $("day").value = click.points[0].x; showColumn(); });
   const day = days.indexOf($("day").value);
+  $("day-total").textContent = day < 0 ? "" : `On this day ${figure(labelled[day])} rows have a label, and their loss is ${figure(loss[day])}.`;
   const shares = (share) => `${(100 * share).toFixed(1)}%`;
   fill($("day-table"), day < 0 ? [["The model has no rows on this day."]] : [
-    ["Value", "Rows", "Share", "Loss", "SHAP loss"],
-    [`all rows (${figure(labelled[day])} labelled)`, figure(rows[day]), "100%", figure(loss[day]), figure(whole[day])],
+    ["Value", "Rows", "Share", "Capped loss", "SHAP loss"],
+    ["all rows", figure(rows[day]), "100%", figure(capped[day]), figure(whole[day])],
     ...own.filter((value) => value.rows[day]).map((value) => [
       value.name, figure(value.rows[day]), shares(value.share[day]), figure(value.loss[day]), figure(value.shap[day]),
     ]),

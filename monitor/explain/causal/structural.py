@@ -36,12 +36,16 @@ class Pairs:
 
 @dataclass(frozen=True)
 class Estimate:
+    """Mean credit over pairs and orders, with standard errors where those were sampled."""
+
     base: float
     credit: Floats
     standard_errors: Floats | None
 
 
-class World:
+class CausalModel:
+    """A structural causal model: the graph, and a mechanism for each derived column."""
+
     def __init__(self, case: Case, causes: Causes, reference: pd.DataFrame | None, seed: int) -> None:
         self._case, self._seed = case, seed
         self.rng = np.random.default_rng(seed)
