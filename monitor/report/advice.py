@@ -2,9 +2,10 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from monitor.report.incident import ReportedIncident
+from monitor.incidents.selection import Selection
+from monitor.report.incident import BREAKS, ReportedIncident
 from monitor.report.subject import Subject
 from monitor.wording import day_words, listed
 
@@ -88,7 +89,7 @@ def quiet_headline(incidents: Sequence[ReportedIncident], state: str) -> str:
 
 
 def _words(incident: ReportedIncident) -> dict[str, str]:
-    tense, many, repair = incident.tense, len(incident.blamed) > 1, incident.repair
+    tense, repair = incident.tense, incident.repair
     features, values = listed(incident.blamed), listed(incident.values)
     new, old = (listed([name]) for name in [*incident.values, "", ""][:2])
     conversion = (
@@ -96,19 +97,19 @@ def _words(incident: ReportedIncident) -> dict[str, str]:
         if repair
         else []
     )
-    where = type(incident.rows)(incident.rows.any_of)
+    where = Selection(incident.rows.any_of)
     return {
         "features": features,
         "day": day_words(incident.started_on),
         "swapped": f"The values {values} of {features}" if values else features,
-        "at": f" at {values}" if values and not many else "",
+        "at": f" at {values}" if values else "",
         "which": f" ({values})" if values else "",
         "factor": f" ({' '.join(conversion)})" if conversion else "",
         "rows": f"Rows where {where}" if str(where) else f"The effects of {features}",
         "new": new,
         "old": old,
-        "is": tense("are", "were") if many else tense("is", "was"),
-        "has": tense("have" if many else "has", "had"),
+        "is": tense("is", "was"),
+        "has": tense("has", "had"),
         "have": tense("have", "had"),
         "look": tense("look", "looked"),
         "seem": tense("seem", "seemed"),
@@ -122,10 +123,13 @@ def what_happened(incident: ReportedIncident) -> str:
         return f"The page on {listed(incident.blamed) or 'this model'} was withdrawn: the labels did not bear it out"
     if not advice.what:
         return incident.summary if incident.is_open else f"It said: “{incident.summary}”"
-    sentence = advice.what.format_map(_words(incident))
+    # Of inputs that broke together, the kind is the first one's.
+    others = incident.blamed[1:] if incident.kind in BREAKS else []
+    sentence = advice.what.format_map(_words(replace(incident, blamed=incident.blamed[:1]) if others else incident))
     if incident.repair and incident.repair.partial:
         sentence += " in some rows"
-    return sentence + (f", only where {incident.rows.within}" if incident.rows.within else "")
+    sentence += f", only where {incident.rows.within}" if incident.rows.within else ""
+    return sentence + (f"; {listed(others)} broke with it" if others else "")
 
 
 def what_to_do(incident: ReportedIncident) -> str:

@@ -222,7 +222,10 @@ def _estimated(scored: ScoredRows, label: str) -> Harm | None:
     rows = f"{_count(scored, changes)} rows of {span_words(days_in(changes))}"
     how = "as logged and once repaired" if scored.has_fix else "as they were, and with the broken values put in"
     basis = f"No labels have confirmed this. It is the average difference when {rows} are scored {how}."
-    return Harm(headline, basis, "prediction")
+    if scored.concerned["loss"].count() < LEAST_ROWS:
+        return Harm(headline, basis, "prediction")
+    basis += " The table has the labels so far, which may be no fair sample."
+    return Harm(headline, basis, "prediction", _table(scored))
 
 
 def _is_one_way(changes: pd.DataFrame) -> bool:

@@ -77,6 +77,8 @@ class DailyHistory:
     def days_of(self, incident: ReportedIncident) -> list[date]:
         """The days that show an incident best: its newest, and if enough are left, those that no other page shares."""
         own = [day for day in self._usable if incident.covers(day)]
+        if not incident.ended_on:  # a fault may have grown, or come back
+            own = [day for day in own if day >= incident.measured_from] or own
         own = self._judged(own) if incident.confirmed else own
         pages = self.other_pages(incident, own)
         alone = [day for day in own if not any(page.covers(day) for page in pages)]

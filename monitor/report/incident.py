@@ -26,6 +26,7 @@ class ReportedIncident:
     values: list[str]
     rows: Selection
     started_on: date
+    measured_from: date  # the first day behind the figures of its summary
     opened_on: date
     recovered_on: date | None
     resolved_on: date | None
@@ -38,14 +39,16 @@ class ReportedIncident:
     @classmethod
     def from_stored(cls, row: Entry) -> Self:
         details = row["details"]
-        repair, recovered = details.get("repair"), details.get("recovered_on")
+        repair, recovered, measured = (details.get(key) for key in ("repair", "recovered_on", "measured"))
         return cls(
             **{key: row[key] for key in ("id", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
             blamed=list(details["at_fault"]),
             echoes=[name for name in row["features"] if name not in details["at_fault"]],
             values=list(row["category_values"]),
-            rows=Selection.from_json(details.get("rows")),
+            # A worse model concerns all rows; the stored ones are only where it is worst.
+            rows=Selection.from_json(None if row["kind"] == "performance" else details.get("rows")),
+            measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
             recovered_on=date.fromisoformat(recovered) if recovered else None,
             confirmed=details.get("confirmed", row["added_loss"] is not None),
             repair=Repair.from_json(repair) if repair else None,

@@ -13,6 +13,7 @@ import pandas as pd
 from monitor.arrays import Floats
 from monitor.attribution.explainer import LossExplainer
 from monitor.errors import InputError
+from monitor.incidents.selection import Selection
 from monitor.report import samples
 from monitor.report.history import BEFORE_DAYS, DailyHistory
 from monitor.report.incident import ReportedIncident
@@ -161,7 +162,7 @@ def _table(
     masks = [group.mask(rows.features) for group in incident.groups]
     if incident.kind == "worse_version":
         masks = [mask & (version.name == incident.values[0]) for mask in masks]
-    segment = type(incident.rows)(within=incident.rows.within).mask(rows.features)
+    segment = Selection(within=incident.rows.within).mask(rows.features)
     columns = [column for name in incident.blamed[:1] for column in explainer.columns.get(name, ())]
     is_number = len(columns) == 1 and rows.features[columns[0]].dtype == float
     return pd.concat([rows.log[["id", "day", "label", "weight"]], scores, better.add_prefix(FIXED)], axis=1).assign(
