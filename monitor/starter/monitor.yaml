@@ -3,6 +3,7 @@
 models:
   my_model:
     model: model.json # the library's own file; save a scikit-learn model with skops
+    # If you retrain: model: "models/{version}.json", and name the column that gives it under columns.version.
     task: regression # regression, binary or multiclass
     columns: # features need no entry: they are the model's own, matched by name
       id: id
@@ -18,5 +19,6 @@ models:
 
     # timezone: Europe/Berlin # where a day begins; UTC by default
     # labels_final_after_days: 7 # how late a label may come; 0 by default
+    # segments: [site] # logged columns by which to tell rows apart, features or not
     # groups: {room: "room_*"} # columns that count as one feature
     # false_pages_per_year: 0.25 # for the whole model

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.results import Attribution, Scores
+from monitor.models.compiled import outer_loop
 from monitor.stats.calibration import Calibration
 from monitor.stats.sums import ByFeature, BySlice, Sums, Total
 
@@ -81,7 +81,7 @@ def _ranges(targets: Targets) -> Sequence[tuple[Sums, slice]]:
     return [(targets, slice(None))] if isinstance(targets, Sums) else targets
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@outer_loop
 def _sum_by_slice(codes: Ints, columns: Floats, sums: Floats) -> None:
     for row in range(codes.shape[0]):
         for feature in range(codes.shape[1]):
@@ -90,7 +90,7 @@ def _sum_by_slice(codes: Ints, columns: Floats, sums: Floats) -> None:
                 sums[code, column] += columns[row, column]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@outer_loop
 def _add_shap_values(
     codes: Ints,
     shap: Floats,
@@ -113,8 +113,8 @@ def _add_shap_values(
             by_slice[BySlice.EXPLAINED_WEIGHT.value, code] += weight
             by_slice[BySlice.SHAP.value, code] += weight * plain
             by_slice[BySlice.EXPECTED.value, code] += weight * mean
-            by_feature[ByFeature.SHAP_SQUARED.value, feature] += weight * plain**2
-            by_feature[ByFeature.EXPECTED_SQUARED.value, feature] += weight * mean**2
+            by_feature[ByFeature.SHAP_SQUARED.value, feature] += weight * plain * plain
+            by_feature[ByFeature.EXPECTED_SQUARED.value, feature] += weight * mean * mean
             if not labelled[row]:
                 continue
             excess = shap_loss[row, feature] - mean
@@ -123,9 +123,9 @@ def _add_shap_values(
             by_slice[BySlice.SHAP_LOSS.value, code] += weight * shap_loss[row, feature]
             by_slice[BySlice.EXCESS.value, code] += weight * excess
             by_feature[ByFeature.CAPPED_SHAP_LOSS.value, feature] += weight * capped
-            by_feature[ByFeature.CAPPED_SHAP_LOSS_SQUARED.value, feature] += weight * capped**2
+            by_feature[ByFeature.CAPPED_SHAP_LOSS_SQUARED.value, feature] += weight * capped * capped
             for output in range(shap.shape[2]):
                 push = weight * shap[row, feature, output]
                 judged_shap[output, feature] += push
                 by_feature[ByFeature.MISLEADING.value, feature] -= push * residuals[row, output]
-                by_feature[ByFeature.MISLEADING_VARIANCE.value, feature] += push**2 * variances[row, output]
+                by_feature[ByFeature.MISLEADING_VARIANCE.value, feature] += push * push * variances[row, output]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
 from monitor.arrays import Flags, Floats, Ints
+from monitor.models.compiled import outer_loop
 from monitor.stats.feature_slices import FeatureSlices
 
 
@@ -78,22 +78,22 @@ def _locate_hot_column(flags: Floats) -> Ints:
     return located
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@outer_loop
 def _locate_numbers(columns: Floats, points: Floats, bounds: Ints, binned: Flags, targets: Ints, codes: Ints) -> None:
     for column in range(columns.shape[0]):
-        own = points[bounds[column] : bounds[column + 1]]
-        unseen = len(own) - 1 if binned[column] else len(own)
+        first, count = bounds[column], bounds[column + 1] - bounds[column]
+        unseen = count - 1 if binned[column] else count
         for row in range(columns.shape[1]):
             value = columns[column, row]
             reached = 0
-            for point in own:
-                reached += value >= point
-            if np.isnan(value):
+            for point in range(first, first + count):
+                reached += value >= points[point]
+            if value != value:
                 code = unseen + 1
-            elif reached == 0 or value > own[-1]:
+            elif reached == 0 or value > points[first + count - 1]:
                 code = unseen
             elif binned[column]:
-                code = min(reached, unseen) - 1
+                code = (unseen if reached > unseen else reached) - 1
             else:
-                code = reached - 1 if value == own[reached - 1] else unseen
+                code = reached - 1 if value == points[first + reached - 1] else unseen
             codes[row, targets[column]] = code
