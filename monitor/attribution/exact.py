@@ -6,6 +6,7 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.attribution.linear import LinearKernel
+from monitor.attribution.lookups import LookupKernel
 from monitor.attribution.losses.base import Loss
 from monitor.attribution.results import Weighed
 from monitor.attribution.slopes import Slopes
@@ -13,6 +14,7 @@ from monitor.attribution.terms import separate
 from monitor.attribution.trees.kernel import TreeKernel
 from monitor.models.ensemble import Ensemble
 from monitor.models.forms import Composition
+from monitor.models.lookups import LookupTrees
 
 
 def block_rows(lines: int) -> int:
@@ -30,12 +32,14 @@ class ExactKernel:
         weights = None if self.terms is None else self.terms.weights
         nodes = sum(len(trees.end) for one, _ in form.parts if isinstance(one, Ensemble) for trees in one.outputs)
         # One kernel for each output of each part, with the lines of the encoded columns that it reads.
-        self.outputs: list[TreeKernel | LinearKernel] = []
+        self.outputs: list[TreeKernel | LinearKernel | LookupKernel] = []
         self._lines: list[slice] = []
         for part, lines in form.parts:
             shared = (player_of_column[lines], players, background[lines], weights)
             if isinstance(part, Ensemble):
                 self.outputs += [TreeKernel(trees, *shared, len(trees.end) / nodes) for trees in part.outputs]
+            elif isinstance(part, LookupTrees):
+                self.outputs += [LookupKernel(part, output, *shared) for output in range(part.width)]
             else:
                 self.outputs += [LinearKernel(factors, *shared) for factors in part.weights]
             self._lines += [lines] * part.width

@@ -77,7 +77,7 @@ class LossExplainer:
     @property
     def costly(self) -> bool:
         """Whether a row costs so much that the daily job explains only a sample."""
-        return self._form is None
+        return self._form is None or self._form.has_lookups
 
     @property
     def background_matters(self) -> bool:

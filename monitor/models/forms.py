@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.models.ensemble import Ensemble
+from monitor.models.lookups import LookupTrees
 from monitor.models.stages import EXP, EXPIT, LOG_MEAN, LOG_SHARE, LOGIT, Affine, SideBySide, Stage, forward
 
 
@@ -33,7 +34,7 @@ class Linear:
 class Part(NamedTuple):
     """Trees or a linear sum, and the lines of the encoded columns that it reads."""
 
-    form: Ensemble | Linear
+    form: Ensemble | Linear | LookupTrees
     lines: slice
 
 
@@ -73,6 +74,10 @@ class Composition:
     def width(self) -> int:
         with np.errstate(all="ignore"):
             return len(forward(self.head, self.mix.bias[:, None]))
+
+    @property
+    def has_lookups(self) -> bool:
+        return any(isinstance(form, LookupTrees) for form, _ in self.parts)
 
     def then(self, *stages: Stage) -> Self:
         """Followed by more stages. Sums of sums are joined, and a link that undoes the last stage drops it."""

@@ -79,7 +79,7 @@ class Model:
             return "Deep SHAP's, by the rescale rule: they add up exactly, but are not Shapley values"
         if form.head and len(form.mix.bias) > 1:
             return "exact for each model inside, and joined by the rescale rule"
-        return "exact"
+        return "exact, for a sample of each day's rows" if form.has_lookups else "exact"
 
     def learned(self, rows: Cells, from_log: bool) -> "Model":
         """`from_log` says that the rows' types are those of a log, and need not be those of training."""

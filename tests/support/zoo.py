@@ -139,11 +139,11 @@ def lgb(kind=LGBMRegressor, label="number", loss=oracle.squared_error, margin=li
     return Kind(lambda: kind(**settings), label, loss, margin, **extra or {})
 
 
-def cat(kind=CatBoostRegressor, label="number", loss=oracle.squared_error, prepare=as_text, exact=True, **given):
+def cat(kind=CatBoostRegressor, label="number", loss=oracle.squared_error, prepare=as_text, **given):
     settings = {"iterations": 10, "depth": 4, "learning_rate": 0.3, "verbose": 0, "allow_writing_files": False}
     if prepare is as_text:
         settings |= {"cat_features": ["room", "ward"], "max_ctr_complexity": 1, "one_hot_max_size": 3}
-    return Kind(lambda: kind(thread_count=1, **settings | given), label, loss, catboost_margin, prepare, exact)
+    return Kind(lambda: kind(thread_count=1, **settings | given), label, loss, catboost_margin, prepare)
 
 
 def hgb(kind=ensemble.HistGradientBoostingRegressor, *rest, **given):
@@ -236,7 +236,12 @@ KINDS = {
     "histogram stopped": hgb(max_iter=40, learning_rate=0.9, early_stopping=True, n_iter_no_change=2),
     "catboost numbers": cat(prepare=with_gaps, nan_mode="Max"),
     "catboost categories": cat(),
-    "catboost combinations": cat(max_ctr_complexity=4, one_hot_max_size=2, iterations=30, exact=False),
+    "catboost combinations": cat(max_ctr_complexity=4, one_hot_max_size=2, iterations=30),
+    "catboost combinations binary": cat(CatBoostClassifier, *BINARY, max_ctr_complexity=4, iterations=40, depth=5),
+    "catboost combinations multiclass": cat(
+        CatBoostClassifier, *MULTICLASS, max_ctr_complexity=4, one_hot_max_size=2, iterations=30,
+        simple_ctr=["Buckets", "BinarizedTargetMeanValue"], combinations_ctr=["Buckets", "Counter", "Borders"],
+    ),
     "catboost binary": cat(CatBoostClassifier, *BINARY),
     "catboost multiclass": cat(CatBoostClassifier, *MULTICLASS),
     "catboost lossguide": cat(CatBoostClassifier, *MULTICLASS, grow_policy="Lossguide"),

@@ -1,8 +1,4 @@
-"""CatBoost, with symmetric trees or not.
-
-The model keeps only hashes of its categories. So each split on a category becomes a column of 0 and 1, which the
-library itself fills, through a copy of the model that has one stump for each such split.
-"""
+"""CatBoost, with symmetric trees or not."""
 
 import json
 from collections.abc import Callable, Iterator
@@ -18,9 +14,14 @@ import pandas as pd
 from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.models.cells import Cells
+from monitor.models.column_types import ColumnType
 from monitor.models.ensemble import MAX_NODES, Ensemble, Tree
+from monitor.models.forms import Composition, Form, Part
 from monitor.models.inputs import Input
-from monitor.models.model import Model, Objective, Structure, rounded, texts
+from monitor.models.lookups import Lookup, LookupTrees
+from monitor.models.model import REVISED, Model, Objective, Structure, texts
+from monitor.models.readers.catboost_splits import MISSING, Json, Splits
+from monitor.models.stages import Affine
 
 OBJECTIVES = {
     objective.name: objective
@@ -36,8 +37,7 @@ OBJECTIVES = {
         Objective("MultiClass", "multiclass", "logit", "log_loss"),
     ]
 }
-MISSING = "nan"  # the library refuses a missing category; this is what astype(str) used to make of one
-Json = dict[str, Any]
+MAX_COMBINED_DEPTH = 12  # a tree that splits on combinations costs twice as much for each level
 
 
 def load(path: Path, content: bytes) -> Any:
@@ -67,7 +67,9 @@ def read(native: Any) -> Model:
         native.save_model(str(path), format="json")
         content = json.loads(path.read_bytes())
     objective, named = _objective(native, content), names != [str(k) for k in range(len(names))]
-    return Model(native, inputs, objective, native_output, _structure(content, len(names), categorical), named)
+    structure, types = _structure(content, len(names), categorical), dict.fromkeys(categorical, ColumnType("text"))
+    reading = REVISED if structure and isinstance(structure.form, Composition) else 1
+    return Model(native, inputs, objective, native_output, structure, named, types=types, reading=reading)
 
 
 def _objective(native: Any, content: Json) -> Objective:
@@ -90,60 +92,52 @@ def _pool(columns: dict[int, Any], categorical: list[int]) -> Any:
 
 
 def _structure(content: Json, inputs: int, categorical: list[int]) -> Structure | None:
-    """None if a split reads a combination of columns, which no single feature can be charged for."""
-    info = content["features_info"]
-    numbers, categories = info.get("float_features", []), info.get("categorical_features", [])
-    # split_index counts through the borders of the numbers, the one-hot values, and the borders of the statistics.
-    owners = [one for one in numbers for _ in one["borders"] or []]
-    owners += [one for one in categories for _ in one.get("values", [])]
-    for statistic in info.get("ctrs", []):
-        if len(statistic["elements"]) > 1:
-            return None
-        owners += [categories[statistic["elements"][0]["cat_feature_index"]]] * len(statistic["borders"])
-    if sum(len(tree["leaf_values"]) for tree in content.get("oblivious_trees", [])) * 2 > MAX_NODES:
+    splits, (scale, bias) = Splits(content, inputs, categorical), content["scale_and_bias"]
+    plain: list[Json] = []
+    combined: list[Json] = []
+    for tree in content.get("oblivious_trees", []):
+        (combined if any(map(splits.combination, tree["splits"] or [])) else plain).append(tree)
+    too_deep = any(len(tree["splits"]) > MAX_COMBINED_DEPTH for tree in combined)
+    if too_deep or sum(len(tree["leaf_values"]) for tree in plain + combined) * 2 > MAX_NODES:
         return None
-    probed: dict[int, tuple[int, Json]] = {}
-
-    def test_of(split: Json) -> tuple[int, float, bool]:
-        owner = owners[split["split_index"]]
-        if split["split_type"] == "FloatFeature":
-            border = float(np.float32(split["border"]))
-            return owner["flat_feature_index"], border, owner["nan_value_treatment"] != "AsTrue"
-        return probed.setdefault(split["split_index"], (inputs + len(probed), split))[0], 0.5, True
-
-    scale, bias = content["scale_and_bias"]
-    trees = [_symmetric(tree, test_of) for tree in content.get("oblivious_trees", [])]
-    trees += [_nested(tree, test_of) for tree in content.get("trees", [])]
-    width = trees[0].value.shape[1] if trees else 1
+    trees = [_symmetric(tree, splits.test_of) for tree in plain]
+    trees += [_nested(tree, splits.test_of) for tree in content.get("trees", [])]
+    lookups = _lookup_trees(combined, splits, scale) if combined else None
+    width = trees[0].value.shape[1] if trees else lookups.width if lookups else 1
     outputs = [[replace(tree, value=scale * tree.value[:, k]) for tree in trees] for k in range(width)]
-    sources = np.array([*range(inputs), *(owners[index]["flat_feature_index"] for index in probed)])
-    stumps = _stumps(content, [split for _, split in probed.values()], width) if probed else None
-
-    def encode(cells: Cells) -> Floats:
-        encoded = np.empty((len(sources), len(cells)))
-        encoded[:inputs] = rounded(cells.values)
-        if stumps is not None:
-            # Probe row k holds each column's level k, and the last one holds no level.
-            rows = 1 + max(len(cells.levels[k]) for k in categorical)
-            columns: dict[int, Any] = dict.fromkeys(range(inputs), np.zeros(rows))
-            for k in categorical:
-                columns[k] = pd.Series((cells.spellings(k) + [MISSING] * rows)[:rows], dtype=object)
-            sides = stumps.calc_leaf_indexes(_pool(columns, categorical), thread_count=1).T
-            for k in categorical:
-                own = np.flatnonzero(sources[inputs:] == k)
-                encoded[inputs + own] = sides[own][:, np.nan_to_num(cells.values[k], nan=-1).astype(int)]
-        return encoded
-
-    return Structure(Ensemble.of(outputs, np.broadcast_to(bias or 0, width), len(sources)), encode, sources)
+    columns, bias = len(splits.sources), np.broadcast_to(bias or 0, width)
+    form: Form
+    if lookups is None:
+        form = Ensemble.of(outputs, bias, columns)
+    else:
+        parts: list[LookupTrees | Ensemble] = [
+            lookups,
+            *([Ensemble.of(outputs, np.zeros(width), columns)] if trees else []),
+        ]
+        mix = Affine.of(np.tile(np.eye(width), len(parts)), bias)
+        form = Composition(tuple(Part(part, slice(0, columns)) for part in parts), mix)
+    return Structure(form, splits.encode, np.array(splits.sources))
 
 
-def _stumps(content: Json, splits: list[Json], width: int) -> Any:
-    stumps = [{"splits": [split], "leaf_values": [0] * 2 * width, "leaf_weights": [1, 1]} for split in splits]
-    copy = {key: value for key, value in content.items() if key != "trees"} | {"oblivious_trees": stumps}
-    with TemporaryDirectory() as folder:
-        path = Path(folder) / "stumps.json"
-        path.write_text(json.dumps(copy, ensure_ascii=False), encoding="utf-8")
-        return catboost.CatBoost().load_model(str(path), format="json")
+def _lookup_trees(trees: list[Json], splits: Splits, scale: float) -> LookupTrees:
+    """A split of one column becomes a lookup too, of its own outcome."""
+    by_table: dict[str | int, dict[int, Json]] = {}
+    for split in (split for tree in trees for split in tree["splits"]):
+        by_table.setdefault(splits.combination(split) or splits.line_of(split), {})[split["split_index"]] = split
+    flags = pd.Index(np.ones(1, np.uint64))
+    lookups = [
+        splits.lookup(list(own.values()))
+        if isinstance(key, str)
+        else Lookup(np.array([key]), np.ones(1, np.uint64), flags, np.array([[1, 0]] * len(own), np.uint8))
+        for key, own in by_table.items()
+    ]
+    place = {index: k for k, index in enumerate(index for own in by_table.values() for index in own)}
+    depth, width = max(len(tree["splits"]) for tree in trees), len(trees[0]["leaf_values"]) >> len(trees[0]["splits"])
+    chosen, values = np.full((len(trees), depth), -1), np.zeros((width, len(trees), 1 << depth))
+    for k, tree in enumerate(trees):
+        chosen[k, : len(tree["splits"])] = [place[split["split_index"]] for split in tree["splits"]]
+        values[:, k, : 1 << len(tree["splits"])] = scale * np.reshape(tree["leaf_values"], (-1, width)).T
+    return LookupTrees(tuple(lookups), chosen, values)
 
 
 def _symmetric(tree: Json, test_of: Callable[[Json], tuple[int, float, bool]]) -> Tree:
