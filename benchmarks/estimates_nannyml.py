@@ -12,6 +12,8 @@ warnings.simplefilter("ignore")
 import nannyml  # noqa: E402
 import pandas as pd  # noqa: E402
 
+pd.options.future.infer_string = False  # DLE fails on the text columns of pandas 3
+
 
 def estimate(case, known, chunks):
     """One list for each metric, with a value for each of the chunks."""
