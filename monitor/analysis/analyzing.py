@@ -17,7 +17,8 @@ from monitor.models.inputs import category_text
 from monitor.models.loading import load_model
 from monitor.models.model import Model
 from monitor.progress import shown, silently
-from monitor.scoring.deployment import Deployment, load_as_configured
+from monitor.scoring.configured_model import load_as_configured
+from monitor.scoring.deployment import Deployment
 from monitor.scoring.label_rule import rule_for
 from monitor.scoring.patterns import available_versions, filled_in
 from monitor.scoring.scored_days import ScoredDays

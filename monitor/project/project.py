@@ -75,7 +75,7 @@ class Project:
         return True
 
     def model(self, name: str, version: str | None = None) -> "Model":
-        from monitor.scoring.deployment import load_as_configured
+        from monitor.scoring.configured_model import load_as_configured
 
         settings, chosen = self.settings.model_named(name), self.version(name, version)
         if (name, chosen.name) not in self._models:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from monitor.arrays import Ints
 from monitor.attribution.explainer import LossExplainer
 from monitor.config.settings import ModelSettings
 from monitor.models.inputs import Input
-from monitor.models.loading import load_model
 from monitor.models.model import Model
 from monitor.models.naming import fitted_to
 from monitor.traffic.rows import Rows, Traffic
@@ -74,20 +72,6 @@ class Deployment:
         listed = settings.sharing_baseline(owner) if settings.columns.version and not settings.is_pattern else []
         for version in listed or (None,):
             yield from self.traffic.read(inputs, first, last, shard, shards, version)
-
-
-def load_as_configured(source: Any, settings: ModelSettings, folder: Path) -> Model:
-    """A version's model, with what the settings add to it."""
-    return load_model(
-        source,
-        trusted_pickle=settings.trusted_pickle,
-        features=settings.features,
-        categories=settings.categories,
-        folder=folder,
-        offset=settings.columns.offset,
-        target_transform=settings.target_transform,
-        missing_value=settings.missing_value,
-    )
 
 
 def grouped(keys: NDArray[Any]) -> list[tuple[Any, Ints]]:

@@ -1,6 +1,7 @@
 """Adds up a batch of rows into `Sums`: one, or one for each run of rows, such as a day."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -59,7 +60,7 @@ def add_attribution(
     # An absurd label's excess is scaled down to that of a loss at the cap.
     beyond = scores.loss > calibration.loss_cap
     damping = np.sqrt(np.divide(calibration.loss_cap, scores.loss, out=np.ones(len(codes)), where=beyond))
-    by_row = (
+    by_row: tuple[Any, ...] = (
         codes,
         np.ascontiguousarray(attribution.shap, dtype=float),
         np.ascontiguousarray(attribution.shap_loss, dtype=float),
@@ -74,7 +75,8 @@ def add_attribution(
     for sums, rows in _ranges(targets):
         sums.total[Total.EXPLAINED_WEIGHT_SQUARED] += squares[rows].sum()
         sums.total[Total.JUDGED_WEIGHT_SQUARED] += squares[rows][labelled[rows]].sum()
-        _add_shap_values(*(array[rows] for array in by_row), sums.by_slice, sums.by_feature, sums.judged_shap)
+        arguments: list[Any] = [*(array[rows] for array in by_row), sums.by_slice, sums.by_feature, sums.judged_shap]
+        _add_shap_values(*arguments)
 
 
 def _ranges(targets: Targets) -> Sequence[tuple[Sums, slice]]:

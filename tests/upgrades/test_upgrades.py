@@ -41,7 +41,7 @@ def test_this_release_has_its_dumps():
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres"])
-@pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("release", sorted(RELEASES.glob("*[0-9]")), ids=lambda path: path.name)
 def test_a_released_database_opens_whole_and_carries_on(release, engine, tmp_path, request):
     folder = shutil.copytree(release, tmp_path / "project")
     expected = json.loads((release / f"{engine}.json").read_text())

@@ -11,7 +11,7 @@ from itertools import groupby
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, select, update
 
 from monitor.stats.means import feature_means, slice_means, whole_day
 from monitor.stats.slice_index import Slicing
@@ -48,7 +48,7 @@ class NewDay:
     sums: Sums
 
 
-def _records() -> Select[Any]:
+def _records() -> Any:
     c = _days.c
     shown = (c.fingerprint, c.rows, c.labelled, c.in_force, c.final, c.watch.is_not(None), c.unscored)
     return select(c.baseline_id, c.day, *shown, c.refused_fingerprint).order_by(c.day)
@@ -196,7 +196,7 @@ def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping
         insert_many(connection, table, columns | {"statistic": list(values)[: len(rows)]})
 
 
-def newest_first(connection: Connection, model: str) -> Generator[tuple[date, list[Row[Any]]], None, None]:
+def newest_first(connection: Connection, model: str) -> Generator[tuple[date, list[Any]], None, None]:
     """Each day of the model with its rows under the current baselines, without their sums."""
     c = _days.c
     shown = (c.baseline_id, c.day, c.in_force, c.final, c.rows, c.labelled, c.weight, c.unscored, c.watch)
@@ -205,7 +205,7 @@ def newest_first(connection: Connection, model: str) -> Generator[tuple[date, li
         yield from ((day, list(rows)) for day, rows in groupby(found, lambda row: row.day))
 
 
-def incomplete(connection: Connection, model: str) -> list[Row[Any]]:
+def incomplete(connection: Connection, model: str) -> list[Any]:
     """(day, unscored, refused_fingerprint) of the days that have either, in order."""
     c = _days.c
     query = select(c.day, c.unscored, c.refused_fingerprint).where(_of_model(model)).order_by(c.day)
