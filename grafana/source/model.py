@@ -36,7 +36,7 @@ def board() -> dashboard.Dashboard:
             .thresholds(steps("orange", (0, "green"), (36 * 3600, "red")))
         )
         .with_panel(
-            figure("Judged through", "The newest day with labels enough to page on.", judged)
+            figure("Judged through", "The newest day with labels enough to test its loss.", judged)
             .unit("time:YYYY-MM-DD")
             .color_mode(styles.BigValueColorMode.NONE)
         )

@@ -18,7 +18,7 @@ HELP = {
     "last_run_timestamp_seconds": "When the model's last run ended.",
     "last_success_timestamp_seconds": "When the model's last successful run ended.",
     "newest_day_timestamp_seconds": "The newest finished day with traffic.",
-    "judged_day_timestamp_seconds": "The newest day with labels enough to page on.",
+    "judged_day_timestamp_seconds": "The newest day with labels enough to test its loss.",
     "labels_overdue_since_timestamp_seconds": "The day since which final days lack labels.",
     "backlog_seconds": "How far the runs so far have stopped short of the newest traffic.",
     "rows": "Rows on the newest day.",

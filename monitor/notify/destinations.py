@@ -98,5 +98,6 @@ class Destination:
 
 def destinations_in(variable: str) -> list[Destination]:
     """URLs are parted by spaces or commas."""
-    urls = dict.fromkeys(parse_urls(os.environ.get(variable, "").strip().strip("\"'")))
+    text = os.environ.get(variable, "").strip().strip("\"'")  # Docker's --env-file keeps quotes
+    urls = dict.fromkeys(parse_urls(text))  # type: ignore[no-untyped-call]
     return [Destination(variable, place, url) for place, url in enumerate(urls, start=1)]

@@ -25,7 +25,7 @@ class InputBreak:
             return None
         unconfirmed = fields["added_loss"] if fields.get("confirmed") is False else None
         share = fields.get("estimated_added_loss") or unconfirmed or 0.0
-        values = {name: (str(value),) for name, value in (fields.get("segment") or {}).items()}
+        values: dict[str, tuple[str, ...]] = {name: (str(one),) for name, one in (fields.get("segment") or {}).items()}
         if fields["kind"] in ("swap", "new_category") and len(fields["features"]) == 1 and fields["values"]:
             values[fields["features"][0]] = tuple(fields["values"])
         end = fields.get("recovered_on") or fields["resolved_on"] or date.max

@@ -76,11 +76,9 @@ def quantities(prediction: Floats, targets: Floats, loss: Floats) -> Floats:
 def row_totals(prediction: Floats, targets: Floats, loss: Floats, weights: Floats, forecast: Floats | None) -> Floats:
     """What each row adds to a group's totals: (totals, rows). `forecast` is None for a classifier."""
     labelled = ~np.isnan(loss)
-    weight, modelled = weights * labelled, np.zeros((len(Quantity), len(loss)))
-    if forecast is None:
-        values = np.vstack([loss, modelled[1:]])
-    else:
-        values, modelled = quantities(prediction, targets, loss), forecast.T
+    weight = weights * labelled
+    modelled = np.zeros((len(Quantity), len(loss))) if forecast is None else forecast.T
+    values = np.vstack([loss, modelled[1:]]) if forecast is None else quantities(prediction, targets, loss)
     weighted = np.where(labelled, values * weight, 0)
     tallies = [np.ones(len(loss)), labelled, weights, weight, weight**2]
     return np.vstack([*tallies, weighted, weighted * weight, weighted**2, modelled * weights, modelled * weight])

@@ -14,14 +14,19 @@ ALL_ROWS: SegmentValue = ("", "")
 MISSING = "(missing)"
 MOST_VALUES = 500
 _FEWEST_ROWS_TO_JUDGE = 50
+_LONGEST_VALUE = 200  # characters; a value is part of a key in the database, and a label in Prometheus
 
 
 def segment_values(column: pd.Series) -> tuple[Ints, list[str]]:
     """Each row's place in a list of the column's values as text."""
     codes, distinct = pd.factorize(column)
     # pandas gives a missing value the code -1, which picks the last entry.
-    places, texts = pd.factorize(np.array([*map(category_text, distinct.tolist()), MISSING], dtype=object))
+    places, texts = pd.factorize(np.array([*map(_text, distinct.tolist()), MISSING], dtype=object))
     return places[codes], texts.tolist()
+
+
+def _text(value: object) -> str:
+    return category_text(value)[:_LONGEST_VALUE].replace("\0", "\N{REPLACEMENT CHARACTER}")
 
 
 def refuse_id_like(rows: pd.DataFrame, segments: Sequence[str]) -> None:

@@ -75,13 +75,11 @@ def _stretches(served: Sequence[ServedDay]) -> Iterator[list[ServedDay]]:
 
 def _store_metrics(project: Project, name: str, served: Sequence[ServedDay]) -> None:
     """From the first day that has changed, since each estimate rests on the days before it."""
-    settings, by_day = project.settings.model_named(name), performance.across_versions(served)
+    settings, by_day = project.settings.model_named(name), performance.group_by_day(served)
     with project.database.read() as connection:
         breaks, stored = performance.input_breaks(connection, name), performance.metric_fingerprints(connection, name)
-        fingerprints, settled = {}, set()
+        fingerprints, settled = {}, {each.day for each in performance.outlines(by_day, settings) if each.settled}
         for day, versions in by_day.items():
-            if performance.outline(versions).settled:
-                settled.add(day)
             sources = [(each.baseline_id, each.fingerprint, each.segments, each.known) for each in versions]
             harms = [(each.harm, each.values) for each in breaks if each.covers(day)]
             inputs = repr((sources, harms, day in settled, settings.is_excluded(day)))

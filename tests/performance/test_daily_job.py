@@ -146,6 +146,19 @@ def test_night_by_night_stores_what_one_run_does(open_shop, database_url, perfor
     assert len(stored_metrics(once)) == 36 * 3 * 8
 
 
+def test_labels_that_come_early_do_not_calibrate_and_odd_segment_values_are_stored(
+    open_shop, postgres_url, performance
+):
+    frame, shop = shop_rows(), open_shop(postgres_url, kind="binary", segments=["site"], labels_final_after_days=10)
+    odd = "'\"; " + np.random.default_rng(0).bytes(4000).hex()
+    frame["site"] = frame.site.replace({"south": odd}).where(frame.urgent)
+    shop.ingest(unlabelled(frame, "late", since=33))
+    without = performance(shop, by="site")[-3:]
+    shop.ingest(frame.assign(late=frame.late.where((frame.scored_at < pd.Timestamp(day(33))) | (frame.late == 1))))
+    assert [each.estimated for each in performance(shop, by="site")[-3:]] == [each.estimated for each in without]
+    assert {each.segment for each in without} == {"north", "(missing)", odd[:200]}
+
+
 def test_shards_and_versions_add_up_to_the_whole(open_shop, performance):
     frame, settings = shop_rows(days=31, rows=40), {"kind": "binary", "segments": ["site"]}
     frame["release"] = np.where((frame.scored_at >= pd.Timestamp(day(29))) & frame.urgent, "b", "a")

@@ -39,7 +39,6 @@ class ServedDay:
     day: date
     rows: int
     labelled: int
-    final: bool
     fingerprint: str
     segments: str | None  # as `segments_text` gives them; None if nobody has tried to measure the day
     known: bool
@@ -92,7 +91,7 @@ def served_days(connection: Connection, model: str) -> list[ServedDay]:
     """In the order of time."""
     c, own = days.c, performance_sums.c
     query = (
-        select(c.baseline_id, c.day, c.rows, c.labelled, c.final, c.fingerprint, own.segments, own.sums.is_not(None))
+        select(c.baseline_id, c.day, c.rows, c.labelled, c.fingerprint, own.segments, own.sums.is_not(None))
         .select_from(_SERVED)
         .where(baselines.c.model == model, _COUNTS)
         .order_by(c.day, c.baseline_id)
@@ -100,17 +99,26 @@ def served_days(connection: Connection, model: str) -> list[ServedDay]:
     return [ServedDay(*row) for row in connection.execute(query)]
 
 
-def across_versions(served: Iterable[ServedDay]) -> dict[date, list[ServedDay]]:
+def group_by_day(served: Iterable[ServedDay]) -> dict[date, list[ServedDay]]:
     by_day = defaultdict(list)
     for each in served:
         by_day[each.day].append(each)
     return by_day
 
 
-def outline(versions: Sequence[ServedDay]) -> MeasuredDay:
-    """One day over all its versions, without its sums."""
-    rows, labelled = sum(each.rows for each in versions), sum(each.labelled for each in versions)
-    return MeasuredDay(versions[0].day, rows, labelled, all(each.final for each in versions), None)
+def outlines(by_day: Mapping[date, Sequence[ServedDay]], settings: ModelSettings) -> list[MeasuredDay]:
+    """Each day over all its versions, without its sums."""
+    newest = max(by_day, default=date.min)
+    return [
+        MeasuredDay(
+            day,
+            sum(each.rows for each in versions),
+            sum(each.labelled for each in versions),
+            (newest - day).days >= settings.labels_final_after_days,
+            None,
+        )
+        for day, versions in by_day.items()
+    ]
 
 
 def input_breaks(connection: Connection, model: str) -> list[InputBreak]:
@@ -135,11 +143,11 @@ def read_history(
 ) -> PerformanceHistory:
     """The periods from `since` on, with the earlier days that their estimates need. Other segments are not kept."""
     breaks, first = input_breaks(connection, model), start_of(since, every) if since else date.min
-    by_day = across_versions(each for each in served_days(connection, model) if each.day <= (until or date.max))
+    by_day = group_by_day(served_days(connection, model))
     known = {day for day, versions in by_day.items() if all(each.known for each in versions)}
-    outlines = [outline(versions) for versions in by_day.values()]
-    earlier = [each for each in outlines if each.day < first and each.day in known and each.teaches(settings, breaks)]
-    wanted = [*earlier[-HISTORY_DAYS:], *(each for each in outlines if each.day >= first)]
+    chosen = [each for each in outlines(by_day, settings) if each.day <= (until or date.max)]
+    earlier = [each for each in chosen if each.day < first and each.day in known and each.teaches(settings, breaks)]
+    wanted = [*earlier[-HISTORY_DAYS:], *(each for each in chosen if each.day >= first)]
     sums = _load_sums(connection, model, known & {each.day for each in wanted}, first, segments)
     return PerformanceHistory(
         [replace(each, sums=sums.get(each.day)) for each in wanted], settings, breaks, every, since
