@@ -142,11 +142,3 @@ def _preorder(left: Ints, right: Ints, starts: Ints) -> tuple[Ints, Ints, Ints, 
         place[on_right] = new_right[place[above]] = place[on_left] + size[on_left]
     order[place[reached]] = np.flatnonzero(reached)
     return order, roots, new_right, place[order] + size[order]
-
-
-def __getattr__(name: str) -> Any:
-    if name != "decide":
-        raise AttributeError(name)
-    from monitor.models.descent import decide
-
-    return decide

@@ -84,7 +84,7 @@ def test_tables_of_pairs_equal_the_walk_and_keep_under_their_cap(objective, monk
     )
     model = kind(objective=objective, n_estimators=2, num_leaves=90, learning_rate=0.5, verbose=-1).fit(frame, labels)
     results, units = [], []
-    for cap in (0, 2**20, 2**26):
+    for cap in (0, 2**21, 2**26):
         monkeypatch.setattr(kernel, "TABLE_BYTES", cap)
         explainer = LossExplainer(model, frame[:300])
         results.append(explainer.attribute(frame[-200:], labels[-200:]))
