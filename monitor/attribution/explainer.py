@@ -68,7 +68,7 @@ class LossExplainer:
         self.model = checked_reading(self.model, self.background, native)
         structure = self.model.structure
         self.exact, self.method = structure is not None, self.model.method
-        self._form = structure and margin_form(structure, self.model.objective, self.objective)
+        self._form = margin_form(structure, self.model.objective, self.objective) if structure else None
         self.background_margin = self.encode(self.background)[1]
         self._outputs = self.background_margin.shape[1]
         self._base = self.loss.mean_over(self.background_margin)

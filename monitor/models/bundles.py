@@ -48,7 +48,8 @@ def unbundled(path: Path) -> Iterator[Bundled]:
 
 
 def in_mlflow_folder(folder: Path) -> Bundled:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     if not (folder / MANIFEST).is_file():
         raise files.ModelNotFoundError(

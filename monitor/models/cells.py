@@ -69,7 +69,7 @@ class Cells:
                 numbers = _numbers(pd.Series(self.given(column), name=one.name, dtype=object))
                 values[k] = self.looked_up(column, numbers, np.nan)
             else:
-                levels[k], originals[k] = self.levels[column], self.given(column)
+                levels[k], originals[k] = self.levels[column], list(self.given(column))
         return Cells(values, levels, originals, [self.dtypes[column] for column in columns if self.dtypes])
 
     def looked_up(self, column: int, results: Any, missing: Any) -> Any:
@@ -152,7 +152,8 @@ def _categories(column: pd.Series) -> tuple[Floats, tuple[str, ...], list[Any]]:
         codes, distinct = pd.factorize(column)
         every, used = distinct.tolist(), list(range(len(distinct)))
     places: dict[str, int] = {}
-    given, table = [], [np.nan] * (len(every) + 1)
+    given: list[Any] = []
+    table = [np.nan] * (len(every) + 1)
     for code in used:
         table[code] = places.setdefault(category_text(every[code]), len(places))
         if len(given) < len(places):

@@ -65,7 +65,7 @@ def with_offset(model: Model, name: str) -> Model:
             )
 
         def native_output(cells: Cells) -> Floats:
-            return np.ravel(wide.native_output(cells)) + offsets(cells)[0] - plain.base_margin
+            return np.ravel(wide.native_output(cells)) + offsets(cells).ravel() - plain.base_margin
 
         return replace(wide, structure=structure, native_output=native_output, base_margin=0.0)
 

@@ -76,7 +76,7 @@ class TreeKernel:
         if padding:
             coefficients = np.concatenate([coefficients, np.zeros((*coefficients.shape[:2], padding))], axis=2)
         # The extra columns keep the players' rows from sharing cache sets.
-        out = aligned_zeros((len(terms), self.players + 1, rows + padding + 8), float)
+        out: Floats = aligned_zeros((len(terms), self.players + 1, rows + padding + 8), float)
         if self.tables is not None:
             add_table_values(self.trees, self.tables, encoded, coefficients, terms, out)
         if self.pairs is not None:

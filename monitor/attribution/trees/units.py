@@ -63,7 +63,8 @@ def units_at(trees: Trees, paths: Paths, nodes: Ints) -> Units:
     is_unit[nodes] = True
     # Inside the units: each node's unit, and for a split its bit.
     inside = np.flatnonzero(covered_by(trees, nodes))
-    unit, splits_before = np.cumsum(is_unit) - 1, np.cumsum(trees.right >= 0) - (trees.right >= 0)
+    unit: Ints = np.cumsum(is_unit) - 1
+    splits_before: Ints = np.cumsum(trees.right >= 0) - (trees.right >= 0)
     splits, leaves = inside[trees.right[inside] >= 0], inside[trees.right[inside] < 0]
     position, slot = np.zeros(len(unit), int), np.zeros(len(unit), int)
     position[splits] = paths.width[nodes[unit[splits]]] + splits_before[splits] - splits_before[nodes[unit[splits]]]
@@ -83,7 +84,8 @@ def units_at(trees: Trees, paths: Paths, nodes: Ints) -> Units:
 
     upper = np.arange(SLOTS) < paths.width[nodes[unit[leaves]], None]
     passes, wanted = (upper << np.arange(SLOTS)).astype(np.uint16), np.zeros(len(leaves), np.uint16)
-    own, below = np.arange(len(leaves)), leaves
+    own = np.arange(len(leaves))
+    below: Ints = leaves
     while len(own := own[~is_unit[below]]):
         below = below[~is_unit[below]]
         above = paths.parent[below]

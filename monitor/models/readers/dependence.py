@@ -36,7 +36,7 @@ def probed_sources(transform: Callable[[Cells], Cells], rows: Cells, types: Type
 def with_guesses(sources: Ints, outputs: Sequence[str], inputs: Sequence[str]) -> Ints:
     """Gives an output that never varied to the input in its name, or else to that of both its neighbours."""
     sources, known = sources.copy(), np.flatnonzero(sources != UNKNOWN)
-    for k in np.flatnonzero(sources == UNKNOWN):
+    for k in np.flatnonzero(sources == UNKNOWN).tolist():
         own = outputs[k].replace(" ", "_").rpartition("__")[2]
         named = [j for j, name in enumerate(inputs) if f"{own}_".startswith(f"{name.replace(' ', '_')}_")]
         after = np.searchsorted(known, k)
@@ -99,5 +99,4 @@ def _comparable(cells: Cells) -> Floats:
 
 
 def _equal(first: Floats, second: Floats) -> Flags:
-    equal: Flags = np.isclose(first, second, rtol=1e-9, atol=0, equal_nan=True).all(axis=1)
-    return equal
+    return np.asarray(np.isclose(first, second, rtol=1e-9, atol=0, equal_nan=True).all(axis=1))

@@ -36,6 +36,7 @@ def read(session: Any) -> Model:
 
     def run(cells: Cells, outputs: list[str]) -> list[Any]:
         given = {}
+        values: Any
         for tensor, element, columns in feeds:
             if element == "string":
                 values = [cells.looked_up(k, np.array(cells.spellings(k), dtype=object), "") for k in columns]

@@ -10,7 +10,7 @@ import pandas as pd
 from monitor.arrays import Floats, Ints
 from monitor.errors import InputError
 from monitor.models.cells import Cells, read_cells
-from monitor.models.column_types import Types, typed_frame
+from monitor.models.column_types import ColumnType, Types, typed_frame
 from monitor.models.inputs import Input
 from monitor.models.model import REVISED, Model, Structure
 from monitor.models.readers import black_box
@@ -127,7 +127,8 @@ def read(native: Any, read_part: Callable[..., Model], scores: bool, features: S
 def _inputs(
     names: list[str], tracer: Tracer, origins: list[Origin] | None, inner: Model
 ) -> tuple[tuple[Input, ...], Types]:
-    inputs, types = [Input(name, "number" if k in tracer.numbers else "unknown") for k, name in enumerate(names)], {}
+    inputs = [Input(name, "number" if k in tracer.numbers else "unknown") for k, name in enumerate(names)]
+    types: dict[int, ColumnType] = {}
     for place, origin in enumerate(origins or []):
         if origin.untouched:
             inputs[origin.source] = replace(inner.inputs[place], name=names[origin.source])
