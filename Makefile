@@ -8,8 +8,8 @@ TEST_TOOLS := pytest pytest-xdist hypothesis polars shap category-encoders featu
 QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist loadfile \
 	tests/config tests/stats tests/attribution tests/detection tests/traffic tests/analysis tests/pipeline/test_daily_job.py
 
-.PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-celery lint constraints dashboards picture \
-	bench-kernel bench-daily bench-detection bench-estimates false-pages
+.PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-celery \
+	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -36,6 +36,10 @@ test-lowest test-newest: $(BIN)/uv
 
 test-installed: .venv/dev.stamp
 	$(BIN)/pytest tests/installed/installed_run.py $(if $(FROM),-k $(FROM))
+
+test-sequences: .venv/dev.stamp
+	MONITOR_TEST_SEQUENCES=500 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
+		$(BIN)/pytest --numprocesses 2 tests/faults/test_any_sequence.py
 
 test-celery: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest tests/airflow_dags/celery_run.py
@@ -74,6 +78,12 @@ bench-kernel: .venv/dev.stamp
 
 bench-daily: .venv/dev.stamp
 	for case in big-day "big-day --source" growth paper tonight; do $(BIN)/python -m benchmarks.daily $$case || exit; done
+
+# PEER is a checkout of the release to compare with.
+bench-commands: .venv/dev.stamp
+	for case in small-days first-run models versions; do \
+		OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.daily_commands $$case --peer $(PEER) || exit; \
+	done
 
 bench-detection: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
