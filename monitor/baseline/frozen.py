@@ -22,6 +22,8 @@ _FORMAT = 2  # 1, which does not state its format, ends with `prediction_spread`
 
 @dataclass(frozen=True)
 class _StoredBaseline:
+    """The part of a baseline that is stored as JSON."""
+
     inputs: tuple[Input, ...]
     slices: tuple[FeatureSlices, ...]
     calibration: Calibration
@@ -106,6 +108,6 @@ class Baseline:
 
 
 def settled_inputs(inputs: tuple[Input, ...], sample: pd.DataFrame) -> tuple[Input, ...]:
-    """Where the model does not say what a column is, the reference decides once and for all."""
+    """The inputs, each as a number or a category. Where the model does not say, the reference's sample decides."""
     categories = set(sample.select_dtypes("category").columns)
     return tuple(replace(each, kind="category" if each.name in categories else "number") for each in inputs)

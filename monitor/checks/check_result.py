@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 @dataclass(frozen=True)
 class CheckResult:
-    """An `error` is a mistake in the user's input; a `failure` is anything else that would stop a run."""
+    """One outcome of `check`. An `error` is a mistake in the input; a `failure` is anything else that stops a run."""
 
     level: Literal["ok", "warning", "error", "failure"]
     topic: str

@@ -23,7 +23,7 @@ EXACT_ROWS_PER_DAY, SAMPLED_ROWS_PER_DAY = 2000, 50  # of the reference
 
 
 def check_model(project: Project, name: str) -> list[CheckResult]:
-    """One failing part does not hide the others, except those that need it."""
+    """The outcomes for one model. A part that fails hides only those that need it."""
     settings = project.settings.model_named(name)
     versions = project.main_versions(name) if settings.is_pattern else list(settings.owners)
     found = [finding for version in versions for finding in _guarded("model", _model(project, name, version))]
@@ -116,7 +116,7 @@ def _fit(project: Project, name: str, version: str) -> Iterator[CheckResult]:
 
 
 def _recent_rows(root: Scorer, last: date) -> Iterator[CheckResult]:
-    """For each version that shares the baseline and has served lately."""
+    """Checks of the newest rows, for each version that shares the baseline and has served lately."""
     settings, first = root.settings, last - timedelta(days=RECENT_DAYS - 1)
     served = dict.fromkeys(
         version for batch in root.traffic.read((), first, last) for version in root.versions_of(batch)

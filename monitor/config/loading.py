@@ -20,17 +20,19 @@ MAX_VALUES = 500_000  # with aliases expanded
 
 @dataclass(frozen=True)
 class Config:
+    """The settings, and the file that they were read from."""
+
     settings: Settings
     path: Path
 
     @property
     def folder(self) -> Path:
-        """Paths in the settings are relative to it."""
+        """The file's folder, to which paths in the settings are relative."""
         return self.path.parent
 
 
 class _AsTyped(SafeConstructor):
-    """Leaves it to the settings to say what is a number or a date, so that the version 1.10 does not become 1.1."""
+    """A YAML constructor that keeps scalars as text, so that the version 1.10 does not become 1.1."""
 
 
 for _tag in ("int", "float", "timestamp", "value"):

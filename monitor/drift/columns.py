@@ -40,7 +40,7 @@ class SamplePair:
 
     @property
     def threshold(self) -> float:
-        """Raised for small samples, to a distance that sampling alone seldom reaches."""
+        """The distance that counts as drift. For small samples it is one that sampling alone seldom reaches."""
         variance = 1 / len(self.reference) + 1 / len(self.current)
         if self.is_numeric:
             # With heavy tails one row can decide, so allow for one as far out as the reference's farthest.
@@ -53,7 +53,7 @@ class SamplePair:
 
 
 def comparisons(column: DriftColumn) -> list[SamplePair]:
-    """Evidently drops nulls and refuses an empty column, so the share of missing values is a comparison of its own."""
+    """The pairs of samples to compare: the known values, and if some are missing, whether each one is."""
     if column.reference.empty or column.current.empty:
         return []
     samples = column.reference, column.current
@@ -74,7 +74,7 @@ def comparisons(column: DriftColumn) -> list[SamplePair]:
 
 
 def _common_categories(reference: pd.Series, current: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Rare and new categories count as one, or an id-like column would always have drifted."""
+    """The samples with rare and new categories pooled, or an id-like column would always have drifted."""
     reference, current = reference.astype(object), current.astype(object)
     counts = reference.value_counts().head(MOST_CATEGORIES)
     common = counts.index[counts >= FEWEST_ROWS]
@@ -82,7 +82,7 @@ def _common_categories(reference: pd.Series, current: pd.Series) -> tuple[pd.Ser
 
 
 def _in_workable_units(subject: Subject, reference: pd.Series, current: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The floor under the spread would make Evidently blind to a column in tiny units.
+    """The samples, scaled up where the floor under the spread would hide a column in tiny units.
 
     For SHAP loss that floor is welcome: it keeps features that hardly matter quiet.
     """

@@ -47,7 +47,7 @@ def drift_report(project: Project, name: str, day: date) -> str:
 
 
 def _windows(project: Project, name: str, since: date | None, until: date | None) -> dict[int, list[DriftWindow]]:
-    """By baseline, for those that served on one of the days."""
+    """The windows to test, for each baseline that served on one of the days."""
     project.settings.model_named(name)
     with project.database.read() as connection:
         judged_through = states.by_model(connection).get(name, {}).get("judged_through")

@@ -24,7 +24,7 @@ class DriftScore:
 
 
 def drift_score(column: DriftColumn) -> DriftScore | None:
-    """None if one of the samples has no rows."""
+    """The column's score; None if one of the samples has no rows."""
     scores = [
         DriftScore(column, pair, (_wasserstein if pair.is_numeric else _jensen_shannon)(pair), pair.threshold)
         for pair in comparisons(column)

@@ -32,7 +32,7 @@ class Week:
 
 @dataclass(frozen=True)
 class DriftWindow:
-    """Inputs are tested up to the day itself, but SHAP loss only as far as labels are good enough to judge by."""
+    """The weeks that one day's drift tests look at: up to that day for inputs, and as far as labels go for SHAP loss."""
 
     inputs: Week
     losses: Week | None
@@ -47,7 +47,7 @@ class DriftWindow:
 
 
 def window_on(day: date, served: Mapping[date, DayRecord], judged_through: date | None) -> DriftWindow:
-    """`served` holds the baseline's days after its reference, `day` among them."""
+    """The window that ends on `day`. `served` holds the baseline's days after its reference, `day` among them."""
     judged = [each for each in served if judged_through and each <= min(day, judged_through)]
     return DriftWindow(_week(day, served), _week(max(judged), served) if judged else None)
 
@@ -67,7 +67,7 @@ class WindowSampler:
         self._reference = baseline.sample.take(np.arange(min(self._size, len(baseline.sample))))
 
     def columns(self, window: DriftWindow) -> list[DriftColumn]:
-        """Empty if the window's rows are no longer kept."""
+        """Each tested column's two samples; none if the window's rows are no longer kept."""
         rows = self._sample(window.inputs)
         if rows is None:
             return []

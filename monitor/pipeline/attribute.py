@@ -21,7 +21,7 @@ from monitor.store.results.days import NewDay
 
 
 def attribute(project: Project, work: Sequence[Work], progress: Progress = silently) -> None:
-    """Do the work. Small days commit together, each with all its versions, and doing one twice does no harm."""
+    """Explain and store the days. Small ones commit together, with all their versions; a repeat does no harm."""
     # One baseline at a time, because each holds the kernel's tables.
     for baseline_id, group in groupby(sorted(work, key=lambda each: each.baseline_id), lambda each: each.baseline_id):
         items = list(group)
@@ -52,7 +52,7 @@ def merge(project: Project, plan: Plan) -> None:
 
 
 def require_done(project: Project, plan: Plan) -> None:
-    """Testing days with one of them missing or out of date could page wrongly."""
+    """Raise unless all planned days are stored, as testing without one of them could page wrongly."""
     with project.database.read() as connection:
         stored = days.index_of_model(connection, plan.model, min((item.day for item in plan.work), default=date.max))
     for item in plan.work:
@@ -121,7 +121,7 @@ def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, D
 
 
 def _entries(monitored: Monitored, item: Work, found: DaySums, family: Mapping[str, BaselineRecord]) -> list[NewDay]:
-    """The root has a row for every day, also where its own version did not serve."""
+    """A day's rows for `days`. The root gets one even if its own version did not serve."""
     by_version = found.sums if monitored.version in found.sums else {monitored.version: monitored.zeros(), **found.sums}
     return [
         NewDay(family[version].id, item.day, item.fingerprint, item.in_force, sums)
@@ -130,7 +130,7 @@ def _entries(monitored: Monitored, item: Work, found: DaySums, family: Mapping[s
 
 
 def _require_no_shrinking(connection: Connection, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:
-    """Planning keeps such days out, but a reload of the user's table may begin after it."""
+    """Refuse days that have shrunk. Planning keeps them out, but a reload may begin after it."""
     stored = days.family_counts(connection, lot[0].baseline_id, lot[0].day, lot[-1].day)
     for item in (item for item in lot if item.day in stored and not item.may_shrink):
         found = measured[item.day]

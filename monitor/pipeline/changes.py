@@ -53,16 +53,16 @@ class ChangeFinder:
     ) -> None:
         self._project, self._survey, self._settings = project, survey, periods[0].settings
         self._through, self._since, self._allow_shrink = through, since or date.max, allow_shrink
-        self._heirs: dict[int, list[BaselineRecord]] = {}
+        self._children: dict[int, list[BaselineRecord]] = {}
         for record in (period.record for period in periods if period.record.parent_id):
-            self._heirs.setdefault(record.root_id, []).append(record)
+            self._children.setdefault(record.root_id, []).append(record)
         with project.database.read() as connection:
             self._stored = days.index_of_model(connection, periods[0].record.model)
         self._known = {(day, found.fingerprint) for own in self._stored.values() for day, found in own.items()}
         self._version_on, self._owners = cache(self._settings.version_on), self._settings.owners
 
     def changes(self, period: BaselinePeriod, just_frozen: bool) -> DayChanges:
-        """For a baseline with a reference of its own. If that was corrected, it is made anew and all days are due."""
+        """The changes of a root baseline. If its reference was corrected, it is made anew and all days are due."""
         record = period.record
         changes = self._compare(period, self._stored.get(record.id, {}))
         if not just_frozen and any(day <= record.reference_end for day in [*changes.due, *changes.gone]):
@@ -90,7 +90,7 @@ class ChangeFinder:
 
     def _has_all_models(self, root: BaselineRecord) -> bool:
         try:
-            for record in [root, *self._heirs.get(root.id, [])] if self._settings.is_pattern else []:
+            for record in [root, *self._children.get(root.id, [])] if self._settings.is_pattern else []:
                 require_same_model(self._project, record)
         except InputError:
             return False
@@ -108,7 +108,7 @@ class ChangeFinder:
         stamps = self._survey.stamps(first, last) if first <= last else {}
         stamps = {day: self._marked(record, day, stamp) for day, stamp in stamps.items() if self._covers(period, day)}
         changes.irreplaceable |= any(stamp.removed and day in stored for day, stamp in stamps.items())
-        again |= self._days_of_new_heirs(record, stamps)
+        again |= self._days_of_new_children(record, stamps)
         changed = {
             day: stamp
             for day, stamp in stamps.items()
@@ -130,7 +130,7 @@ class ChangeFinder:
     def _sort_out(
         self, changed: Mapping[date, DayStamp], stored: Mapping[date, DayRecord], changes: DayChanges
     ) -> None:
-        """A day that comes back with far fewer rows or labels keeps its results."""
+        """Enter each changed day as due, gone or refused. One with far fewer rows or labels keeps its results."""
         counts = self._survey.counts(day for day, stamp in changed.items() if day in stored and stamp.rows)
         for day, stamp in changed.items():
             if day in stored:
@@ -146,7 +146,7 @@ class ChangeFinder:
                 changes.gone.append(day)
 
     def _were_moved(self, before: Counts, now: Counts) -> bool:
-        """Ingested rows leave a day only when a file gives them another time, so their labels alone can be lost."""
+        """Whether ingested rows have left the day, which only a load with other times does, and no labels are lost."""
         return not self._settings.source and now[1] * before[0] >= SHRUNK_BELOW * before[1] * now[0]
 
     def _stored_counts(self, day: date) -> Counts:
@@ -191,9 +191,9 @@ class ChangeFinder:
         ready = {each for each in set().union(*waiting.values()) if not problem_of(scorer.for_version(each))}
         return {day for day, versions in waiting.items() if ready & versions.keys()}
 
-    def _days_of_new_heirs(self, root: BaselineRecord, days: Iterable[date]) -> set[date]:
+    def _days_of_new_children(self, root: BaselineRecord, days: Iterable[date]) -> set[date]:
         """The days served by a version that has only now been listed to inherit this baseline."""
-        new = {heir.version for heir in self._heirs.get(root.id, []) if not heir.checked_through}
+        new = {child.version for child in self._children.get(root.id, []) if not child.checked_through}
         if not new or not root.checked_through or self._settings.is_pattern or not self._settings.columns.version:
             return set()
         return {day for day, versions in self._survey.counts(days).items() if new & versions.keys()}
@@ -207,18 +207,18 @@ class ChangeFinder:
         )
 
     def _marked(self, root: BaselineRecord, day: date, stamp: DayStamp) -> DayStamp:
-        """Where dates give the day to an heir, a change of those dates must make it due."""
+        """The stamp, with the name of the child that dates give the day to, so that a change of them makes it due."""
         if self._settings.columns.version:
             return stamp
         version = self._version_on(day)
-        is_heir = version != root.version and self._owners[version] == root.version
-        return replace(stamp, fingerprint=f"{stamp.fingerprint} {version}") if is_heir else stamp
+        is_child = version != root.version and self._owners[version] == root.version
+        return replace(stamp, fingerprint=f"{stamp.fingerprint} {version}") if is_child else stamp
 
     def _recheck_from(self, period: BaselinePeriod, stored: Mapping[date, DayRecord]) -> date:
-        """A source's days must be read to be compared, so old ones are not."""
+        """The first day to compare. A source's days must be read for that, so old ones are left out."""
         settings, checked = self._settings, period.record.checked_through
-        has_new_heir = any(not heir.checked_through for heir in self._heirs.get(period.record.id, []))
-        if has_new_heir or not (settings.source and checked and stored):
+        has_new_child = any(not child.checked_through for child in self._children.get(period.record.id, []))
+        if has_new_child or not (settings.source and checked and stored):
             return date.min
         is_live = self._covers(period, checked) and (
             period.record.version == settings.version or not self._is_one_of_several()

@@ -122,7 +122,7 @@ def _advance(progress: _LabelProgress, day: date, own: Sequence[Row[Any]], is_fi
 
 
 def _overdue(roots: Sequence[BaselinePeriod], recent: _RecentDays) -> Iterator[_LabelProgress]:
-    """A later judged day ends the wait, unless it is that of a version that serves side by side."""
+    """The baselines whose labels are overdue. A later judged day ends that, but not one of a canary beside it."""
     settings = roots[0].settings
     side_by_side = settings.columns.version and not settings.is_pattern
     progress = [(root.record.version, recent.progress.get(root.record.id, _LabelProgress())) for root in roots]
@@ -163,7 +163,7 @@ def _no_traffic(
 
 
 def _usually_silent(connection: Connection, period: BaselinePeriod, silent: list[date]) -> bool:
-    """A service that rests at weekends has not stopped."""
+    """Whether the reference mostly has no rows on these weekdays, as with a service that rests at weekends."""
     reference = period.reference.days()
     if not period.record.frozen_at or len(reference) < 2 * _WEEK or len(silent) == _WEEK:
         return False

@@ -14,7 +14,7 @@ from monitor.pipeline.survey import TrafficSurvey
 from monitor.project.monitored import load_monitored
 from monitor.project.periods import (
     BaselinePeriod,
-    add_listed_heirs,
+    add_listed_children,
     current_periods,
     follow_config,
     require_same_model,
@@ -103,7 +103,7 @@ def plan(
                     unlabelled[period.record.reference_start] = str(error)
                 except ReferenceLacksModelError as error:
                     missing.append(str(error))
-        add_listed_heirs(project, name)
+        add_listed_children(project, name)
         periods = current_periods(project, name)
         survey = TrafficSurvey(traffic, min(period.record.reference_start for period in periods))
         finder = ChangeFinder(project, periods, survey, through, since, allow_shrink)
@@ -183,7 +183,7 @@ def _split(whole: Work, shard_rows: int | None) -> list[Work]:
 
 
 def unknown_versions(settings: ModelSettings, survey: TrafficSurvey, checked: set[date]) -> list[str]:
-    """Rows of a version that the config lacks would otherwise go unwatched in silence."""
+    """The versions that served on these days and that the config lacks."""
     if settings.is_pattern or not settings.columns.version:
         return []
     return sorted(

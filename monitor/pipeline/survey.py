@@ -14,7 +14,7 @@ _DAY = timedelta(days=1)
 
 
 class TrafficSurvey:
-    """Remembers its answers, as a source table must be read to give them. Days before `first` are of no interest."""
+    """A cache of the traffic's stamps and counts from `first` on, as a source must be read to give them."""
 
     def __init__(self, traffic: Traffic, first: date) -> None:
         self.traffic, self._first = traffic, first

@@ -28,7 +28,7 @@ _Window = tuple[date, date, date | None]  # a reference's start and end, and the
 
 @dataclass(frozen=True)
 class BaselinePeriod:
-    """A baseline answers for its version's days from `first` until an accepted one takes over after `last`."""
+    """The days in which a baseline counts: from `first` until an accepted one takes over after `last`."""
 
     settings: ModelSettings
     record: BaselineRecord
@@ -80,7 +80,7 @@ def last_days(connection: Connection, periods: Sequence[BaselinePeriod]) -> dict
 
 
 def retired_versions(connection: Connection, periods: Sequence[BaselinePeriod]) -> set[str]:
-    """Those that others have outlived. An outage of all of them retires none."""
+    """The versions that stopped serving a week or more before another. An outage of all retires none."""
     last = last_days(connection, periods)
     newest = max(last.values(), default=date.min)
     return {version for version, day in last.items() if (newest - day).days >= RETIRED_AFTER_DAYS}
@@ -122,7 +122,7 @@ def follow_config(project: Project, name: str) -> None:
                     baselines.change(connection, record.id, checked_through=None)
 
 
-def add_listed_heirs(project: Project, name: str) -> None:
+def add_listed_children(project: Project, name: str) -> None:
     """Give an inherited baseline to each listed version that has no reference, once its parent is frozen."""
     settings = project.settings.model_named(name)
     if len(settings.references) == len(settings.owners):
@@ -133,8 +133,8 @@ def add_listed_heirs(project: Project, name: str) -> None:
         for root in (r for r in records if r.frozen_at and not (r.parent_id or r.superseded)):
             for version in (each for each in settings.sharing_baseline(root.version) if (root.id, each) not in present):
                 digest = model_hash(project.version(name, version).model, project.folder)
-                heir = baselines.inherit(connection, root.id, version, digest)
-                baselines.change(connection, heir.id, checked_through=None)
+                child = baselines.inherit(connection, root.id, version, digest)
+                baselines.change(connection, child.id, checked_through=None)
 
 
 def take_over(connection: Connection, baseline_id: int, reference: Span) -> bool:

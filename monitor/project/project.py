@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Project:
-    """What every command starts from. Use it in a `with` block."""
+    """The settings, their folder and the open database. Use it in a `with` block."""
 
     settings: Settings
     folder: Path

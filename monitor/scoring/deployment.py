@@ -21,7 +21,7 @@ from monitor.traffic.rows import Rows, Traffic
 
 @dataclass(frozen=True)
 class Deployment:
-    """All that is read to measure a model. `model` raises `InputError` for a version that cannot be loaded."""
+    """A model's settings, traffic and versions. `model` raises `InputError` for a version that cannot be loaded."""
 
     name: str
     settings: ModelSettings

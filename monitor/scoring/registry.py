@@ -7,7 +7,7 @@ from monitor.models.registry import registry_hash
 
 
 def registered_versions(name: str) -> list[str]:
-    """The newest in each stage; none if the registry has no such model."""
+    """The newest version in each stage; none if the registry has no such model."""
     with suppress(ModelNotFoundError):
         registry_hash(f"models:/{name}/1")  # raises unless MLflow is installed, and a registry is named and answers
     from mlflow import MlflowClient

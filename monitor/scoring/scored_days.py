@@ -85,11 +85,11 @@ class ScoredDays:
         return sum_days(self.scorer, {day: len(rows)}, [rows])[day]
 
     def total(self, found: DaySums) -> Sums:
-        """Over all versions."""
+        """A day's sums over all versions."""
         return sum(found.sums.values(), self.scorer.zeros())
 
     @cached_property
     def reference_sums(self) -> dict[date, Sums]:
-        """Over all versions, for the reference days that are not excluded."""
+        """The sums over all versions of each reference day that is not excluded."""
         days = self.days(self.reference.start, self.reference.end)
         return {day: self.total(found) for day, found in self.sums(days, "Explaining the reference")}

@@ -87,7 +87,7 @@ class Scorer:
         return self.deployment.versions_of(rows)
 
     def served(self, rows: Rows) -> Flags:
-        """False for rows that another version scored, and that this one only borrows for its reference."""
+        """Which rows this version served. It only borrows the others, for its reference."""
         served: Flags = self.versions_of(rows) == self.version
         return served
 
@@ -146,7 +146,7 @@ class Scorer:
         return codes, scores
 
     def _attribute(self, features: pd.DataFrame, labels: pd.Series) -> Attribution:
-        """In the baseline's order of features. One that this version does not read gets 0."""
+        """SHAP values in the baseline's order of features. One that this version does not read gets 0."""
         found, slicing = self.explainer.attribute(features, labels), self.baseline.slicing
         if self.explainer.features == slicing.names[: slicing.explained]:
             return found
@@ -187,7 +187,7 @@ def require_columns(wanted: Iterable[str], version: str, known: Iterable[str]) -
 
 
 def require_fit(explainer: LossExplainer, version: str, slicing: Slicing, objective: str | None) -> None:
-    """Sums of versions that share a baseline are added up, so they must measure the same thing."""
+    """Refuse a version with other features or another loss than its baseline, as its sums would not add up."""
     require_columns(explainer.features, version, slicing.names[: slicing.explained])
     if objective not in (None, objective_of(explainer)):
         raise InputError(

@@ -22,7 +22,7 @@ _SHIFTS = np.linspace(-CLIP, CLIP, 33)  # of the labels, in standard deviations
 
 @dataclass(frozen=True)
 class Residuals:
-    """NaN where a row has no label."""
+    """Rows' calibrated residuals and capped losses; NaN where a row has no label."""
 
     values: Floats  # (rows, outputs); positive where labels are higher than on the reference
     variances: Floats  # (rows, outputs); of `values`, if nothing has changed

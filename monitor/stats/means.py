@@ -30,7 +30,7 @@ def slice_means(sums: Sums) -> Means:
 
 
 def feature_means(sums: Sums, slicing: Slicing) -> Means:
-    """One for each explained feature."""
+    """The means of each explained feature."""
     return _means(np.add.reduceat(sums.by_slice, slicing.starts, axis=-1)[..., : slicing.explained])
 
 

@@ -98,7 +98,7 @@ def test_postgres_crashes_and_comes_back_during_a_run(source, own_postgres, open
     shop.create_cases(swapped) if source else shop.ingest(swapped)
 
     def restart(number):
-        if number == 250:
+        if number == 80:
             own_postgres.stop()
             own_postgres.start()
 

@@ -124,8 +124,8 @@ class Shop:
     def stamps(self):
         return self.traffic.stamps(date(2021, 12, 1), date(2022, 12, 31))
 
-    def run(self, until=None):
-        return run_model(self.project, "shop", until)
+    def run(self, until=None, since=None):
+        return run_model(self.project, "shop", until, since)
 
     def series(self):
         with self.project.database.read() as connection:

@@ -127,8 +127,8 @@ def name_slices(connection: Connection, baseline_id: int, slicing: "Slicing") ->
     insert_many(connection, schema.features, features)
     numbered = {"baseline_id": [baseline_id] * slices, "slice": list(range(slices)), "label": slicing.labels[:slices]}
     insert_many(connection, schema.slices, numbered | {"feature": slicing.feature_of[:slices]})
-    for heir in family(connection, baseline_id)[1:]:
-        _copy_names(connection, baseline_id, heir.id)
+    for child in family(connection, baseline_id)[1:]:
+        _copy_names(connection, baseline_id, child.id)
 
 
 def set_reference_shap_loss(connection: Connection, baseline_id: int, means: Sequence[float]) -> None:

@@ -143,7 +143,7 @@ def remove(connection: Connection, root_id: int, days: Collection[date]) -> None
 
 
 def load_family_sums(connection: Connection, root_id: int, first: date, last: date) -> dict[date, dict[int, Sums]]:
-    """By day and baseline, for all versions that share the baseline and had rows."""
+    """The sums by day and baseline, of all versions that share the baseline and had rows."""
     c = _days.c
     query = select(c.day, c.baseline_id, c.sums).where(_of_family(root_id), c.rows > 0, c.day.between(first, last))
     found: dict[date, dict[int, Sums]] = {}
@@ -187,7 +187,7 @@ def change(connection: Connection, baseline_id: int, changes: Mapping[date, Mapp
 
 
 def set_statistics(connection: Connection, baseline_id: int, statistics: Mapping[date, Sequence[float]]) -> None:
-    """Rewrites the days' rows in bulk, which is far quicker than an update for each feature."""
+    """Store each feature's test statistic, by rewriting the days' rows, which is far quicker than updates."""
     table = schema.feature_days
     for day, values in statistics.items():
         removed = delete(table).filter_by(baseline_id=baseline_id, day=day).returning(*table.columns)

@@ -11,7 +11,7 @@ from monitor.store.results import schema
 
 
 def record(connection: Connection, name: str, **columns: Any) -> None:
-    """Columns that are not given keep their values."""
+    """Store a model's state. Columns that are not given keep their values."""
     upsert(connection, schema.models, [{"name": name, **columns}])
 
 
