@@ -32,7 +32,7 @@ class Week:
 
 @dataclass(frozen=True)
 class DriftWindow:
-    """The weeks that one day's drift tests look at: up to that day for inputs, and as far as labels go for SHAP loss."""
+    """The weeks of one day's drift tests: up to that day for inputs, and as far as labels go for SHAP loss."""
 
     inputs: Week
     losses: Week | None
