@@ -1,125 +1,63 @@
-"""Dates the onset and the end of a change in hindsight, and says when it is over."""
+"""Dates the onset and the end of a change in hindsight, as the change point of least weighted squares."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import ruptures
-from ruptures.base import BaseCost
 
-from monitor.arrays import Floats
-from monitor.detection.normal import OUTLIER
-from monitor.detection.window import DAYS, Window
+from monitor.arrays import Floats, Ints
+from monitor.detection.null_model import OUTLIER
+from monitor.detection.parameters import Parameters
 
-MIN_RAMP_DAYS = 10
+_MIN_RAMP_DAYS = 10
 _RAMP_ADVANTAGE = 2.0  # in χ²: a ramp must fit this much better than a step
-_RECOVERY_EVIDENCE = 10.0  # log-likelihood ratio of normal against the fault
-_LONG_CALM = 28  # days after which half of that will do, or a faint change would never end
+_LONG_CALM = 21  # days after which half the evidence will do, or a faint change would never end
 _RECOVERY_PER_DAY = 2.5
-_LEFT_OVER = 0.1  # of the fault's size; less than this counts as gone
 
 
 @dataclass(frozen=True)
-class Course:
-    """A change's strength day by day over the window, positive in its direction."""
+class EffectSeries:
+    """A change's strength day by day: 0 where it is absent, and 1 at its fitted size."""
 
-    today: int
+    days: Ints
     strength: Floats
     precision: Floats
-    reference_error: float  # a standard error
-
-    @classmethod
-    def of(cls, window: Window, weights: Floats) -> "Course":
-        """Combine the window's series, in which the change has the sizes `weights`, into one where it has size 1."""
-        precision = window.precision @ weights**2
-        strength = (window.precision * window.deviation) @ weights / np.maximum(precision, 1e-300)
-        certainty = float(np.sum(weights**2 / window.normal.mean_variance))
-        return cls(window.today, strength, precision, max(certainty, 1e-100) ** -0.5)
 
     @property
-    def first_day(self) -> int:
-        return self.today - DAYS + 1
-
-    def lately(self, days: int) -> float:
-        """The mean strength on the last days that have readings."""
-        known = np.flatnonzero(self.precision > 0)[-days:]
-        return float(np.average(self.strength[known], weights=self.precision[known])) if len(known) else 0.0
-
-    def since(self, day: int) -> "Course":
-        kept = np.arange(self.first_day, self.today + 1) >= day
-        return Course(self.today, self.strength, self.precision * kept, self.reference_error)
+    def known(self) -> "EffectSeries":
+        kept = self.precision > 0
+        return EffectSeries(self.days[kept], self.strength[kept], self.precision[kept])
 
 
-class _CostOfLevels(BaseCost):  # type: ignore[misc]
-    """Weighted squared error, where segments at the marked ends are healthy and all others lie higher."""
-
-    model, min_size = "levels", 1
-
-    def __init__(self, starts_healthy: bool) -> None:
-        self.starts_healthy = starts_healthy
-
-    def fit(self, signal: Floats) -> Any:
-        self.signal = signal
-        strength, precision = signal.T
-        self.mass, self.score = (np.append(0, np.cumsum(each)) for each in (precision, precision * strength))
-        return self
-
-    def error(self, start: int, end: int) -> float:
-        """Less the constant sum of squares."""
-        if start == 0 if self.starts_healthy else end == len(self.signal):
-            return 0.0
-        score = max(self.score[end] - self.score[start], 0.0)
-        return float(-(score**2) / max(self.mass[end] - self.mass[start], 1e-300))
-
-
-def _split(strength: Floats, precision: Floats, starts_healthy: bool) -> tuple[int, float]:
-    """The index at which the second of two segments begins, and the χ² that the split explains."""
-    cost = _CostOfLevels(starts_healthy)
-    search = ruptures.Dynp(custom_cost=cost, min_size=1, jump=1).fit(np.column_stack([strength, precision]))
-    ends = search.predict(n_bkps=1)
-    return int(ends[0]), -float(cost.sum_of_costs(ends))
-
-
-def onset(course: Course, may_ramp: bool) -> tuple[int, bool]:
+def onset(series: EffectSeries) -> tuple[int, bool]:
     """The first day of the change, and whether it came gradually."""
-    known = np.flatnonzero(course.precision > 0)
-    if not len(known):
-        return course.today, False
-    precision = course.precision[known]
-    reach = OUTLIER / np.sqrt(precision)
+    known = series.known
+    if not len(known.days):
+        return int(series.days[-1]), False
+    reach = OUTLIER / np.sqrt(known.precision)
     # One wild day must not pass for the onset.
-    strength = np.clip(course.strength[known], -reach, max(1.0, float(np.median(course.strength[known[-7:]]))) + reach)
-    # An empty day in front lets the change begin on the very first one.
-    index, step_fit = _split(np.append(0, strength), np.append(0, precision), starts_healthy=True)
-    step_day = course.first_day + int(known[index - 1])
-    starts = np.arange(known[0], DAYS - MIN_RAMP_DAYS)
-    if not may_ramp or not len(starts):
-        return step_day, False
-    ramps = np.maximum(known - starts[:, None] + 1, 0)
-    ramp_fits = np.maximum(ramps @ (precision * strength), 0) ** 2 / np.maximum(ramps**2 @ precision, 1e-300)
-    if ramp_fits.max() > step_fit + _RAMP_ADVANTAGE:
-        return course.first_day + int(starts[ramp_fits.argmax()]), True
-    return step_day, False
+    strength = np.clip(known.strength, -reach, max(1.0, float(np.median(known.strength[-7:]))) + reach)
+    mass, score = (np.cumsum(each[::-1])[::-1] for each in (known.precision, known.precision * strength))
+    steps = np.maximum(score, 0) ** 2 / mass
+    starts = known.days[known.days <= known.days[-1] - _MIN_RAMP_DAYS]
+    ramps = np.maximum(known.days - starts[:, None] + 1, 0)
+    fits = np.maximum(ramps @ (known.precision * strength), 0) ** 2 / (ramps**2 @ known.precision)
+    if fits.max(initial=0) > steps.max() + _RAMP_ADVANTAGE:
+        return int(starts[fits.argmax()]), True
+    return int(known.days[steps.argmax()]), False
 
 
-def recovery(course: Course, calm_days: int) -> int | None:
-    """The first healthy day, once enough days since then show that the change is gone. Pass days of the change only."""
-    known = np.flatnonzero(course.precision > 0)
-    if len(known) <= calm_days:
-        return None
-    strength, precision = course.strength[known], course.precision[known]
-    if course.lately(calm_days) > 0.5 * max(1.0, float(np.median(strength))):
-        return None
-    # A made-up day of the change in front stands for those that have left the window.
-    strength, precision = np.append(1.0, strength), np.append(np.median(precision), precision)
-    index, _ = _split(strength, precision, starts_healthy=False)
-    if len(strength) - index < calm_days:
-        return None
-    fault = np.average(strength[:index], weights=precision[:index])
-    after, weights = strength[index:], precision[index:]
-    evidence = np.clip(weights * fault * (fault / 2 - after), -_RECOVERY_PER_DAY, _RECOVERY_PER_DAY).sum()
-    noise = np.sqrt(1 / weights.sum() + course.reference_error**2)
+def calm_since(series: EffectSeries, calm_days: int, parameters: Parameters) -> tuple[int | None, bool]:
+    """The first of the newest days that look healthy, if any do, and whether they prove that the change is gone."""
+    known = series.known
+    # Each day's log-likelihood ratio of health against the change.
+    evidence = np.clip(known.precision * (0.5 - known.strength), -2 * _RECOVERY_PER_DAY, _RECOVERY_PER_DAY)
+    totals = np.cumsum(evidence[::-1])[::-1]
+    if totals.max(initial=0) < _RECOVERY_PER_DAY:
+        return None, False
+    first = int(totals.argmax())
+    after, weights = known.strength[first:], known.precision[first:]
     # A change that shrank is not one that ended.
-    gone = np.average(after, weights=weights) <= max(_LEFT_OVER * fault, 2 * noise)
-    needed = _RECOVERY_EVIDENCE if len(after) < _LONG_CALM else _RECOVERY_EVIDENCE / 2
-    return course.first_day + int(known[index - 1]) if gone and evidence >= needed else None
+    if np.average(after, weights=weights) > max(parameters.left_over, 2 / np.sqrt(weights.sum())):
+        return None, False
+    needed = parameters.recovery_evidence / (1 if known.days[-1] - known.days[first] < _LONG_CALM else 2)
+    return int(known.days[first]), bool(len(after) >= calm_days and totals[first] >= needed)

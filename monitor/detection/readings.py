@@ -11,12 +11,12 @@ from monitor.arrays import Flags, Floats, Ints
 
 @dataclass(frozen=True)
 class Readings:
-    """Arrays over series, for one day or with a leading axis of days."""
+    """A reading of each series with its sampling error, for one day or with a leading axis of days."""
 
     value: Floats  # NaN where the day says nothing of a series
     variance: Floats  # from the sampling of rows alone
     jump: Floats  # how far one rare row moves the value, with its sign; 0 where rows err symmetrically
-    turbulence: Floats  # (1,): how much wilder than usual the day's rows are; at least 1
+    overdispersion: Floats  # (1,): how much wilder than usual the day's rows are; at least 1
 
     @classmethod
     def stack(cls, days: Sequence[Self]) -> Self:
@@ -33,4 +33,4 @@ class Readings:
         return np.where(days > 0, days / np.maximum(precision, 1e-300), 1.0)
 
     def of(self, series: Ints) -> Self:
-        return type(self)(self.value[..., series], self.variance[..., series], self.jump[..., series], self.turbulence)
+        return type(self)(self.value[..., series], self.variance[..., series], self.jump[..., series], self.overdispersion)

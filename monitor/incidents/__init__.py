@@ -1,1 +1,1 @@
-"""Alarms into incidents: blame, kind and life cycle."""
+"""The incident, its tracker and its sentence. Nothing here reads rows or a model."""

@@ -1,56 +1,84 @@
-"""An incident as the detector keeps it. Days are ordinals; features, slices and series go by number."""
+"""An incident as the detector keeps it. Days are ordinals; columns and values go by name."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-# Users see "exchanged", two whole columns of numbers that traded places, as a swap.
-Kind = Literal[
-    "swap", "exchanged", "stuck", "missing", "units", "new_category", "shift", "drift", "model_wide",
-    "input_shift", "volume", "prediction_mismatch",
-]  # fmt: skip
+from monitor.incidents.repair import Repair
+from monitor.incidents.selection import Selection
 
-BREAKS: tuple[Kind, ...] = ("exchanged", "stuck", "missing", "units", "new_category")  # seen in the inputs themselves
-SHIFTS: tuple[Kind, ...] = ("shift", "drift", "model_wide")  # seen only in the labels
-SEEN_WITHOUT_LABELS: tuple[Kind, ...] = (*BREAKS, "input_shift", "volume", "prediction_mismatch")
+# A break lies in the inputs, a change in what the labels do, and a notice never pages.
+Role = Literal["break", "change", "notice"]
 
 
 @dataclass(frozen=True)
-class Repair:
-    """A change to the inputs that would undo a fault."""
+class Hypothesis:
+    """One account of what has happened to which rows, fitted again each day.
 
-    action: Literal["swap_values", "swap_columns", "rename", "rescale"]
+    Its diagnosis gives each row a signal, whose mean is `usual` on healthy rows and `level` under the fault.
+    """
+
+    diagnosis: str
+    kind: str  # as users see it
+    role: Role
     columns: tuple[str, ...]
-    values: tuple[str, ...] = ()  # to swap; or each new name, followed by its old one
-    factor: float = 1.0  # the fault made factor × value + offset of the true value
-    offset: float = 0.0
+    onset: int
+    since: int  # the onset, or the day from which it has had its present size
+    values: tuple[str, ...] = ()
+    rows: Selection = field(default_factory=Selection)
+    repair: Repair | None = None
+    vague: bool = False  # it describes a symptom, so a sharper hypothesis may take its place
+    sure: bool = False  # nothing but a fault explains it, so it may page before labels show harm
+    version: str | None = None  # that served before the onset, and so cannot have learned the fault
+    usual: float | None = None
+    level: float = 0.0
+    peak: float = 0.0  # the largest lasting excess of `level` over `usual`
+    row_variance: float = 0.0
+    day_variance: float = 0.0
+    share: float = 1.0  # of the rows in its segment that it strikes
+    fit: float = 0.0  # how much it explains, to choose among those of one diagnosis
+    figures: dict[str, float] = field(default_factory=dict)  # whatever else its diagnosis keeps
+    note: str = ""  # and a word, such as the name of a class
+    calm: int | None = None  # the first of the newest days on which it does not show
+    ended: bool = False
+    present_tense: str = ""
+    past_tense: str = ""
 
-    @property
-    def old_names(self) -> dict[str, str]:
-        """By new name; empty unless values were renamed."""
-        return dict(zip(self.values[::2], self.values[1::2], strict=True)) if self.action == "rename" else {}
+
+@dataclass(frozen=True)
+class Harm:
+    """What a fault adds to the mean loss of all rows from `first` to `last`, as a share of the reference's."""
+
+    added_loss: float
+    first: int
+    last: int
+    confirmed: bool = False  # labels have shown it
+    refuted: bool = False  # labels have shown that it is far less than estimated
+    estimate: float | None = None  # made without the labels of those days
+    removed: float | None = None  # the share of the rise in loss that the repair takes away
+    selective_labels: bool = False  # early labels were left out, as they are no fair sample
+    example_ids: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Incident:
-    """One cause."""
+    """One cause. Inputs that broke on one day have lost one source, so it may have several parts."""
 
-    kind: Kind
-    features: list[int]  # at fault, most to blame first
+    parts: tuple[Hypothesis, ...]
     started: int
     noticed: int
-    signature: list[tuple[int, float]]  # the series in which it shows, each with its deviation
-    slices: list[int] = field(default_factory=list)  # its rows are those in any of these; none: all rows
-    values: list[str] = field(default_factory=list)
-    size: float = 0.0  # a share of rows, a factor or a shift of the residual, as its kind calls for
+    version: str  # that served most rows when it was noticed
+    harm: Harm | None = None
     paged: int | None = None
     recovered: int | None = None
     resolved: int | None = None
-    relapsed: int | None = None  # the onset of its latest return
-    added_loss: float | None = None
-    echoes: list[int] = field(default_factory=list)
-    repair: Repair | None = None
-    repaired_share: float | None = None  # of the added loss
-    example_ids: list[str] = field(default_factory=list)
+    relapsed: bool = False
+    withdrawn: bool = False
+    accepted: bool = False  # a person has called it the new normal; it is followed, but shown as resolved
+    id: int | None = None  # of its stored row
+
+    @property
+    def lead(self) -> Hypothesis:
+        return self.parts[0]
 
     @property
     def is_open(self) -> bool:
@@ -61,5 +89,5 @@ class Incident:
         return self.paged is not None
 
     @property
-    def spell_started(self) -> int:
-        return self.relapsed or self.started
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(column for part in self.parts for column in part.columns))

@@ -1,0 +1,1 @@
+"""From alarms to causes: each kind of fault is tried on the rows, and its harm is measured."""

@@ -1,0 +1,162 @@
+"""Takes one model's days in order and keeps its incidents. Nothing here knows of a later day, a clock or a database."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+
+from monitor.detection.alarm import Alarm
+from monitor.detection.input_scan import Spell
+from monitor.detection.parameters import Parameters
+from monitor.detection.residual_scan import DAYS, Interventions
+from monitor.detection.sample import Sample
+from monitor.diagnosis.evidence import Evidence
+from monitor.diagnosis.harm import estimate_harm
+from monitor.diagnosis.history import MeasuredDay, RecentDays
+from monitor.diagnosis.registry import DIAGNOSES
+from monitor.diagnosis.scoring import ScoringModel, VersionUnavailableError
+from monitor.diagnosis.search import search, worded
+from monitor.incidents.incident import Harm, Hypothesis, Incident
+from monitor.incidents.tracker import IncidentTracker
+
+_WEEK = 7
+
+
+class Detector:
+    """`incidents` are those that `current()` gave after an earlier day; `recall` the days up to it first.
+
+    `pages` are those that people have seen since. Each is followed from its own day on, found again or not.
+    Nothing can have begun before `earliest`.
+    """
+
+    def __init__(
+        self,
+        model_of: Callable[[str], ScoringModel],
+        parameters: Parameters,
+        incidents: Iterable[Incident] = (),
+        pages: Iterable[Incident] = (),
+        earliest: date | None = None,
+    ) -> None:
+        self._model_of, self._parameters, self._pages = model_of, parameters, list(pages)
+        self._earliest = {earliest.toordinal()} if earliest else set()
+        self.tracker = IncidentTracker(incidents, parameters.min_added_loss, parameters.near_onset, parameters.relapse_days)
+        self._by_columns: dict[tuple[str, ...], RecentDays] = {}
+        self.today = 0
+
+    def current(self) -> list[Incident]:
+        """The incidents that can still bear on a day."""
+        return [each for each in self.tracker.incidents if each.resolved is None or each.resolved > self.today - DAYS]
+
+    def recall(self, day: date, measured: Sequence[MeasuredDay], with_rows: bool = True) -> list[RecentDays]:
+        """Take in a day without testing it. Only the newest `row_days` days need their rows."""
+        self.today, grouped = day.toordinal(), {}
+        for each in sorted(measured, key=lambda each: -each.sums.rows):
+            columns = tuple(sorted(each.reference.features.columns))
+            if columns not in self._by_columns:
+                self._by_columns[columns] = RecentDays(each.reference, self._model_of, self._parameters)
+            grouped.setdefault(self._by_columns[columns], []).append(each)
+        for recent, own in grouped.items():
+            recent.take(self.today, own, with_rows)
+        return list(grouped)
+
+    def step(self, day: date, measured: Sequence[MeasuredDay]) -> None:
+        """Test the next day that has rows."""
+        histories, waiting = self.recall(day, measured), set(self.tracker.open())
+        for recent in histories:
+            evidence = Evidence(self.today, recent, self._parameters, _undo, *self._spells())
+            own = {k for k in waiting if _can_follow(self.tracker.incidents[k], recent)}
+            waiting -= own
+            for index in sorted(own):
+                self._review(index, evidence)
+            others = set(self.tracker.open()) - own
+            self._look(replace(evidence, spells=self._spells()[0]))
+            for index in sorted(set(self.tracker.open()) - others):
+                self._weigh(index, evidence)
+        while due := [page for page in self._pages if (page.paged or 0) <= self.today]:
+            self.tracker.adopt(due[0])
+            self._pages.remove(due[0])
+
+    def statistics(self, measured: MeasuredDay) -> list[float]:
+        """How near each feature's residuals were to a page on the day just tested, if it was judged; 1 is there."""
+        scans = (recent.scans for recent in self._by_columns.values() if measured.reference in recent.scans)
+        statistics: list[float] = next(scans)[measured.reference].statistics.round(3).tolist()
+        return statistics
+
+    def _known(self, recent: RecentDays, but: Iterable[int] = ()) -> list[Hypothesis]:
+        incidents = [self.tracker.incidents[index] for index in self.tracker.open() if index not in but]
+        return [part for each in incidents if _can_follow(each, recent) for part in each.parts if not part.ended]
+
+    def _spells(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+        """The days of the faults that have ended, and those of all pages."""
+        faults = [each for each in self.current() if each.lead.role != "notice"]
+        ended = [(each.started, each.recovered) for each in faults if each.recovered]
+        paged = [each for each in faults if each.is_page and not each.withdrawn and not each.accepted]
+        return ended, [(each.started, each.recovered or self.today + 1) for each in paged]
+
+    def _review(self, index: int, evidence: Evidence) -> None:
+        incident, parameters = self.tracker.incidents[index], self._parameters
+        # A fault's own days must not be read through the faults that came after it.
+        evidence = evidence.given(self._known(evidence.recent, [index]))
+        calm_days = parameters.relapse_days if incident.relapsed else parameters.calm_days
+        with suppress(VersionUnavailableError):  # no evidence, so no change
+            parts = [
+                part if part.ended else DIAGNOSES[part.diagnosis].review(part, evidence, calm_days)
+                for part in incident.parts
+            ]
+            pairs = zip(parts, incident.parts, strict=True)
+            self.tracker.review(index, [new if new.calm or new == old else worded(new) for new, old in pairs], self.today)
+
+    def _look(self, evidence: Evidence) -> None:
+        recent, incidents = evidence.recent, self.tracker.incidents
+        faults = [each for each in self.current() if each.lead.role != "notice" and _can_follow(each, recent)]
+        spells = [
+            Spell(part.columns, min(each.started, part.onset), part.calm if part.ended else None)
+            for each in faults
+            for part in each.parts
+            if part.role == "break"
+        ]
+        alarms: list[Alarm] = recent.inputs.alarms(spells) if self.today in recent.samples else []
+        ages = {k: self.today - incidents[k].noticed for k in self.tracker.open() if _can_follow(incidents[k], recent)}
+        young = [k for k, age in ages.items() if age <= self._parameters.settling_days and not incidents[k].accepted]
+        unsettled = [k for k in young if incidents[k].lead.vague]
+        moves = {day for each in faults for part in each.parts for day in (part.onset, part.since, part.calm) if day}
+        interventions = Interventions(frozenset(moves | self._earliest), frozenset(recent.new_versions))
+        for measured in recent.measured[self.today]:
+            if measured.judged:
+                scan = recent.scan_of(measured.reference)
+                alarms += scan.alarms(interventions)
+                # A fault's onset hides whatever else began with it, so that day is looked at again.
+                for index in young:
+                    if incidents[index].lead.role != "notice" and (index in unsettled or ages[index] % _WEEK == 0):
+                        alarms += scan.alarms_since(incidents[index].lead.onset)
+        watched = set(recent.model_columns)
+        alarms = [each for each in alarms if each.rows or watched.issuperset(each.columns)]
+        with suppress(VersionUnavailableError):
+            found = search(replace(evidence, alarms=alarms, known=self._known(recent, unsettled)))
+            self.tracker.enter(found, unsettled, self.today, evidence.day.version)
+
+    def _weigh(self, index: int, evidence: Evidence) -> None:
+        incident = self.tracker.incidents[index]
+        parts = [part for part in incident.parts if not part.ended and part.calm is None]
+        if not parts or incident.accepted:
+            return
+        if incident.lead.diagnosis == "performance":
+            first = self.today - self._parameters.compared_days + 1
+            self.tracker.weigh(index, Harm(incident.lead.level, first, self.today, confirmed=True), self.today)
+        elif incident.lead.role != "notice":
+            known = [] if incident.lead.diagnosis == "worse_version" else self._known(evidence.recent, [index])
+            with suppress(VersionUnavailableError):
+                confirmed = bool(incident.harm and incident.harm.confirmed)
+                harm = estimate_harm(parts, evidence.given(known), confirmed)
+                # Days without labels must not turn a measured figure back into an estimate.
+                if harm and (not confirmed or evidence.day.judged):
+                    self.tracker.weigh(index, harm, self.today)
+
+
+def _undo(hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample | None:
+    return DIAGNOSES[hypothesis.diagnosis].undo(hypothesis, evidence, rows)
+
+
+def _can_follow(incident: Incident, recent: RecentDays) -> bool:
+    named = {each.column for part in incident.parts for each in part.rows.conditions}
+    return named.union(incident.columns) <= recent.codebook.position.keys()

@@ -1,0 +1,170 @@
+"""The recent days of a model: sampled rows, sums, and the scans that run over them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from monitor.detection.input_scan import InputScan
+from monitor.detection.input_series import InputSeries
+from monitor.detection.parameters import Parameters
+from monitor.detection.residual_scan import ResidualScan
+from monitor.detection.sample import Codebook, Sample
+from monitor.diagnosis.scoring import Scorer, ScoringModel
+from monitor.stats.calibration import Calibration
+from monitor.stats.means import whole_day
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import ByFeature, BySlice, Sums, Total
+
+_COVERAGE_SLACK = 0.02
+_ABSURD = 5.0  # a day's loss over its capped loss
+_MOST_ROWS, _LEAST_ROWS, _CELLS = 4000, 250, 200_000  # in a day's sample
+
+# Features, their log, and the version that scored each row: a sample of the day asked for, and maybe of later days.
+RowReader = Callable[[date], tuple[pd.DataFrame, pd.DataFrame, Any]]
+
+
+def sample_size(columns: int) -> int:
+    """How many rows of a day the detector wants."""
+    return min(_MOST_ROWS, max(_CELLS // columns, _LEAST_ROWS))
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceModel:
+    """A baseline as the detector sees it. All versions that inherit the baseline share it."""
+
+    slicing: Slicing
+    calibration: Calibration
+    features: pd.DataFrame  # the frozen sample
+    log: pd.DataFrame
+    days: Mapping[date, Sums]  # the healthy days of the reference that have rows
+    read: RowReader
+
+    @cached_property
+    def whole(self) -> Sums:
+        days = list(self.days.values())
+        return sum(days[1:], days[0])
+
+    @cached_property
+    def mean_loss(self) -> float:
+        losses, weights = np.array([self.loss_of(day) for day in self.days.values()]).T
+        return max(float(losses.sum() / weights.sum()), 1e-300)
+
+    def loss_of(self, sums: Sums) -> tuple[float, float]:
+        """A day's total loss and weight. One absurd label must not make every other figure look small."""
+        capped, weight = whole_day(sums.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]], self.slicing)
+        raw = sums.total[Total.LOSS]
+        return float(capped if raw > _ABSURD * capped else raw), float(weight)
+
+    def has_its_labels(self, sums: Sums) -> bool:
+        """Labels that are still missing are seldom a fair sample: the bad outcomes come last."""
+        usual, spread = self._coverage
+        noise = max(spread, float(np.sqrt(usual * (1 - usual) / max(sums.rows, 1))))
+        least = usual - max(_COVERAGE_SLACK * usual, 3 * noise)
+        return self.loss_of(sums)[1] > 0 and (sums.labelled + 1) / sums.rows >= least
+
+    def players_of(self, columns: tuple[str, ...]) -> list[str]:
+        """The features that the columns belong to."""
+        return list(dict.fromkeys(self._player.get(column, column) for column in columns))
+
+    @cached_property
+    def important_columns(self) -> list[str]:
+        """The model's columns, by the size of their features' SHAP values."""
+        order = np.argsort(-self.whole.by_feature[ByFeature.SHAP_SQUARED], kind="stable")
+        return [column for feature in order.tolist() for column in self.slicing.features[feature].columns]
+
+    @cached_property
+    def _player(self) -> dict[str, str]:
+        return {column: feature.name for feature in self.slicing.features for column in feature.columns}
+
+    @cached_property
+    def _coverage(self) -> tuple[float, float]:
+        coverage = np.array([day.labelled / day.rows for day in self.days.values()])
+        return float(np.median(coverage)), 1.5 * float(np.median(np.abs(coverage - np.median(coverage))))
+
+
+@dataclass(frozen=True)
+class MeasuredDay:
+    """One day's sums by version, on one baseline."""
+
+    reference: ReferenceModel
+    by_version: Mapping[str, Sums]
+    final: bool
+
+    @cached_property
+    def sums(self) -> Sums:
+        parts = list(self.by_version.values())
+        return sum(parts[1:], parts[0])
+
+    @cached_property
+    def judged(self) -> bool:
+        """Whether its labels count."""
+        return self.final and self.reference.has_its_labels(self.sums)
+
+    @cached_property
+    def loss(self) -> tuple[float, float]:
+        return self.reference.loss_of(self.sums)
+
+    @cached_property
+    def version(self) -> str:
+        """The one that served most rows."""
+        return max(sorted(self.by_version), key=lambda version: self.by_version[version].rows)
+
+
+class RecentDays:
+    """What is kept of the versions that read the same columns. Their inputs have one history, whatever the baseline."""
+
+    def __init__(self, first: ReferenceModel, model_of: Callable[[str], ScoringModel], parameters: Parameters) -> None:
+        self._parameters, self._read = parameters, first.read
+        self.codebook = Codebook(first.features, len(first.whole.residual))
+        frozen = Sample.of(self.codebook, first.features, first.log, "")
+        self.frozen = replace(frozen, place=np.full(len(frozen), -1))
+        sizes = {day.toordinal(): sums.rows for day, sums in first.days.items()}
+        self.inputs = InputScan(InputSeries(frozen, first.important_columns), frozen, sizes, parameters)
+        self.model_columns = first.important_columns
+        self.samples: dict[int, Sample] = {}
+        self.measured: dict[int, list[MeasuredDay]] = {}  # the busiest baseline first
+        self.scans: dict[ReferenceModel, ResidualScan] = {}
+        self.scorer = Scorer(model_of, self.samples)
+        self.new_versions: set[int] = set()  # the days on which another version began to serve most rows
+        self._ahead: dict[int, Sample] = {}
+        self._serving: str | None = None
+        self._read_through = 0
+
+    def take(self, day: int, measured: list[MeasuredDay], with_rows: bool) -> None:
+        self.measured[day] = measured = sorted(measured, key=lambda each: -each.sums.rows)
+        if self._serving not in (None, measured[0].version):
+            self.new_versions.add(day)
+        self._serving = measured[0].version
+        for each in measured:
+            if each.judged:
+                self.scan_of(each.reference).take(day, each.sums)
+        if with_rows:
+            sample = self._sample(day, [version for each in measured for version in each.by_version])
+            self.inputs.take(day, sample, sum(each.sums.rows for each in measured))
+            if len(sample):
+                self.samples[day] = sample
+        for kept in (self.samples, self.measured):
+            while kept and (oldest := next(iter(kept))) <= day - self._parameters.row_days:
+                del kept[oldest]
+
+    def scan_of(self, reference: ReferenceModel) -> ResidualScan:
+        if reference not in self.scans:
+            serving = {each.reference for measured in self.measured.values() for each in measured}
+            self.scans = {known: scan for known, scan in self.scans.items() if known in serving}
+            days = {day.toordinal(): sums for day, sums in reference.days.items()}
+            self.scans[reference] = ResidualScan(reference.slicing, reference.calibration, days, self._parameters)
+        return self.scans[reference]
+
+    def _sample(self, day: int, versions: list[str]) -> Sample:
+        if day > self._read_through:
+            self._ahead = Sample.of(self.codebook, *self._read(date.fromordinal(day))).by_day()
+            self._read_through = max([day, *self._ahead])
+        sample = self._ahead.pop(day, None) or self.frozen.take(slice(0))
+        if not set(sample.version.tolist()) <= set(versions):
+            sample = sample.take(np.isin(sample.version, versions))
+        return replace(sample, place=np.arange(len(sample)))

@@ -1,0 +1,118 @@
+"""The model has got worse and nothing broke: it is ageing, or out of season."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.detection.alarm import Alarm
+from monitor.diagnosis.base import WHEN, Diagnosis
+from monitor.diagnosis.evidence import Evidence
+from monitor.diagnosis.recalibration import best_step
+from monitor.incidents.incident import Hypothesis
+from monitor.incidents.selection import Selection
+from monitor.stats.sums import BySlice
+from monitor.wording import percent
+
+_SIGNIFICANT = 2.5
+_REFRESH_DAYS = 14  # of the place and the recalibration, which need the rows and the model
+_STANDS_OUT = 0.15  # of the rise, beyond the slice's share of the rows
+
+
+class Performance(Diagnosis):
+    """The loss of four weeks against the frozen reference's. Days of a page are left out, as it tells of those."""
+
+    name, role = "performance", "notice"
+
+    def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
+        parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
+        newest = days > evidence.today - parameters.compared_days
+        if not evidence.day.judged or newest.sum() < parameters.compared_days * 2 // 3:
+            return None
+        ratio, weight = ratios[newest], weights[newest] / weights[newest].sum()
+        halves = [np.average(ratio[half], weights=weight[half]) for half in np.array_split(np.arange(len(ratio)), 2)]
+        worse = float(ratio @ weight)
+        if worse < parameters.worse or min(halves) < parameters.good_again:
+            return None
+        if worse - 1 < _SIGNIFICANT * np.sqrt(weight**2 @ (np.minimum(ratio, 3 * worse) - worse) ** 2):
+            return None
+        excess = np.cumsum(((ratios - (1 + worse) / 2) * weights)[::-1])[::-1]
+        return self._explained(self.new((), int(days[excess.argmax()]), level=worse - 1), evidence)
+
+    def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
+        parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
+        newest = days > evidence.today - parameters.compared_days
+        if not evidence.day.judged or newest.sum() < parameters.compared_days // 2:
+            return hypothesis
+        worse = float(np.average(ratios[newest], weights=weights[newest]))
+        if worse <= parameters.good_again:
+            excess = np.cumsum(((ratios - parameters.worse) * weights)[newest][::-1])[::-1]
+            calm = max(int(days[newest][excess.argmin()]), hypothesis.since + 1)
+            return replace(hypothesis, calm=calm, ended=True)
+        hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1))
+        due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS
+        return self._explained(hypothesis, evidence) if due else hypothesis
+
+    def describe(self, hypothesis: Hypothesis, past: bool) -> str:
+        if past:
+            worst = percent(max(hypothesis.peak, hypothesis.level))
+            return f"The model was worse than on its reference {WHEN}, by {worst} of the loss in its worst four weeks"
+        where = f", most of all where {hypothesis.rows}" if hypothesis.rows.conditions else ""
+        sentence = (
+            f"The model has been worse than on its reference {WHEN}: "
+            f"{percent(hypothesis.level, signed=True)} loss in the last four weeks{where}"
+        )
+        if (removed := hypothesis.figures.get("removed")) is None:
+            return sentence
+        effect = f"removed {percent(removed)} of" if removed >= 0.01 else "removed none of"
+        return f"{sentence}; a recalibration fitted on two weeks would have {effect} the added loss in the next two"
+
+    def _explained(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
+        figures = {"explained_on": float(evidence.today)}
+        if (removed := _removed_by_recalibration(evidence)) is not None:
+            figures["removed"] = removed
+        return replace(hypothesis, rows=_worst_rows(evidence), figures=figures)
+
+
+def _daily_ratios(evidence: Evidence) -> tuple[Ints, Floats, Floats]:
+    """The judged days that no page covers, each one's mean loss over the reference's, and its weight."""
+    found = np.array([
+        (day, *each.loss, each.reference.mean_loss)
+        for day, measured in evidence.recent.measured.items()
+        for each in measured[:1]
+        if each.judged and not any(start <= day < end for start, end in evidence.paged)
+    ]).reshape(-1, 4)  # fmt: skip
+    return found[:, 0].astype(int), found[:, 1] / found[:, 2] / found[:, 3], found[:, 2]
+
+
+def _worst_rows(evidence: Evidence) -> Selection:
+    """The slice that holds most of the rise beyond its share of the rows, if any holds much."""
+    reference, days = evidence.reference, _daily_ratios(evidence)[0][-evidence.parameters.compared_days :]
+    measured = [each for day in days.tolist() for each in evidence.recent.measured[day] if each.reference is reference]
+    series, channels = evidence.recent.scan_of(reference).series, [BySlice.CAPPED_LOSS, BySlice.WEIGHT]
+    loss, weight = series.over_runs(sum(each.sums.by_slice[channels] for each in measured))
+    old_loss, old_weight = series.over_runs(reference.whole.by_slice[channels])
+    rise = loss - weight * old_loss / np.maximum(old_weight, 1e-300)
+    beyond = (rise / max(rise[-1], 1e-300) - weight / weight[-1])[:-1] * (rise[-1] > 0)
+    named = (series.rows_of(int(run)) for run in np.argsort(-beyond, kind="stable") if beyond[run] >= _STANDS_OUT)
+    return next((Selection((rows,)) for rows in named if rows), Selection())
+
+
+def _removed_by_recalibration(evidence: Evidence) -> float | None:
+    """An offset for each output and one slope, fitted on the earlier two weeks and tried on the later two."""
+    middle, most = evidence.today - evidence.parameters.compared_days // 2, evidence.parameters.scored_rows
+    rows = evidence.labelled(evidence.rows(0))
+    earlier, later = (
+        evidence.score(rows.take(own).thinned(most)).plausible(evidence.absurd_loss) for own in (rows.day <= middle, rows.day > middle)
+    )
+    if not len(earlier.loss) or not len(later.loss):
+        return None
+    margins, centre = [earlier.margin, later.margin], earlier.margin.mean(axis=0)
+    directions = [[np.broadcast_to(unit, each.shape) for each in margins] for unit in np.eye(len(centre))]
+    for direction in [*directions, [each - centre for each in margins]]:
+        step = best_step(earlier, margins[0], direction[0], evidence)
+        margins = [margin + step * way for margin, way in zip(margins, direction, strict=True)]
+    recalibrated = evidence.recent.scorer.loss(later.rows, margins[1], later.target)
+    served, better = (float(np.average(each, weights=later.rows.weight)) for each in (later.loss, recalibrated))
+    added = served - evidence.reference.mean_loss
+    return float(np.clip((served - better) / added, 0, 1)) if added > 0 else None

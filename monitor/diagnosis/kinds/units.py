@@ -1,0 +1,106 @@
+"""A number has changed its unit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.arrays import Floats
+from monitor.detection.alarm import Alarm, Signal
+from monitor.detection.sample import Sample
+from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.conversions import Density, best_conversion, best_share
+from monitor.diagnosis.evidence import Evidence
+from monitor.incidents.incident import Hypothesis
+from monitor.incidents.repair import Repair
+from monitor.wording import listed, percent
+
+_FITTED_ROWS = 300
+_LEAST_VALUES = 5  # a flag or a month's number has no unit
+_ALL = 0.85  # of rows; above it the rest are those that merely look unconverted
+_FIRST_DAYS = 7  # in which the factor is fitted again
+
+
+class Units(RowDiagnosis):
+    """Overnight, values have become the old ones times a factor. A season takes weeks, and stretches them unevenly."""
+
+    name, role, is_share = "units", "break", True
+    signals = (Signal.HIGH, Signal.LOW, Signal.RISE, Signal.FALL, Signal.NOVEL)
+
+    def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
+        codebook, column = evidence.recent.codebook, alarm.columns[0]
+        if alarm.strength < 1 or codebook.is_category[codebook.position[column]]:
+            return None
+        found = self._converted(self.new(alarm.columns, alarm.onset), evidence)
+        fitted = found and self.fit(found, evidence)
+        if not fitted or not fitted.repair or (fitted.repair.partial and evidence.is_daily(column)):
+            return None
+        plain = abs(np.log(fitted.repair.factor)) >= np.log(evidence.parameters.plain_factor) or fitted.repair.offset
+        if not (plain or fitted.share == 1) or not self.stands_out(fitted, evidence):
+            return None
+        return fitted if fitted.sure or self._repair_helps(fitted, evidence) else None
+
+    def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
+        ratio = self._log_ratio(hypothesis, evidence, rows)
+        return np.where(ratio == ratio, ratio > 0, np.nan)
+
+    def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
+        hypothesis = super().review(hypothesis, evidence, calm_days)
+        if hypothesis.calm is None and evidence.today - hypothesis.onset <= _FIRST_DAYS:
+            again = self._converted(hypothesis, evidence)
+            if again and again.repair != replace(hypothesis.repair, partial=False):  # type: ignore[type-var]
+                return self.fit(again, evidence, redate=False) or hypothesis
+        return hypothesis
+
+    def sized(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Hypothesis:
+        assert hypothesis.repair
+        ratios = self._log_ratio(hypothesis, evidence, rows.thinned(evidence.parameters.scored_rows))
+        share = float(best_share(ratios)[0])
+        if share < _ALL:  # a step of expectation–maximisation, from the grid's share to the rows' own
+            share = float(np.nanmean(1 / (1 + (1 - share) / share * np.exp(-np.clip(ratios, -30, 30)))))
+        repair = replace(hypothesis.repair, partial=share < _ALL)
+        return replace(hypothesis, share=share if repair.partial else 1.0, repair=repair)
+
+    def undo(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample:
+        assert hypothesis.repair
+        column, repair, struck = hypothesis.columns[0], hypothesis.repair, self.struck(hypothesis, rows)
+        if len(rows) and (repair.partial or hypothesis.since > hypothesis.onset):
+            share = np.where(rows.day >= hypothesis.since, min(hypothesis.share, 0.999), 0.5)
+            struck &= self._log_ratio(hypothesis, evidence, rows) > np.log((1 - share) / share)
+        back = (rows[column] - repair.offset) / repair.factor
+        # A whole number must come back as one, or a tree takes the wrong branch.
+        whole = np.round(back)
+        return rows.with_values({column: np.where(np.abs(back - whole) <= 1e-9 * np.abs(back), whole, back)}, struck)
+
+    def describe(self, hypothesis: Hypothesis, past: bool) -> str:
+        assert hypothesis.repair
+        factor, offset = hypothesis.repair.factor, hypothesis.repair.offset
+        change = " ".join([f"× {factor:.4g}"] * (factor != 1) + [f"{offset:+.5g}"] * (offset != 0))
+        share = f" in about {percent(hypothesis.share)} of rows" if hypothesis.repair.partial else ""
+        verb = "was in other units" if past else "has changed units"
+        return f"{listed(hypothesis.columns)} {verb} ({change}){share}{place_words(hypothesis)} {WHEN}"
+
+    def _converted(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis | None:
+        column, rows = hypothesis.columns[0], evidence.rows(hypothesis.onset)
+        if hypothesis.rows.within:
+            rows = rows.take(rows.meet(hypothesis.rows.within))
+        old, new = (each[column] for each in (evidence.before(hypothesis.onset), rows.thinned(_FITTED_ROWS)))
+        old, new = old[np.isfinite(old)], new[np.isfinite(new)]
+        if len(np.unique(old)) < _LEAST_VALUES or len(np.unique(new[new != 0])) < 2:
+            return None
+        found = best_conversion(old, new, Density(old))
+        size = abs(np.log(found.factor))
+        plain = size >= np.log(evidence.parameters.plain_factor) or found.offset != 0
+        sure = (found.is_known and plain) or (size >= np.log(10) and found.share >= _ALL)
+        repair = Repair("rescale", hypothesis.columns, (), found.factor, found.offset)
+        return replace(hypothesis, repair=repair, sure=bool(sure), fit=found.evidence) if found.evidence > 0 else None
+
+    def _log_ratio(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
+        assert hypothesis.repair
+        column, before = hypothesis.columns[0], evidence.before(hypothesis.onset)
+        return Density(before[column]).log_ratio(rows[column], hypothesis.repair.factor, hypothesis.repair.offset)
+
+    def _repair_helps(self, hypothesis: Hypothesis, evidence: Evidence) -> bool:
+        """Other customers would explain these values too, so only labels can call them a change of units."""
+        rows = evidence.labelled(evidence.rows(hypothesis.onset)).thinned(evidence.parameters.scored_rows)
+        mended = self.undo(hypothesis, evidence, rows)
+        return bool(len(rows) and np.sum(evidence.score(rows).loss - evidence.score(mended).loss) > 0)

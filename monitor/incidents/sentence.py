@@ -1,0 +1,51 @@
+"""An incident in one plain sentence."""
+
+from datetime import date
+
+from monitor.incidents.incident import Harm, Hypothesis, Incident
+from monitor.wording import day_words, percent
+
+WITHDRAWN = "Withdrawn, as its days no longer show the harm: "
+_PARTS_TOLD = 3
+_REMEDIES = {"rename": "restoring the old names", "rescale": "converting back"}
+
+
+def summary(incident: Incident) -> str:
+    """What broke, where and when, and what that costs."""
+    parts, harm = incident.parts, incident.harm
+    sentence = "; ".join(_clause(part, incident) for part in parts[:_PARTS_TOLD])
+    if more := len(parts[_PARTS_TOLD:]):
+        sentence += f"; {more} more {'inputs' if more > 1 else 'input'} broke then"
+    if harm and incident.lead.role != "notice":
+        sentence += _cost(harm, incident)
+    return WITHDRAWN * incident.withdrawn + sentence
+
+
+def _clause(part: Hypothesis, incident: Incident) -> str:
+    """A diagnosis marks the place for the days with a NUL, which no user's text can hold."""
+    end = part.calm if part.ended else incident.recovered
+    if end is None or end <= part.since:
+        text, days = part.present_tense, f"since {_day(part.since)}"
+    else:
+        text, days = part.past_tense, f"from {_day(part.since)} to {_day(end - 1)}"
+    if incident.started < part.since and part is incident.lead:
+        days += f" (first seen on {_day(incident.started)})"
+    return text.replace("\0", days)
+
+
+def _cost(harm: Harm, incident: Incident) -> str:
+    added, repair = percent(harm.added_loss, signed=True), incident.lead.repair
+    days = f" from {_day(harm.first)} to {_day(harm.last)}" if harm.first > incident.lead.since else ""
+    if harm.refuted and not incident.withdrawn:
+        return ": labels show little or no harm"
+    if not harm.confirmed:
+        waiting = "; the labels so far are selective" if harm.selective_labels else ""
+        return f": an estimated {added} loss{days}, not confirmed by labels{waiting}"
+    if not repair or len(incident.parts) > 1 or harm.removed is None:
+        return f": {added} loss{days}"
+    remedy = _REMEDIES.get(repair.action, "swapping them back")
+    return f": {added} loss{days}; {remedy} removes {harm.removed:.0%} of the added loss"
+
+
+def _day(ordinal: int) -> str:
+    return day_words(date.fromordinal(ordinal))
