@@ -1,20 +1,19 @@
-"""The one place where `analyze` calls the detector."""
+"""Runs the detector over days that are held in memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from typing import Any
 
-import numpy as np
-
-from monitor.incidents.reference import FIRST_WEEK, reference_warnings
-from monitor.operations.listing import _public
-from monitor.pipeline.reconcile import columns_of
-from monitor.pipeline.replay import WITNESS_ROWS, new_watch
+from monitor.detection.reference_checks import reference_warnings
+from monitor.diagnosis.detector import Detector
+from monitor.diagnosis.history import MeasuredDay
+from monitor.incidents.records import columns_of, public
 from monitor.progress import Progress
 from monitor.scoring.daily_sums import DaySums
+from monitor.scoring.detector_input import DaySampler, models_of, parameters_of, reference_model
 from monitor.scoring.scored_days import ScoredDays
-from monitor.traffic.rows import Rows
+from monitor.stats.sums import Sums
 
 
 @dataclass(frozen=True)
@@ -30,28 +29,21 @@ class Findings:
 
 def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: Progress) -> Findings:
     """`sums` has every day from the reference's first on, excluded ones too."""
-    settings, scorer = history.settings, history.scorer
+    settings, scorer, through = history.settings, history.scorer, max(sums)
     totals = {day: history.total(found) for day, found in sums.items() if found.sums}
-
-    def rows_of(day: date) -> Rows:
-        rows = history.rows(day)
-        return rows.take(np.arange(min(len(rows), WITNESS_ROWS)))
-
-    watch = new_watch(scorer, {day: each for day, each in totals.items() if day in history.reference}, rows_of)  # type: ignore[arg-type]
-    tested = [day for day in totals if day > history.reference.end and not settings.is_excluded(day)]
-    judged = []
-    for day in progress(tested, "Testing days"):
-        if (
-            watch.step(day, totals[day], settings.is_final(day, max(sums), totals[day].labelled == totals[day].rows))
-            is not None
-        ):
-            judged.append(day)
-    common = {"model": scorer.name, "version": scorer.version, "acknowledged_by": None, "muted_until": None}
+    tested = {day: own for day, own in totals.items() if day > history.reference.end and not settings.is_excluded(day)}
+    sampler = DaySampler(scorer, {day: own.rows for day, own in tested.items()})
+    reference = reference_model(scorer, {d: own for d, own in totals.items() if d in history.reference}, sampler.read)
+    detector = Detector(models_of(lambda _: scorer), parameters_of(settings))
+    judged: dict[date, Sums] = {}
+    for day in progress(list(tested), "Testing days"):
+        final = settings.is_final(day, through, tested[day].labelled == tested[day].rows)
+        detector.step(day, [measured := MeasuredDay(reference, sums[day].sums, final)])
+        judged |= {day: tested[day]} if measured.judged else {}
+    common = {"model": scorer.name, "acknowledged_by": None, "muted_until": None}
     stored = [
-        columns_of(each, watch.scene.slicing) | common | {"id": number}
-        for number, each in enumerate(watch.ledger.incidents, start=1)
+        columns_of(each) | common | {"id": number, "version": each.version}
+        for number, each in enumerate(detector.tracker.incidents, start=1)
     ]
-    adjoins = judged and judged[0] - history.reference.end <= timedelta(days=FIRST_WEEK)
-    warnings = reference_warnings(watch.scene, [totals[day] for day in judged[: FIRST_WEEK if adjoins else 0]])
-    listed = [_public(row, []) for row in stored]
-    return Findings(stored, listed, max(judged, default=None), watch.scene.reference_loss, warnings)
+    warnings = reference_warnings(reference.slicing, reference.calibration, reference.days, judged)
+    return Findings(stored, list(map(public, stored)), max(judged, default=None), reference.mean_loss, warnings)

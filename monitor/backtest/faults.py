@@ -1,16 +1,19 @@
 """The ways in which a feature breaks upstream, fitted to what its reference values look like."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from monitor.arrays import Floats
+from monitor.arrays import Flags, Floats
+from monitor.stats.hash_sampling import uniform_hash
+from monitor.traffic.rows import Rows
 
-KINDS = ("swap", "missing", "stuck", "units", "new_category", "creep")
+KINDS = ("swap", "missing", "stuck", "units", "new_category", "creep", "scrambled", "shift", "tenth", "segment")
 
 _UNIT_FACTOR = 10
+_SHIFTED_SPREADS, _FLIPPED = 0.5, 0.3  # of the labels' standard deviation, or of a classifier's labels
 _MOST_CODES = 12  # a number with no more distinct values than this may be a code
 
 
@@ -23,29 +26,80 @@ class Fault:
     columns: tuple[str, ...]
     spoil: Callable[[pd.DataFrame, Floats], pd.DataFrame]
 
-    def apply(self, features: pd.DataFrame, progress: Floats) -> pd.DataFrame:
-        """A copy of `features` as the model would have got them."""
-        spoiled = features.copy()
+    strikes: Callable[[Rows], Flags] = lambda rows: np.ones(len(rows), dtype=bool)
+    relabel: Callable[[Rows], pd.Series] | None = None  # gives new labels for all rows
+
+    def apply(self, rows: Rows, progress: Floats) -> Rows:
+        """The rows as they would have been logged."""
+        features, struck = rows.features.copy(), self.strikes(rows)
         for name, values in self.spoil(features[list(self.columns)], progress).items():
-            spoiled[name] = values.astype("category" if _is_category(features[name]) else float)
-        return spoiled
+            kind = object if _is_category(features[name]) else float
+            mixed = values.astype(kind).where(struck, features[name].astype(kind))
+            features[name] = mixed.astype("category" if kind is object else float)
+        if not self.relabel:
+            return Rows(features, rows.log)
+        labels = rows.log["label"].astype(object)
+        return Rows(features, rows.log.assign(label=self.relabel(rows).where(struck & labels.notna(), labels)))
 
 
-def faults_of(columns: Sequence[str], reference: pd.DataFrame) -> list[Fault]:
-    """The faults that can befall a feature, which is one column of `reference` or a group of them."""
-    columns = tuple(columns)
+def faults_of(columns: Sequence[str], sample: Rows, classifies: bool, segments: Sequence[str] = ()) -> list[Fault]:
+    """The faults that can befall a feature, which is one column of the reference's sample or a group of them."""
+    columns, reference = tuple(columns), sample.features
     if reference[list(columns)].isna().all(axis=None):
         return []
     usual = reference[list(columns)].astype(object).value_counts(dropna=False).index[0]
     faults = [
         Fault("missing", "always null", columns, lambda own, _: own.where(np.zeros(own.shape, bool))),
         _stuck(columns, dict(zip(columns, usual, strict=True)), reference),
+        Fault("scrambled", "other rows' values", columns, lambda own, _: _drawn(reference[list(columns)], own.index)),
     ]
     if all(_is_flag(reference[name]) for name in columns):
         faults += _flag_faults(columns, reference)
     elif len(columns) == 1:
         faults += _column_faults(reference[columns[0]].dropna())
+    if len(columns) == 1:
+        faults.append(_shift(reference[columns[0]].dropna(), sample.log["label"].dropna(), classifies))
+    gross = next((each for each in faults if each.kind == "units"), faults[0])
+    faults.append(replace(gross, kind="tenth", change=f"{gross.change} in a tenth of rows", strikes=_a_tenth))
+    for segment in [name for name in segments if name not in columns and reference[name].nunique() > 1][:1]:
+        value = reference[segment].value_counts().index[1]
+        change, inside = f"{gross.change} where {segment} is {_text(value)}", _having(segment, value)
+        faults.append(replace(gross, kind="segment", change=change, strikes=inside))
     return sorted(faults, key=lambda fault: KINDS.index(fault.kind))
+
+
+def _drawn(values: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    return values.sample(len(index), replace=True, random_state=len(index)).set_axis(index)
+
+
+def _a_tenth(rows: Rows) -> Flags:
+    # Not the leading digits, by which samples are drawn.
+    return uniform_hash(rows.log["id"]) * 1e6 % 1 < 0.1
+
+
+def _having(column: str, value: object) -> Callable[[Rows], Flags]:
+    return lambda rows: (rows.features[column] == value).to_numpy()
+
+
+def _shift(values: pd.Series, labels: pd.Series, classifies: bool) -> Fault:
+    """The labels of the commonest code's rows, or of a number's top quarter, step up."""
+    name, edge = str(values.name), None if _is_code(values) else float(values.quantile(0.75))
+    where = f"{name} is {_text(values.mode().iloc[0])}" if edge is None else f"{name} is {edge:g} or more"
+    inside = (
+        _having(name, values.mode().iloc[0]) if edge is None else lambda rows: (rows.features[name] >= edge).to_numpy()
+    )
+    if classifies:
+        rarest = labels.value_counts().index[-1]
+        return Fault(
+            "shift", f"{_FLIPPED:.0%} of labels become {rarest} where {where}", (name,), lambda own, _: own,
+            lambda rows: inside(rows) & (uniform_hash(rows.log["id"]) * 1e6 % 1 < _FLIPPED),
+            lambda rows: pd.Series(rarest, rows.log.index, dtype=object),
+        )  # fmt: skip
+    step = _SHIFTED_SPREADS * float(labels.astype(float).std())
+    return Fault(
+        "shift", f"labels rise by {step:.3g} where {where}", (name,), lambda own, _: own, inside,
+        lambda rows: (rows.log["label"].astype(float) + step).astype(str).astype(object),
+    )  # fmt: skip
 
 
 def _stuck(columns: tuple[str, ...], usual: dict[str, object], reference: pd.DataFrame) -> Fault:

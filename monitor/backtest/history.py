@@ -1,15 +1,20 @@
 """The history as it was, through the detector."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
-from monitor.checks.rehearsal import Rehearsal
-from monitor.detection.window import DAYS
-from monitor.incidents.watch import Watch
-from monitor.pipeline.reconcile import columns_of
+from monitor.detection.residual_scan import DAYS
+from monitor.diagnosis.detector import Detector
+from monitor.diagnosis.history import MeasuredDay, ReferenceModel
+from monitor.incidents.incident import Incident
+from monitor.incidents.records import columns_of
 from monitor.progress import Progress
+from monitor.scoring.detector_input import DaySampler, models_of, parameters_of, reference_model
+from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.sums import Sums
+from monitor.traffic.rows import Rows
 
 Found = dict[str, Any]  # an incident, as `columns_of` gives it
 
@@ -17,11 +22,13 @@ _DAYS_APART = 7  # trials that begin closer together would only repeat each othe
 
 
 @dataclass
-class History:
-    """`states` holds the detector's state after each day, so that a trial can branch off anywhere."""
+class ReplayedHistory:
+    """`states` holds the detector's incidents after each day, so that a trial can branch off anywhere."""
 
-    sums: dict[date, bytes] = field(default_factory=dict)  # packed, as years of a wide model would fill the memory
-    states: dict[date, Any] = field(default_factory=dict)
+    scored: ScoredDays
+    sums: dict[date, dict[str, bytes]] = field(default_factory=dict)  # packed, or years of a wide model fill the memory
+    sizes: dict[date, int] = field(default_factory=dict)
+    states: dict[date, list[Incident]] = field(default_factory=dict)
     judged: list[date] = field(default_factory=list)
     incidents: list[Found] = field(default_factory=list)
 
@@ -29,13 +36,31 @@ class History:
     def pages(self) -> list[Found]:
         return [each for each in self.incidents if each["severity"] == "page"]
 
-    def state_before(self, day: date) -> Any:
-        return next((state for earlier, state in reversed(self.states.items()) if earlier < day), ())
+    @property
+    def label_delay(self) -> timedelta:
+        return timedelta(days=self.scored.settings.labels_final_after_days)
 
-    def recall_before(self, day: date, watch: Watch) -> None:
-        for earlier, packed in self.sums.items():
-            if day - timedelta(days=DAYS) < earlier < day:
-                watch.recall(earlier, Sums.from_bytes(packed), final=True)
+    def reference(self, read: Callable[[date], Rows] | None = None) -> ReferenceModel:
+        """`read` stands in for the true rows."""
+        return reference_model(self.scored.scorer, self.scored.reference_sums, read or self.true_rows)
+
+    def true_rows(self, day: date, before: date = date.max) -> Rows:
+        return DaySampler(self.scored.scorer, {each: n for each, n in self.sizes.items() if each < before}).read(day)
+
+    def measured(self, day: date, reference: ReferenceModel, final: bool) -> list[MeasuredDay]:
+        return [MeasuredDay(reference, {name: Sums.from_bytes(own) for name, own in self.sums[day].items()}, final)]
+
+    def detector_before(self, day: date, reference: ReferenceModel, labels_before: date = date.max) -> Detector:
+        """The detector on the eve of a day."""
+        state = next((state for earlier, state in reversed(self.states.items()) if earlier < day), [])
+        parameters = parameters_of(self.scored.settings)
+        detector = Detector(models_of(lambda _: self.scored.scorer), parameters, state)
+        for earlier in self.sums:
+            if 0 < (age := (day - earlier).days) <= DAYS:
+                detector.recall(
+                    earlier, self.measured(earlier, reference, earlier < labels_before), age < parameters.row_days
+                )
+        return detector
 
     def disturbance(self, onset: date, days: int) -> int:
         """For how many days of a stretch each of the history's own pages was at work, added up."""
@@ -56,18 +81,40 @@ class History:
         return onsets
 
 
-def replay_history(rehearsal: Rehearsal, days: list[date], progress: Progress) -> History:
-    watch, history = rehearsal.watch(), History()
-    for day in progress(days, "Replaying the history"):
-        if not len(rows := rehearsal.rows(day)):
-            continue  # another version scored them all
-        sums = rehearsal.sums(rows)
-        if watch.step(day, sums, final=True) is not None:
-            history.judged.append(day)
-        history.sums[day], history.states[day] = sums.to_bytes(), watch.state()
-    history.incidents = incidents_of(watch)
+def replay_history(scored: ScoredDays, days: list[date], progress: Progress) -> ReplayedHistory:
+    """Where labels come late, each day is seen twice, as it was at the time: first without them, then with them."""
+    history = ReplayedHistory(scored)
+    for day, found in scored.sums(days):
+        if found.sums:  # else another version scored them all
+            history.sums[day] = {version: sums.to_bytes() for version, sums in found.sums.items()}
+            history.sizes[day] = scored.total(found).rows
+    history.sizes |= {day: stamp.rows for day, stamp in _stamps(scored, days).items() if day in history.sums}
+    reference = history.reference()
+    labelled, blind = (history.detector_before(date.min, reference) for _ in range(2))
+    for day in progress(list(history.sums), "Replaying the history"):
+        labelled.step(day, measured := history.measured(day, reference, final=True))
+        history.states[day] = labelled.current()
+        history.judged += [day] * measured[0].judged
+        if history.label_delay:
+            blind.step(day, history.measured(day, reference, final=False))
+    taken: set[int] = set()
+    for early in blind.tracker.incidents:
+        index = labelled.tracker.find(early, taken)
+        taken |= set() if index is None else {index}
+        later = None if index is None else labelled.tracker.incidents[index]
+        if early.is_page:
+            opened = {"severity": "page", "opened_on": columns_of(early)["opened_on"]}
+            history.incidents.append(columns_of(later or early) | opened)
+        else:
+            history.incidents.append(_delayed(columns_of(later), history) if later else columns_of(early))
+    only_labelled = [each for index, each in enumerate(labelled.tracker.incidents) if index not in taken]
+    history.incidents += [_delayed(columns_of(each), history) for each in only_labelled]
     return history
 
 
-def incidents_of(watch: Watch) -> list[Found]:
-    return [columns_of(each, watch.scene.slicing) for each in watch.ledger.incidents]
+def _stamps(scored: ScoredDays, days: list[date]) -> dict[date, Any]:
+    return scored.scorer.traffic.stamps(days[0], days[-1]) if days and scored.was_sampled else {}
+
+
+def _delayed(found: Found, history: ReplayedHistory) -> Found:
+    return found | {"opened_on": found["opened_on"] + history.label_delay}

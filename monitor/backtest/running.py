@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
@@ -11,11 +11,13 @@ import numpy as np
 from monitor.backtest.faults import KINDS, faults_of
 from monitor.backtest.history import replay_history
 from monitor.backtest.trial import Stretch, Trial
-from monitor.checks.rehearsal import Rehearsal
+from monitor.checks.reference import warnings_about
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
 from monitor.progress import Progress, silently
+from monitor.project.monitored import deployment_of
 from monitor.project.project import Project
+from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.sums import ByFeature
 
 DEFAULT_FEATURES = 10
@@ -61,35 +63,37 @@ class Backtest:
 
 def run_backtest(project: Project, name: str, options: Options, progress: Progress = silently) -> Backtest:
     _require_known("fault", options.faults, list(KINDS))
-    rehearsal = Rehearsal(project, name, project.version(name, options.version), options.rows_per_day, progress)
-    monitored = rehearsal.monitored
-    _require_known("feature", options.features, list(monitored.explainer.features))
-    history = replay_history(rehearsal, rehearsal.days_served(options.until or date.max), progress)
+    version = options.version and project.version(name, options.version).name
+    scored = ScoredDays(deployment_of(project, name), version, options.rows_per_day, progress)
+    scorer, settings = scored.scorer, scored.settings
+    due = settings.today() - timedelta(days=1 + settings.labels_final_after_days)
+    _require_known("feature", options.features, list(scorer.explainer.features))
+    history = replay_history(scored, scored.days_served(min(options.until or due, due)), progress)
     if not history.judged:
         raise InputError(
-            f"Model {name!r} has no labelled day to replay after its reference ends on {rehearsal.reference.end}; "
+            f"Model {name!r} has no labelled day to replay after its reference ends on {scored.reference.end}; "
             "load later traffic with its labels, or end the reference earlier."
         )
     first, last = history.judged[0], history.judged[-1]
     length = (last - first).days + 1
     trial_days = min(options.days, length)
     onsets = history.choose_onsets(options.trials, trial_days)
-    features = list(dict.fromkeys(options.features)) or _most_important(rehearsal)
+    features = list(dict.fromkeys(options.features)) or _most_important(scored)
     planned = [
         (FaultResult(feature, fault.kind, fault.change, []), fault)
         for feature in features
-        for fault in faults_of(monitored.explainer.columns[feature], monitored.baseline.sample.features)
+        for fault in faults_of(
+            scorer.explainer.columns[feature], scorer.baseline.sample, settings.task != "regression", settings.segments
+        )
         if onsets and fault.kind in (options.faults or KINDS)
     ]
-    stretch = lru_cache(1)(lambda onset: Stretch(rehearsal, history, onset, trial_days))
+    stretch = lru_cache(1)(lambda onset: Stretch(history, onset, trial_days))
     for onset, (result, fault) in progress([(day, each) for day in onsets for each in planned], "Trying faults"):
         result.trials.append(stretch(onset).try_fault(fault))
 
-    warnings = rehearsal.reference_warnings()
-    if rehearsal.was_sampled:
-        warnings.append(f"Big days were sampled to {rehearsal.rows_per_day:,} rows, so real pages may come sooner.")
-    if wait := monitored.settings.labels_final_after_days:
-        warnings.append(f"Labels were taken as known at once; a real page can come up to {wait} days later.")
+    warnings = warnings_about(scored)
+    if scored.was_sampled:
+        warnings.append(f"Big days were sampled to {scored.rows_per_day:,} rows, so real pages may come sooner.")
     if any(history.disturbance(onset, trial_days) for onset in onsets):
         warnings.append("No stretch of the history is free of pages, so the trials ran beside them; lower --days.")
     pages = [{key: page[key] for key in _SHOWN} for page in history.pages]
@@ -107,10 +111,10 @@ def run_backtest(project: Project, name: str, options: Options, progress: Progre
     )
 
 
-def _most_important(rehearsal: Rehearsal) -> list[str]:
+def _most_important(scored: ScoredDays) -> list[str]:
     """By the size of their SHAP values on the reference."""
-    size = np.sum([sums.by_feature[ByFeature.SHAP_SQUARED] for sums in rehearsal.reference_sums.values()], axis=0)
-    names = rehearsal.monitored.baseline.slicing.names
+    size = np.sum([sums.by_feature[ByFeature.SHAP_SQUARED] for sums in scored.reference_sums.values()], axis=0)
+    names = scored.scorer.baseline.slicing.names
     return [names[k] for k in np.argsort(-size, kind="stable")[:DEFAULT_FEATURES] if size[k] > 0]
 
 

@@ -2,8 +2,7 @@
 
 from datetime import timedelta
 
-from monitor.incidents.reference import FIRST_WEEK, reference_warnings
-from monitor.pipeline.replay import new_watch
+from monitor.detection.reference_checks import FIRST_WEEK, reference_warnings
 from monitor.scoring.scored_days import ScoredDays
 
 
@@ -12,6 +11,6 @@ def warnings_about(history: ScoredDays) -> list[str]:
     settings = history.settings
     due = settings.today() - timedelta(days=1 + settings.labels_final_after_days)
     week = history.days_served(min(due, history.reference.end + timedelta(days=2 * FIRST_WEEK)))
-    after = [sums for _, found in history.sums(week) if (sums := history.total(found)).labelled]
-    watch = new_watch(history.scorer, history.reference_sums, history.rows)  # type: ignore[arg-type]
-    return reference_warnings(watch.scene, after[:FIRST_WEEK])
+    after = {day: sums for day, found in history.sums(week) if (sums := history.total(found)).labelled}
+    baseline = history.scorer.baseline
+    return reference_warnings(baseline.slicing, baseline.calibration, history.reference_sums, after)

@@ -31,7 +31,10 @@ def backtest(
     ] = None,
     fault: Annotated[
         list[str] | None,
-        typer.Option(help="swap, missing, stuck, units, new_category or creep. May be repeated. Default: all."),
+        typer.Option(
+            help="swap, missing, stuck, units, new_category, creep, scrambled, shift, tenth or segment. "
+            "May be repeated. Default: all."
+        ),
     ] = None,
     days: Annotated[int, typer.Option(min=1, max=365, help="How long each fault lasts.")] = 28,
     trials: Annotated[int, typer.Option(min=0, max=100, help="On how many dates, at most, each fault is begun.")] = 2,

@@ -49,7 +49,7 @@ class InputSeries:
         self.noise[[Signal.RISE, Signal.FALL]] = np.maximum(self.spread / 2, 1e-9)
 
     def read(self, rows: Sample) -> tuple[Floats, Floats]:
-        """The day's readings (signals, columns), NaN where there is none, and each column's one value, if it has one."""
+        """The day's readings (signals, columns), NaN where there is none, and each column's sole value, if any."""
         values, count = rows.values, len(rows)
         readings, columns = np.full(self.noise.shape, np.nan), np.arange(values.shape[1])
         ordered = np.sort(values, axis=0)

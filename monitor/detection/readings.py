@@ -33,4 +33,6 @@ class Readings:
         return np.where(days > 0, days / np.maximum(precision, 1e-300), 1.0)
 
     def of(self, series: Ints) -> Self:
-        return type(self)(self.value[..., series], self.variance[..., series], self.jump[..., series], self.overdispersion)
+        return type(self)(
+            self.value[..., series], self.variance[..., series], self.jump[..., series], self.overdispersion
+        )

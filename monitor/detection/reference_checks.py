@@ -1,31 +1,42 @@
 """What is wrong with a reference, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 import numpy as np
 
 from monitor.arrays import Floats
-from monitor.detection.harm_series import Role
 from monitor.detection.readings import Readings
-from monitor.incidents.scene import Scene
-from monitor.stats.sums import Sums
+from monitor.detection.residual_series import ResidualSeries
+from monitor.stats.calibration import Calibration
+from monitor.stats.means import whole_day
+from monitor.stats.slice_index import Slicing
+from monitor.stats.sums import BySlice, Sums, Total
 
 MIN_DAYS = 28
 MIN_LABELLED_ROWS = 1000
 FIRST_WEEK = 7
 _CHANGE = 6.0  # standard errors between the two parts of a reference
 _SHORTEST_PART = 5
-_TRAINED_ON = 1.2  # the first days' loss over the reference's
+_TRAINED_ON = 1.2  # the first days' loss over that of the reference's worst week
 
 
-def reference_warnings(scene: Scene, first_days: Sequence[Sums] = ()) -> list[str]:
-    """`first_days` are the labelled days just after the reference."""
-    return [*_too_short(scene), *_holds_a_change(scene), *_looks_trained_on(scene, first_days)]
+def reference_warnings(
+    slicing: Slicing, calibration: Calibration, reference: Mapping[date, Sums], later: Mapping[date, Sums]
+) -> list[str]:
+    """`later` are labelled days after the reference, in order."""
+    series = ResidualSeries(slicing, list(reference.values()), np.array(calibration.skews))
+    adjoins = later and (min(later) - max(reference)).days <= FIRST_WEEK
+    first_week = list(later.values())[:FIRST_WEEK] if adjoins else []
+    return [
+        *_too_short(list(reference.values())),
+        *_holds_a_change(series, reference),
+        *_looks_trained_on(*(_mean_losses(days, slicing) for days in (list(reference.values()), first_week))),
+    ]
 
 
-def _too_short(scene: Scene) -> Iterator[str]:
-    days, rows = sum(day.labelled > 0 for day in scene.reference), scene.whole.labelled
+def _too_short(reference: Sequence[Sums]) -> Iterator[str]:
+    days, rows = sum(day.labelled > 0 for day in reference), sum(day.labelled for day in reference)
     if days < MIN_DAYS or rows < MIN_LABELLED_ROWS:
         yield (
             f"The reference is too short ({days} days with labels, {rows:,} rows), so pages will be late and less "
@@ -33,25 +44,25 @@ def _too_short(scene: Scene) -> Iterator[str]:
         )
 
 
-def _holds_a_change(scene: Scene) -> Iterator[str]:
-    if len(scene.reference) < 3 * _SHORTEST_PART:
+def _holds_a_change(series: ResidualSeries, reference: Mapping[date, Sums]) -> Iterator[str]:
+    if len(reference) < 3 * _SHORTEST_PART:
         return
-    harm, slicing = scene.harm, scene.slicing
-    tested = np.flatnonzero(harm.role != Role.SHAP_LOSS)
-    odd = np.concatenate([slicing.missing, slicing.unseen])
+    slicing = series.slicing
+    rows = np.array([[day.rows] for day in reference.values()])
+    nulls = np.array([day.by_slice[BySlice.ROWS, slicing.missing] for day in reference.values()]) / rows
+    usual = (np.sum(nulls * rows, axis=0) + 1) / (rows.sum() + 2)
     panels = [
-        Readings.stack([harm.read(day) for day in scene.reference]).of(tested),
-        Readings.stack([scene.inputs.read(day) for day in scene.reference]).of(odd),
+        Readings.stack([series.read(day) for day in reference.values()]),
+        Readings(nulls, usual * (1 - usual) / rows, np.broadcast_to(1 / rows, nulls.shape), np.ones(1)),
     ]
     z = np.hstack([_split_scores(readings) for readings in panels])
-    split, series = np.unravel_index(z.argmax(), z.shape)
-    if z[split, series] >= _CHANGE:
-        feature = np.concatenate([harm.feature[tested], slicing.feature_of[odd]])[series]
+    split, at = np.unravel_index(z.argmax(), z.shape)
+    if z[split, at] >= _CHANGE:
+        feature = np.concatenate([series.feature, np.arange(len(slicing.names))])[at]
         what = f"in {slicing.names[feature]}" if feature >= 0 else "of the whole model's errors"
-        day = date.fromordinal(int(scene.reference_days[split + _SHORTEST_PART]))
         yield (
-            f"The reference itself holds a change {what} around {day}, which dulls the tests; "
-            "move the reference, or list the bad days under `exclude`."
+            f"The reference itself holds a change {what} around {list(reference)[split + _SHORTEST_PART]}, which dulls "
+            "the tests; move the reference, or list the bad days under `exclude`."
         )
 
 
@@ -72,16 +83,22 @@ def _split_scores(readings: Readings) -> Floats:
     return z
 
 
-def _looks_trained_on(scene: Scene, first_days: Sequence[Sums]) -> Iterator[str]:
-    """A model does better on rows that it has seen, so its loss jumps on the very day that the reference ends."""
-    if len(first_days) < FIRST_WEEK:
+def _mean_losses(days: Sequence[Sums], slicing: Slicing) -> Floats:
+    weights = [whole_day(day.by_slice[BySlice.WEIGHT], slicing) for day in days]
+    return np.array([day.total[Total.LOSS] / weight for day, weight in zip(days, weights, strict=True) if weight])
+
+
+def _looks_trained_on(usual: Floats, after: Floats) -> Iterator[str]:
+    """A model does better on rows that it has seen, so its loss jumps on the very day that the reference ends.
+
+    A season raises it too, but has begun to before, and its days differ as much among themselves.
+    """
+    if len(after) < FIRST_WEEK or len(usual) < FIRST_WEEK:
         return
-    usual = np.array([scene.mean_loss(day) for day in scene.reference if day.labelled])
-    after = np.array([scene.mean_loss(day) for day in first_days[:FIRST_WEEK]])
-    typical, noise = np.median(usual), 1.5 * np.median(np.abs(usual - np.median(usual)))
-    rise = np.median(after) - typical
-    if np.median(after) >= _TRAINED_ON * typical and rise > 1.5 * noise and after.min() > typical:
+    weeks = np.median(np.lib.stride_tricks.sliding_window_view(usual, FIRST_WEEK), axis=1)
+    typical, level = float(np.median(usual)), float(np.median(after))
+    if level >= _TRAINED_ON * weeks.max() and after.min() > max(typical, weeks[-1]) and after[0] > usual[-3:].max():
         yield (
-            f"The reference looks like training data: the loss is {np.median(after):.3g} from the day after it, "
+            f"The reference looks like training data: the loss is {level:.3g} from the day after it, "
             f"against {typical:.3g} within it; choose days that the model was not trained on."
         )

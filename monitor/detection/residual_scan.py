@@ -62,7 +62,9 @@ class ResidualScan:
         self._reference_blocks = block_surprises(*calendar, self._block_inflation, parameters.wander_block)
         self._groups = [(series.feature < 0).astype(int), series.feature + 1]
         self._arrays = np.zeros((7, DAYS, len(series.units)))
-        self._deviation, self._precision, self._jump, self._skew, self._level, self._variance, self._moves = self._arrays
+        self._deviation, self._precision, self._jump, self._skew, self._level, self._variance, self._moves = (
+            self._arrays
+        )
         self._wander = np.zeros(len(series.units))
         self._fitted: tuple[int, Interventions] | None = None
         self._filtered = 0  # the last day that the level has been through
@@ -114,7 +116,9 @@ class ResidualScan:
         if changed or self._filtered < first:
             self._wander = self._learn_wander(start + 1 - first, epoch - first, interventions)
             self._filtered = start
-            prior = np.minimum(self._null.mean_variance, _UNKNOWN * units) + self._wander * (start - self._reference_end)
+            prior = np.minimum(self._null.mean_variance, _UNKNOWN * units) + self._wander * (
+                start - self._reference_end
+            )
             earlier = any(self._reference_end < day <= start for day in interventions.faults | interventions.versions)
             self._arrays[4:] = 0
             self._variance[: start - first + 1] = prior + earlier * _UNKNOWN * units

@@ -33,7 +33,9 @@ class ResidualSeries:
         runs, used = len(self._start), len(self._used)
         sizes = [outputs * runs, used, outputs, 1]
         self.signal: Ints = np.repeat([Signal.RESIDUAL, Signal.EXCESS, Signal.LEVEL, Signal.SLOPE], sizes)
-        filled = np.add.reduceat(np.array([day.by_slice[BySlice.ROWS] > 0 for day in reference]), slicing.starts, 1, int)
+        filled = np.add.reduceat(
+            np.array([day.by_slice[BySlice.ROWS] > 0 for day in reference]), slicing.starts, 1, int
+        )
         # A weekday has no other rows on its day to be compared with.
         self._daily = ((filled == 1).mean(axis=0) >= _DAILY)[slicing.feature_of[self._start]]
 
@@ -64,7 +66,9 @@ class ResidualSeries:
         if self.signal[series] != Signal.RESIDUAL:
             return None
         feature = self.slicing.features[self.feature[series]]
-        first, stop = (int(each[series] - self.slicing.starts[self.feature[series]]) for each in (self.start, self.stop))
+        first, stop = (
+            int(each[series] - self.slicing.starts[self.feature[series]]) for each in (self.start, self.stop)
+        )
         column, ordinary = feature.columns[0], len(feature.labels) - 2
         if first > ordinary:
             return Condition(column, missing=True)

@@ -1,6 +1,6 @@
 """Sampled rows as plain arrays, which cost far less to cut and join than frames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from hashlib import blake2b
@@ -123,7 +123,7 @@ class Sample:
 
         return wanted.holds(read) if isinstance(wanted, Condition) else wanted.holds(read, len(self))
 
-    def with_values(self, changed: dict[str, Floats | float], where: Flags) -> Self:
+    def with_values(self, changed: Mapping[str, Floats | float], where: Flags) -> Self:
         values = self.values.copy()
         for column, new in changed.items():
             values[:, self.codebook.position[column]] = np.where(where, new, self[column])

@@ -16,7 +16,6 @@ from monitor.diagnosis.segments import confining_segment
 from monitor.incidents.incident import Hypothesis, Role
 from monitor.incidents.selection import Selection
 
-WHEN = "\0"  # where a sentence names its days
 _RESIZED = 1.3  # a fault whose size has moved by this factor is told from that day on
 
 
@@ -134,7 +133,9 @@ class RowDiagnosis(Diagnosis):
             if young or within:
                 within = confining_segment(signal - usual, rows, hypothesis.columns, evidence, hypothesis.day_variance)
             if within != hypothesis.rows.within:
-                hypothesis = self._calibrated(replace(hypothesis, rows=replace(hypothesis.rows, within=within)), evidence)
+                hypothesis = self._calibrated(
+                    replace(hypothesis, rows=replace(hypothesis.rows, within=within)), evidence
+                )
         inside = rows.meet(within) if within else np.ones(len(rows), bool)
         if not (known := inside & (signal == signal)).any():
             return hypothesis

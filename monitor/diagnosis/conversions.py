@@ -27,7 +27,11 @@ class Density:
         # Good and Turing: as many values will be new as have been seen only once.
         repeating = 0.9 * (1 - np.sum(counts == 1) / max(len(values), 1))
         spread = max(float(self.places.std()), _SAME) if len(values) else 1.0
-        self._parts = (_SAME, repeating), (0.25 * spread, 0.85 * (1 - repeating)), (1.5 * spread, 0.15 * (1 - repeating))
+        self._parts = (
+            (_SAME, repeating),
+            (0.25 * spread, 0.85 * (1 - repeating)),
+            (1.5 * spread, 0.15 * (1 - repeating)),
+        )
 
     def place(self, values: Floats) -> Floats:
         return np.arcsinh(np.clip(values / self._unit, -1e300, 1e300))

@@ -39,8 +39,11 @@ class Detector:
     ) -> None:
         self._model_of, self._parameters, self._pages = model_of, parameters, list(pages)
         self._earliest = {earliest.toordinal()} if earliest else set()
-        self.tracker = IncidentTracker(incidents, parameters.min_added_loss, parameters.near_onset, parameters.relapse_days)
+        self.tracker = IncidentTracker(
+            incidents, parameters.min_added_loss, parameters.near_onset, parameters.relapse_days
+        )
         self._by_columns: dict[tuple[str, ...], RecentDays] = {}
+        self._adopted: dict[int | None, Incident] = {}
         self.today = 0
 
     def current(self) -> list[Incident]:
@@ -49,7 +52,8 @@ class Detector:
 
     def recall(self, day: date, measured: Sequence[MeasuredDay], with_rows: bool = True) -> list[RecentDays]:
         """Take in a day without testing it. Only the newest `row_days` days need their rows."""
-        self.today, grouped = day.toordinal(), {}
+        self.today = day.toordinal()
+        grouped: dict[RecentDays, list[MeasuredDay]] = {}
         for each in sorted(measured, key=lambda each: -each.sums.rows):
             columns = tuple(sorted(each.reference.features.columns))
             if columns not in self._by_columns:
@@ -61,7 +65,9 @@ class Detector:
 
     def step(self, day: date, measured: Sequence[MeasuredDay]) -> None:
         """Test the next day that has rows."""
-        histories, waiting = self.recall(day, measured), set(self.tracker.open())
+        histories = self.recall(day, measured)
+        self._adopt(self.today - 1, measured)
+        waiting = set(self.tracker.open())
         for recent in histories:
             evidence = Evidence(self.today, recent, self._parameters, _undo, *self._spells())
             own = {k for k in waiting if _can_follow(self.tracker.incidents[k], recent)}
@@ -72,15 +78,25 @@ class Detector:
             self._look(replace(evidence, spells=self._spells()[0]))
             for index in sorted(set(self.tracker.open()) - others):
                 self._weigh(index, evidence)
-        while due := [page for page in self._pages if (page.paged or 0) <= self.today]:
-            self.tracker.adopt(due[0])
-            self._pages.remove(due[0])
+        self._adopt(self.today, measured)
 
     def statistics(self, measured: MeasuredDay) -> list[float]:
         """How near each feature's residuals were to a page on the day just tested, if it was judged; 1 is there."""
         scans = (recent.scans for recent in self._by_columns.values() if measured.reference in recent.scans)
         statistics: list[float] = next(scans)[measured.reference].statistics.round(3).tolist()
         return statistics
+
+    def _adopt(self, through: int, measured: Sequence[MeasuredDay]) -> None:
+        for page in [each for each in self._pages if (each.paged or 0) <= through]:
+            self.tracker.adopt(page)
+            self._pages.remove(page)
+            self._adopted[page.id] = page
+        for index in self.tracker.open():
+            incident = self.tracker.incidents[index]
+            if incident.due and incident.due <= through and incident.id in self._adopted:
+                self.tracker.incidents[index] = self._adopted[incident.id]  # nothing speaks against its record
+            elif incident.accepted and all(each.reference.first_day >= incident.started for each in measured):
+                self.tracker.change(index, resolved=self.today)  # the baseline has taken it in
 
     def _known(self, recent: RecentDays, but: Iterable[int] = ()) -> list[Hypothesis]:
         incidents = [self.tracker.incidents[index] for index in self.tracker.open() if index not in but]
@@ -95,7 +111,6 @@ class Detector:
 
     def _review(self, index: int, evidence: Evidence) -> None:
         incident, parameters = self.tracker.incidents[index], self._parameters
-        # A fault's own days must not be read through the faults that came after it.
         evidence = evidence.given(self._known(evidence.recent, [index]))
         calm_days = parameters.relapse_days if incident.relapsed else parameters.calm_days
         with suppress(VersionUnavailableError):  # no evidence, so no change
@@ -104,7 +119,9 @@ class Detector:
                 for part in incident.parts
             ]
             pairs = zip(parts, incident.parts, strict=True)
-            self.tracker.review(index, [new if new.calm or new == old else worded(new) for new, old in pairs], self.today)
+            self.tracker.review(
+                index, [new if new.calm or new == old else worded(new) for new, old in pairs], self.today
+            )
 
     def _look(self, evidence: Evidence) -> None:
         recent, incidents = evidence.recent, self.tracker.incidents
@@ -131,9 +148,9 @@ class Detector:
                         alarms += scan.alarms_since(incidents[index].lead.onset)
         watched = set(recent.model_columns)
         alarms = [each for each in alarms if each.rows or watched.issuperset(each.columns)]
-        with suppress(VersionUnavailableError):
-            found = search(replace(evidence, alarms=alarms, known=self._known(recent, unsettled)))
-            self.tracker.enter(found, unsettled, self.today, evidence.day.version)
+        alarms = alarms if self.today in recent.samples else []  # without rows, no cause can be told
+        found = search(replace(evidence, alarms=alarms, known=self._known(recent, unsettled)))
+        self.tracker.enter(found, unsettled, self.today, evidence.day.version)
 
     def _weigh(self, index: int, evidence: Evidence) -> None:
         incident = self.tracker.incidents[index]

@@ -107,7 +107,8 @@ def _divergence(broken: Scored, healthy: Scored, evidence: Evidence) -> Floats:
     """What each row is expected to lose, if the healthy prediction is right on average."""
     margins = np.stack([broken.margin, healthy.margin])
     losses = evidence.recent.scorer.loss(broken.rows, margins, healthy.prediction)
-    return np.maximum(losses[0] - losses[1], 0)
+    divergence: Floats = np.maximum(losses[0] - losses[1], 0)
+    return divergence
 
 
 def _simulated(parts: Sequence[Hypothesis], before: Sample, evidence: Evidence) -> tuple[_Figure, float]:

@@ -14,7 +14,7 @@ from monitor.detection.input_series import InputSeries
 from monitor.detection.parameters import Parameters
 from monitor.detection.residual_scan import ResidualScan
 from monitor.detection.sample import Codebook, Sample
-from monitor.diagnosis.scoring import Scorer, ScoringModel
+from monitor.diagnosis.scoring import RowScorer, ScoringModel
 from monitor.stats.calibration import Calibration
 from monitor.stats.means import whole_day
 from monitor.stats.slice_index import Slicing
@@ -43,6 +43,10 @@ class ReferenceModel:
     log: pd.DataFrame
     days: Mapping[date, Sums]  # the healthy days of the reference that have rows
     read: RowReader
+
+    @cached_property
+    def first_day(self) -> int:
+        return min(self.days).toordinal()
 
     @cached_property
     def whole(self) -> Sums:
@@ -119,7 +123,7 @@ class RecentDays:
     """What is kept of the versions that read the same columns. Their inputs have one history, whatever the baseline."""
 
     def __init__(self, first: ReferenceModel, model_of: Callable[[str], ScoringModel], parameters: Parameters) -> None:
-        self._parameters, self._read = parameters, first.read
+        self._parameters = parameters
         self.codebook = Codebook(first.features, len(first.whole.residual))
         frozen = Sample.of(self.codebook, first.features, first.log, "")
         self.frozen = replace(frozen, place=np.full(len(frozen), -1))
@@ -129,11 +133,10 @@ class RecentDays:
         self.samples: dict[int, Sample] = {}
         self.measured: dict[int, list[MeasuredDay]] = {}  # the busiest baseline first
         self.scans: dict[ReferenceModel, ResidualScan] = {}
-        self.scorer = Scorer(model_of, self.samples)
+        self.scorer = RowScorer(model_of, self.samples)
         self.new_versions: set[int] = set()  # the days on which another version began to serve most rows
-        self._ahead: dict[int, Sample] = {}
+        self._ahead: dict[ReferenceModel, dict[int, Sample]] = {}  # days that were read early
         self._serving: str | None = None
-        self._read_through = 0
 
     def take(self, day: int, measured: list[MeasuredDay], with_rows: bool) -> None:
         self.measured[day] = measured = sorted(measured, key=lambda each: -each.sums.rows)
@@ -144,7 +147,7 @@ class RecentDays:
             if each.judged:
                 self.scan_of(each.reference).take(day, each.sums)
         if with_rows:
-            sample = self._sample(day, [version for each in measured for version in each.by_version])
+            sample = self._sample(day, measured)
             self.inputs.take(day, sample, sum(each.sums.rows for each in measured))
             if len(sample):
                 self.samples[day] = sample
@@ -160,11 +163,15 @@ class RecentDays:
             self.scans[reference] = ResidualScan(reference.slicing, reference.calibration, days, self._parameters)
         return self.scans[reference]
 
-    def _sample(self, day: int, versions: list[str]) -> Sample:
-        if day > self._read_through:
-            self._ahead = Sample.of(self.codebook, *self._read(date.fromordinal(day))).by_day()
-            self._read_through = max([day, *self._ahead])
-        sample = self._ahead.pop(day, None) or self.frozen.take(slice(0))
-        if not set(sample.version.tolist()) <= set(versions):
-            sample = sample.take(np.isin(sample.version, versions))
+    def _sample(self, day: int, measured: list[MeasuredDay]) -> Sample:
+        self._ahead = {each.reference: self._ahead.get(each.reference, {}) for each in measured}
+        parts = [self.frozen.take(slice(0))]
+        for each in measured:
+            if day > max(self._ahead[each.reference], default=0):
+                rows = Sample.of(self.codebook, *each.reference.read(date.fromordinal(day)))
+                self._ahead[each.reference] = rows.by_day()
+            if own := self._ahead[each.reference].pop(day, None):
+                is_scored = set(own.version.tolist()) <= each.by_version.keys()
+                parts.append(own if is_scored else own.take(np.isin(own.version, list(each.by_version))))
+        sample = parts[-1] if len(parts) <= 2 else Sample.concat(parts)
         return replace(sample, place=np.arange(len(sample)))

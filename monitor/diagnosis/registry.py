@@ -12,6 +12,7 @@ from monitor.diagnosis.kinds.shift import Shift
 from monitor.diagnosis.kinds.stuck import Stuck
 from monitor.diagnosis.kinds.swap import Swap
 from monitor.diagnosis.kinds.units import Units
+from monitor.diagnosis.kinds.unnamed import Unnamed
 from monitor.diagnosis.kinds.worse_version import WorseVersion
 
 DIAGNOSES: dict[str, Diagnosis] = {
@@ -28,6 +29,7 @@ DIAGNOSES: dict[str, Diagnosis] = {
         Detached(),
         Shift(),
         ModelWide(),
+        Unnamed(),
         InputShift(),
         Volume(),
         PredictionMismatch(),

@@ -11,11 +11,12 @@ from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss
 from monitor.attribution.results import Scores
 from monitor.detection.sample import Sample
+from monitor.errors import InputError
 from monitor.stats.calibration import Calibration
 
 
 class VersionUnavailableError(Exception):
-    """A version that served some rows cannot be loaded any more."""
+    """A version cannot be loaded any more, or refuses the rows that a diagnosis gives it."""
 
 
 class ScoringModel(Protocol):
@@ -52,7 +53,7 @@ class Scored:
         return Scored(self.rows.take(kept), *(each[kept] for each in list(vars(self).values())[1:]))
 
 
-class Scorer:
+class RowScorer:
     """Keeps the margins of logged rows, so that a day is scored once however many diagnoses look at it."""
 
     def __init__(self, model_of: Callable[[str], ScoringModel], days: dict[int, Sample]) -> None:
@@ -91,7 +92,10 @@ class Scorer:
     def _new_margins(self, rows: Sample) -> Floats:
         margin = np.empty(rows.offset.shape)
         for model, own in self._by_version(rows):
-            margin[own] = model.score(rows.codebook.decode(rows.values[own])).margin
+            try:
+                margin[own] = model.score(rows.codebook.decode(rows.values[own])).margin
+            except InputError as error:
+                raise VersionUnavailableError(rows.version[own][0]) from error
         return margin
 
     def _logged_margins(self, rows: Sample) -> Floats:

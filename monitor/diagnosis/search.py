@@ -7,6 +7,7 @@ from monitor.detection.alarm import Alarm, Signal
 from monitor.diagnosis.base import Diagnosis
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.registry import DIAGNOSES
+from monitor.diagnosis.scoring import VersionUnavailableError
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.tracker import same_cause
 
@@ -23,13 +24,16 @@ def search(evidence: Evidence) -> list[Hypothesis]:
             evidence = evidence.given(known)
             alarms = [alarm for alarm in alarms if not any(explains(each, alarm, evidence) for each in known)]
             costly = any(alarm.signal >= Signal.RELATION for alarm in alarms)
-            tried = [(alarm, diagnosis.propose(alarm, evidence)) for alarm in alarms[: _MOST_TRIALS if costly else None]]
+            tried = [
+                (alarm, _proposal(diagnosis, alarm, evidence)) for alarm in alarms[: _MOST_TRIALS if costly else None]
+            ]
             new = [(alarm, each) for alarm, each in tried if each and not any(same_cause(k, each) for k in known)]
             new.sort(key=lambda pair: -pair[1].fit)
             # What one column's own series show, no other column's fault explains.
             for alarm, hypothesis in new[: 1 if costly else None]:
                 if not any(explains(each, alarm, evidence) or same_cause(each, hypothesis) for each in known):
-                    found.append(worded(hypothesis))
+                    features = tuple(evidence.reference.players_of(hypothesis.columns))
+                    found.append(worded(replace(hypothesis, features=features)))
                     known.append(found[-1])
             if not costly or len(new) < 2:
                 break
@@ -56,6 +60,13 @@ def explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
     return own or not evidence.can_undo(known)
 
 
+def _proposal(diagnosis: Diagnosis, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
+    try:
+        return diagnosis.propose(alarm, evidence)
+    except VersionUnavailableError:  # the other diagnoses may still do without it
+        return None
+
+
 def _alarms_for(diagnosis: Diagnosis, evidence: Evidence) -> Sequence[Alarm]:
     """The strongest alarm of each column or slice. One that has no series of its own gets a blank one."""
     if not diagnosis.signals:
@@ -64,5 +75,7 @@ def _alarms_for(diagnosis: Diagnosis, evidence: Evidence) -> Sequence[Alarm]:
     ranked = sorted((each for each in evidence.alarms if each.signal in diagnosis.signals), key=lambda a: -a.strength)
     strongest: dict[object, Alarm] = {}
     for alarm in ranked:
-        strongest.setdefault((alarm.columns, diagnosis.role == "change" and alarm.rows, alarm.signal >= Signal.RESIDUAL), alarm)
+        strongest.setdefault(
+            (alarm.columns, diagnosis.role == "change" and alarm.rows, alarm.signal >= Signal.RESIDUAL), alarm
+        )
     return list(strongest.values())

@@ -54,7 +54,9 @@ def _codes(columns: tuple[str, ...], before: Sample, evidence: Evidence) -> list
         is_set = before.values[before[columns[0]] == 1]
         is_flag = ((before.values == 0) | (before.values == 1) | np.isnan(before.values)).all(axis=0)
         apart = np.flatnonzero(is_flag & ~(is_set == 1).any(axis=0) & (before.values == 1).any(axis=0))
-        flags = sorted({*columns, *(before.codebook.columns[k] for k in apart[:MAX_CATEGORIES])}, key=before.codebook.columns.index)
+        flags = sorted(
+            {*columns, *(before.codebook.columns[k] for k in apart[:MAX_CATEGORIES])}, key=before.codebook.columns.index
+        )
         numbers = [name for name in flags if not before.codebook.is_category[before.codebook.position[name]]]
         return [Condition(columns[0], ("0",))] * (len(columns) == 1) + [Condition(name, ("1",)) for name in numbers]
     common = values[np.sort(np.argsort(-counts, kind="stable")[:MAX_CATEGORIES])]
@@ -70,7 +72,11 @@ def _members(rows: Sample, codes: Sequence[Condition]) -> Floats:
 
 
 def _by_inputs(
-    codes: Sequence[Condition], possible: Flags, old: tuple[Sample, Floats], new: tuple[Sample, Floats], evidence: Evidence
+    codes: Sequence[Condition],
+    possible: Flags,
+    old: tuple[Sample, Floats],
+    new: tuple[Sample, Floats],
+    evidence: Evidence,
 ) -> Iterator[tuple[int, int]]:
     relations = evidence.inputs.relations
     kept = [name not in {code.column for code in codes} for name in relations.columns] + [True] * 7
@@ -95,15 +101,19 @@ def _by_labels(
         return
     scored, members = evidence.score(rows), _members(rows, codes)
     counts, variances = members.sum(axis=0), members.T @ scored.variance + 1e-9
-    totals = members.T @ (scored.residual - np.median(members.T @ scored.residual / (members.sum(0)[:, None] + 1), 0) * (len(codes) > 4))
+    totals = members.T @ (
+        scored.residual - np.median(members.T @ scored.residual / (members.sum(0)[:, None] + 1), 0) * (len(codes) > 4)
+    )
     z = totals / np.sqrt(variances)
-    anchor, output = divmod(int((np.abs(z) * possible.any(axis=1)[:, None]).argmax()), z.shape[1])
+    anchor, output = divmod(int((np.abs(z) * np.asarray(possible.any(axis=1))[:, None]).argmax()), z.shape[1])
     partners = np.flatnonzero(possible[anchor] & (-np.sign(z[anchor, output]) * z[:, output] >= _PARTNER_Z))
     if abs(z[anchor, output]) < _ANCHOR_Z or not len(partners):
         return
     own = rows.take(members[:, anchor] > 0).thinned(_ANCHOR_ROWS)
     logged = evidence.score(own)
-    tried = Sample.concat([relabelled(own, (codes[anchor], codes[k]), np.ones(len(own), bool)) for k in partners])
+    tried = Sample.concat(
+        [relabelled(own, (codes[anchor], codes[k]), np.ones(len(own), bool)) for k in partners.tolist()]
+    )
     truer = evidence.score(tried).prediction.reshape(len(partners), len(own), -1)
     calibration = evidence.reference.calibration
     shifts = np.array([calibration.shift(logged.prediction, logged.margin, each)[:, output].mean() for each in truer])

@@ -23,6 +23,7 @@ class Hypothesis:
     columns: tuple[str, ...]
     onset: int
     since: int  # the onset, or the day from which it has had its present size
+    features: tuple[str, ...] = ()  # that the columns belong to
     values: tuple[str, ...] = ()
     rows: Selection = field(default_factory=Selection)
     repair: Repair | None = None
@@ -75,6 +76,7 @@ class Incident:
     withdrawn: bool = False
     accepted: bool = False  # a person has called it the new normal; it is followed, but shown as resolved
     id: int | None = None  # of its stored row
+    due: int | None = None  # the day on which that row was resolved, if this run did not find it again
 
     @property
     def lead(self) -> Hypothesis:

@@ -6,6 +6,7 @@ from monitor.incidents.incident import Harm, Hypothesis, Incident
 from monitor.wording import day_words, percent
 
 WITHDRAWN = "Withdrawn, as its days no longer show the harm: "
+WHEN = "\ufff9"  # where a clause names its days; a character that is reserved for such marks
 _PARTS_TOLD = 3
 _REMEDIES = {"rename": "restoring the old names", "rescale": "converting back"}
 
@@ -22,7 +23,6 @@ def summary(incident: Incident) -> str:
 
 
 def _clause(part: Hypothesis, incident: Incident) -> str:
-    """A diagnosis marks the place for the days with a NUL, which no user's text can hold."""
     end = part.calm if part.ended else incident.recovered
     if end is None or end <= part.since:
         text, days = part.present_tense, f"since {_day(part.since)}"
@@ -30,7 +30,7 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
         text, days = part.past_tense, f"from {_day(part.since)} to {_day(end - 1)}"
     if incident.started < part.since and part is incident.lead:
         days += f" (first seen on {_day(incident.started)})"
-    return text.replace("\0", days)
+    return text.replace(WHEN, days)
 
 
 def _cost(harm: Harm, incident: Incident) -> str:

@@ -99,15 +99,18 @@ class IncidentTracker:
         """Follow a page that people have seen, so that it ends on evidence alone, whether or not this run found it."""
         if (index := self.find(stored, set())) is None:
             parts = tuple(replace(part, calm=None, ended=False) for part in stored.parts)
-            self.incidents.append(replace(stored, parts=parts, recovered=None, resolved=None, withdrawn=False))
+            self.incidents.append(
+                replace(stored, parts=parts, recovered=None, resolved=None, withdrawn=False, due=stored.resolved)
+            )
         else:
             self.change(index, id=stored.id, paged=stored.paged, accepted=stored.accepted, version=stored.version)
 
     def _match(self, found: Hypothesis) -> int | None:
         for index, known in reversed(list(enumerate(self.incidents))):
-            if found.onset - (known.resolved or _NEVER) <= self._relapse_days and any(
-                same_cause(part, found) for part in known.parts
-            ):
+            recent = known.resolved is None or (
+                found.onset - known.resolved <= self._relapse_days and not known.accepted
+            )
+            if recent and any(same_cause(part, found) for part in known.parts):
                 return index
         return None
 
@@ -117,7 +120,7 @@ class IncidentTracker:
         old, parts = known.parts[at], (*known.parts[:at], found, *known.parts[at + 1 :])
         if not known.is_open or old.ended:
             if found.onset >= (old.calm or known.resolved or 0):  # else it is the spell that has just been closed
-                again = {"recovered": None, "resolved": None, "withdrawn": False, "relapsed": True}
+                again = {"recovered": None, "resolved": None, "withdrawn": False, "relapsed": True, "due": None}
                 self.change(index, parts=parts, paged=None if known.withdrawn else known.paged, **again)
         elif unsettled and (found.rows, found.kind, found.repair) != (old.rows, old.kind, old.repair):
             self.change(index, parts=parts, started=known.started if known.relapsed else found.onset)

@@ -7,8 +7,9 @@ from sqlalchemy import Connection
 
 from monitor.config.settings import Span
 from monitor.errors import InputError
+from monitor.project.periods import take_over
 from monitor.project.project import Project
-from monitor.store.results import baselines, incidents, states
+from monitor.store.results import days, incidents, states
 
 ACCEPTED_REFERENCE_DAYS = (28, 90)  # at least, at most
 
@@ -34,28 +35,18 @@ def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str)
         model = _find(connection, incident_ids[0])["model"]
     with project.database.lock(f"model {model}"), project.database.write() as connection:
         accepted = [_find(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
-        _require_all_pages_of_one_baseline(connection, accepted)
+        _require_all_pages_of_one_model(connection, accepted)
         newest_day = states.by_model(connection)[model]["newest_day"] or accepted[0]["opened_on"]
         for incident in accepted:
             closing = {"resolved_on": max(newest_day, incident["opened_on"])}
             incidents.change(connection, incident["id"], closing)
             _record(connection, incident["id"], "accept", actor, note)
-        old = baselines.by_id(connection, accepted[0]["baseline_id"])
-        successors = [r for r in baselines.of_model(connection, model) if r.version == old.version and r.id > old.id]
-        if old.superseded or any(heir.frozen_at and not heir.superseded for heir in successors):
-            return None  # it has a successor already
+        # The baseline that is in force now, which need not be the one under which the incident began.
+        served = days.newest_days(connection, model)
         reference = _new_reference(accepted, newest_day)
-        window = {
-            "reference_start": reference.start,
-            "reference_end": reference.end,
-            "first_day": reference.end + timedelta(days=1),
-        }
-        if waiting := [heir for heir in successors if not heir.superseded]:
-            baselines.change(connection, waiting[-1].id, **window)
-        else:
-            same = {key: getattr(old, key) for key in ("model", "version", "model_hash", "settings_hash")}
-            baselines.add(connection, **same, **window)
-    return reference
+        in_force = max(served, key=lambda key: (served[key], key == accepted[0]["baseline_id"]), default=None)
+        has_successor = in_force is None or not take_over(connection, in_force, reference)
+    return None if has_successor else reference
 
 
 def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date) -> Span:
@@ -68,16 +59,16 @@ def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date) -> Sp
     return Span(start=max(start, end - longest), end=end)
 
 
-def _require_all_pages_of_one_baseline(connection: Connection, accepted: Sequence[incidents.Stored]) -> None:
+def _require_all_pages_of_one_model(connection: Connection, accepted: Sequence[incidents.Stored]) -> None:
     if resolved := [incident["id"] for incident in accepted if incident["resolved_on"]]:
         raise InputError(f"Incident {resolved[0]} is resolved, so there is nothing to accept.")
-    if len({incident["baseline_id"] for incident in accepted}) > 1:
-        raise InputError("These incidents belong to different models or baselines; accept them one at a time.")
+    if len({incident["model"] for incident in accepted}) > 1:
+        raise InputError("These incidents belong to different models; accept them one at a time.")
     ids = [incident["id"] for incident in accepted]
     others = [
         other["id"]
         for other in incidents.find(connection, accepted[0]["model"], only_open=True)
-        if other["severity"] == "page" and other["baseline_id"] == accepted[0]["baseline_id"] and other["id"] not in ids
+        if other["severity"] == "page" and other["id"] not in ids
     ]
     if others:
         raise InputError(

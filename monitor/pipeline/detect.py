@@ -1,10 +1,11 @@
 """The last step of a run: judge the days, then store the incidents and the model's state at once."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 
 import numpy as np
 from sqlalchemy import Connection
 
+from monitor.detection.parameters import Parameters
 from monitor.errors import InputError
 from monitor.pipeline.attribute import require_done
 from monitor.pipeline.health import record_health
@@ -12,10 +13,10 @@ from monitor.pipeline.planning import Plan
 from monitor.pipeline.reconcile import reconcile
 from monitor.pipeline.replay import Replay, replay
 from monitor.progress import Progress, silently
-from monitor.project.periods import BaselinePeriod, current_periods, last_days, retired_versions
+from monitor.project.periods import current_periods
 from monitor.project.project import Project
 from monitor.stats.means import feature_means
-from monitor.store.results import baselines, days, incidents
+from monitor.store.results import baselines, days, samples
 
 
 def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
@@ -24,14 +25,13 @@ def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
         require_done(project, plan)
         periods = current_periods(project, plan.model)
         frozen = [period for period in periods if period.record.frozen_at]
-        replays = [replay(project, period, plan.through, progress) for period in frozen if plan.through]
+        result = replay(project, frozen, plan.through, progress) if frozen and plan.through else None
         with project.database.write() as connection:
-            for result in filter(None, replays):
+            if result:
                 _store(connection, result)
-            for period in frozen:
-                reached = max(filter(None, [plan.through, period.record.checked_through]), default=None)
-                baselines.change(connection, period.record.id, checked_through=reached)
-            _close_what_no_longer_serves(connection, plan, periods)
+            for record in (period.record for period in frozen if not period.record.parent_id):
+                reached = max(filter(None, [plan.through, record.checked_through]), default=None)
+                baselines.change_family(connection, record.id, checked_through=reached)
             record_health(connection, project, plan, periods)
     if plan.unknown_versions:
         raise InputError(
@@ -41,34 +41,28 @@ def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
 
 
 def _store(connection: Connection, result: Replay) -> None:
-    record, scene = result.period.record, result.watch.scene
-    days.change(connection, record.id, result.days)
-    days.set_statistics(connection, record.id, result.statistics)
+    for family in result.families:
+        root = family.root.record
+        first = min(result.stale.get(root.id, date.max), result.first_day)
+        for key, stored in family.index.items():
+            watch = {day: result.states.get((key, day), {}) for day in stored if day >= first}
+            days.change(connection, key, {day: family.flags(key, day) | {"watch": watch[day]} for day in watch})
+            days.set_statistics(connection, key, result.statistics.get(key, {}))
+        samples.save(connection, root.id, family.new_samples)
+        if root.id in result.warnings:
+            baselines.change(connection, root.id, warnings=result.warnings[root.id])
+        if result.stale.get(root.id, date.max) <= root.reference_end:
+            reference = family.reference
+            baselines.change_family(connection, root.id, reference_loss=reference.mean_loss)
+            means = np.nan_to_num(feature_means(reference.whole, reference.slicing).shap_loss)
+            baselines.set_reference_shap_loss(connection, root.id, means.tolist())
+        if root.policy_hash != result.policy_hash:
+            baselines.change_family(connection, root.id, policy_hash=result.policy_hash)
     reconcile(connection, result)
-    findings = {"warnings": result.warnings, "reference_loss": scene.reference_loss}
-    baselines.change(connection, record.id, policy_hash=result.policy_hash, **findings)
-    if result.first_day <= record.reference_end:
-        means = np.nan_to_num(feature_means(scene.whole, scene.slicing).shap_loss)
-        baselines.set_reference_shap_loss(connection, record.id, means.tolist())
-
-
-def _close_what_no_longer_serves(connection: Connection, plan: Plan, periods: list[BaselinePeriod]) -> None:
-    """A version that gets no more rows can never show a recovery."""
-    if plan.through is None or plan.newest_traffic_day is None:
-        return
-    newest = min(plan.through, plan.newest_traffic_day)
-    by_id = {period.record.id: period for period in periods}
-    last, retired = last_days(connection, periods), retired_versions(connection, periods)
-    for row in incidents.find(connection, plan.model, only_open=True):
-        settings, version = periods[0].settings, row["version"]
-        if version not in {period.record.version for period in periods}:
-            over = True
-        elif row["baseline_id"] in by_id and by_id[row["baseline_id"]].last < newest:
-            over = row["severity"] == "notice"  # a page that nobody accepted stays until somebody does
-        elif settings.columns.version:
-            over = version in retired
-        else:
-            over = settings.version_on(newest) != version
-        if over:
-            ended = min(last.get(version, newest) + timedelta(days=1), newest)
-            incidents.change(connection, row["id"], {"resolved_on": max(ended, row["opened_on"])})
+    settings, newest = (
+        result.families[0].root.settings,
+        max(max(each.stored, default=date.min) for each in result.families),
+    )
+    # Late labels bring a replay of their days, which recalls the days before those.
+    kept = min(Parameters().row_days + settings.labels_final_after_days + 1, settings.keep_rows_days or 10**5)
+    samples.remove_before(connection, result.model, newest - timedelta(days=kept))

@@ -1,129 +1,131 @@
-"""Replays one baseline's stored days through the detector, from the first that is new or has changed."""
+"""Replays a model's stored days through the detector, from the first that is new or has changed."""
 
-import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
-from monitor.detection.window import DAYS
-from monitor.incidents.reference import FIRST_WEEK, reference_warnings
-from monitor.incidents.scene import Policy
-from monitor.incidents.watch import Watch
-from monitor.incidents.witness import Witness
-from monitor.pipeline.planning import is_final
+from monitor.detection.reference_checks import FIRST_WEEK, reference_warnings
+from monitor.detection.residual_scan import DAYS
+from monitor.diagnosis.detector import Detector
+from monitor.diagnosis.history import MeasuredDay
+from monitor.incidents import records
+from monitor.incidents.incident import Incident
+from monitor.pipeline.stored_history import StoredFamily
 from monitor.progress import Progress
-from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.periods import BaselinePeriod, digest
 from monitor.project.project import Project
-from monitor.stats.sums import Sums
-from monitor.store.results import days
-from monitor.traffic.rows import Rows
-from monitor.traffic.sampling import draw
+from monitor.scoring.detector_input import models_of, parameters_of
+from monitor.store.results import days, incidents
+from monitor.store.results.upgrades import judged_before_upgrade
 
-STATE_FORMAT = 1  # raise it when stored detector states stop fitting, and history is judged anew
-WITNESS_ROWS = 4000  # a day
-_WITNESS_CELLS = 400_000
-_READ_AT_MOST = 100_000  # rows of a day, to draw those from
 _STATISTIC_DAYS = 60
-_CHUNK_DAYS = 30
+_BEFORE_THE_UPGRADE = timedelta(days=7)  # a change that began this shortly before it could not have been found yet
 
 
 @dataclass
 class Replay:
     """What the detector concluded, not yet stored."""
 
-    period: BaselinePeriod
-    watch: Watch
-    first_day: date  # whatever was concluded from this day on is void
+    model: str
+    families: list[StoredFamily]
     policy_hash: str
-    warnings: list[str]
-    days: dict[date, dict[str, Any]] = field(default_factory=dict)  # new values of their columns
-    statistics: dict[date, list[float]] = field(default_factory=dict)
-    blind_through: date = date.min  # the last day whose rows a diagnosis needed and retention had taken
+    stale: dict[int, date]  # by root baseline, its first day whose row must be written again
+    first_day: date = date.max  # whatever was concluded from this day on is void
+    detector: Detector | None = None
+    states: dict[tuple[int, date], dict[str, Any]] = field(default_factory=dict)  # by root baseline and day
+    statistics: dict[int, dict[date, list[float]]] = field(default_factory=dict)  # by any baseline
+    warnings: dict[int, list[str]] = field(default_factory=dict)
+
+    def stored_incident(self, row: incidents.Stored) -> Incident:
+        """Only a row of format 1 needs a baseline, to tell the columns of a group."""
+        features = [] if "state" in row["details"] else self.families[-1].monitored.baseline.slicing.features
+        return records.from_row(row, {each.name: each.columns for each in features})
 
 
-def new_watch(
-    monitored: Monitored, reference: Mapping[date, Sums], rows_of: Callable[[date], Rows], state: Any = ()
-) -> Watch:
-    """A detector for the baseline. `rows_of` gives a repeatable sample of a day, of about WITNESS_ROWS."""
-    baseline, settings = monitored.baseline, monitored.settings
-    # The model is loaded only if a diagnosis needs it.
-    witness = Witness(baseline.slicing, baseline.sample, rows_of, lambda *rows: monitored.explainer.score(*rows))
-    healthy = {day: sums for day, sums in reference.items() if sums.rows and not settings.is_excluded(day)}
-    policy = Policy(settings.false_pages_per_year, settings.min_added_loss)
-    return Watch(baseline.slicing, baseline.calibration, healthy, policy, witness, state)
-
-
-def replay(project: Project, period: BaselinePeriod, through: date, progress: Progress) -> Replay | None:
+def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, progress: Progress) -> Replay | None:
     """None if there is nothing to redo."""
-    record, settings = period.record, period.settings
+    model, settings = periods[0].record.model, periods[0].settings
     with project.database.read() as connection:
-        stored = days.index(connection, record.id)
-    wanted = {
-        day: {
-            "in_force": period.in_force(day) and found.rows > 0,
-            "final": is_final(project, record.model, day, through, found.labelled == found.rows),
-        }
-        for day, found in stored.items()
-    }
+        index = days.index_of_model(connection, model)
+        upgraded = judged_before_upgrade(connection, model)
+    members: dict[int, list[BaselinePeriod]] = {}
+    for period in periods:
+        members.setdefault(period.record.root_id, []).append(period)
+    families = [StoredFamily(project, own, index, through) for own in members.values()]
     policy = settings.model_dump(include={"false_pages_per_year", "min_added_loss", "exclude"})
-    policy_hash = digest([STATE_FORMAT, policy])
-    stale = [
-        day
-        for day, found in stored.items()
-        if not found.watched
-        or policy_hash != record.policy_hash
-        or wanted[day] != {"in_force": found.in_force, "final": found.final}
-    ]
+    policy_hash = digest([records.FORMAT, policy])
+    stale = {each.root.record.id: day for each in families if (day := each.first_stale(policy_hash))}
     if not stale:
         return None
-    first_day, monitored = stale[0], load_monitored(project, record.model, baseline_id=record.id)
-    counted = [
-        day
-        for day in stored
-        if day > record.reference_end and wanted[day]["in_force"] and not settings.is_excluded(day)
-    ]
-    earlier = [day for day in counted if day < first_day]
-    with project.database.read() as connection:
-        reference = days.load_sums(connection, record.id, record.reference_start, record.reference_end)
-        state = days.watch_state(connection, record.id, earlier[-1])["incidents"] if earlier else []
-
-    def rows_of(day: date) -> Rows:
-        shards = math.ceil(stored[day].rows / _READ_AT_MOST)
-        size = min(WITNESS_ROWS, max(_WITNESS_CELLS // len(monitored.baseline.inputs), 500))
-        rows = draw(monitored.read(day, day, 0, shards), size) or monitored.sample(day, day, size)
-        if not len(rows):
-            result.blind_through = max(result.blind_through, day)
-        return rows
-
-    watch = new_watch(monitored, reference, rows_of, state)
-    result = Replay(period, watch, first_day, policy_hash, record.warnings)
-    result.days = {day: wanted[day] | {"watch": {}} for day in stored if day >= first_day}
-    recalled = [day for day in earlier if day > first_day - timedelta(days=DAYS)]
-    for day, sums in _stored_sums(project, record.id, recalled):
-        watch.recall(day, sums, wanted[day]["final"])
-    pending = counted[len(earlier) :]
-    for _, (day, sums) in zip(
-        progress(pending, "Testing days"), _stored_sums(project, record.id, pending), strict=True
-    ):
-        statistic = watch.step(day, sums, wanted[day]["final"])
-        result.days[day]["watch"] = {"judged": statistic is not None, "incidents": watch.state()}
-        if statistic is not None:
-            result.statistics[day] = statistic.round(3).tolist()
-            result.statistics.pop(day - timedelta(days=_STATISTIC_DAYS), None)
-    if len(earlier) < FIRST_WEEK:
-        first_week = list(islice((day for day in counted if wanted[day]["final"] and stored[day].labelled), FIRST_WEEK))
-        adjoins = first_week and first_week[0] - record.reference_end <= timedelta(days=FIRST_WEEK)
-        after = [sums for _, sums in _stored_sums(project, record.id, first_week if adjoins else [])]
-        result.warnings = reference_warnings(watch.scene, after)
+    result = Replay(model, families, policy_hash, stale)
+    # A baseline's reference days bear only on the days that it tests.
+    starts = [(each, stale[each.root.record.id]) for each in families if each.root.record.id in stale and each.tested]
+    due = [each.tested[0] if day <= each.root.record.reference_end else day for each, day in starts]
+    if due:
+        _detect(project, result, min(due), upgraded, progress)
+    for family in families:
+        if stale.get(family.root.record.id, date.max) <= max(family.tested[:FIRST_WEEK], default=through):
+            result.warnings[family.root.record.id] = _warnings(family)
     return result
 
 
-def _stored_sums(project: Project, baseline_id: int, wanted: list[date]) -> Iterator[tuple[date, Sums]]:
-    for start in range(0, len(wanted), _CHUNK_DAYS):
-        chunk = wanted[start : start + _CHUNK_DAYS]
-        with project.database.read() as connection:
-            loaded = days.load_sums(connection, baseline_id, chunk[0], chunk[-1])
-        yield from ((day, loaded[day]) for day in chunk)
+def _detect(project: Project, result: Replay, first: date, upgraded: date | None, progress: Progress) -> None:
+    """Days that an earlier release has judged are recalled, but never tested again."""
+    families, settings = result.families, result.families[0].root.settings
+    result.first_day = max(first, upgraded + timedelta(days=1)) if upgraded else first
+    earlier = [(day, each.root.record.id) for each in families for day in each.tested if day < result.first_day]
+    with project.database.read() as connection:
+        state = days.watch_state(connection, *max(earlier)[::-1]) if earlier else None
+        rows = [row for row in incidents.find(connection, result.model) if row["severity"] == "page"]
+        rows = [row for row in rows if row["details"]["open_through"] >= result.first_day.isoformat()]
+        actions = incidents.actions_on(connection, [row["id"] for row in rows])
+    pages = []
+    for row in rows:
+        accepted = any(action["action"] == "accept" for action in actions[row["id"]])
+        if accepted or "state" in row["details"] or not row["resolved_on"]:
+            pages.append(replace(result.stored_incident(row), accepted=accepted))
+    owners = {period.record.version: each for each in families for period in each.members.values()}
+    parameters = parameters_of(settings)
+    detector = result.detector = Detector(
+        models_of(lambda version: owners.get(version, families[-1]).monitored),
+        parameters,
+        records.from_state(state or {}),
+        pages,
+        upgraded and upgraded - _BEFORE_THE_UPGRADE,
+    )
+    start = min(first, result.first_day - timedelta(days=DAYS))
+    tested = sorted({day for each in families for day in each.tested if day >= start})
+    for _, (day, found) in zip(progress(tested, "Testing days"), _measured(families, start), strict=True):
+        measured = [each for _, each in found]
+        if day < result.first_day:
+            detector.recall(day, measured, with_rows=(result.first_day - day).days < parameters.row_days)
+        else:
+            detector.step(day, measured)
+        if day < first:
+            continue
+        state = records.to_state(detector.current())
+        for family, own in found:
+            result.states[family.root.record.id, day] = state | {"judged": own.judged}
+            if own.judged and day >= max(result.first_day, tested[-1] - timedelta(days=_STATISTIC_DAYS - 1)):
+                for key in (key for key, stored in family.index.items() if day in stored and stored[day].rows):
+                    result.statistics.setdefault(key, {})[day] = detector.statistics(own)
+
+
+def _measured(
+    families: list[StoredFamily], start: date
+) -> Iterator[tuple[date, list[tuple[StoredFamily, MeasuredDay]]]]:
+    def own(family: StoredFamily) -> Iterator[tuple[date, StoredFamily, MeasuredDay]]:
+        return ((day, family, each) for day, each in family.measured([day for day in family.tested if day >= start]))
+
+    merged = heapq.merge(*map(own, families), key=lambda each: each[0])
+    return ((day, [each[1:] for each in found]) for day, found in groupby(merged, lambda each: each[0]))
+
+
+def _warnings(family: StoredFamily) -> list[str]:
+    judged = (pair for pair in family.measured(family.tested[: 2 * FIRST_WEEK]) if pair[1].judged)
+    reference = family.reference
+    after = {day: each.sums for day, each in islice(judged, FIRST_WEEK)}
+    return reference_warnings(reference.slicing, reference.calibration, reference.days, after)

@@ -7,10 +7,11 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.repair import Repair
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed
 
 _QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
@@ -56,4 +57,4 @@ class Exchanged(RowDiagnosis):
 
 def _quantiles(rows: Sample, columns: tuple[str, ...]) -> Floats:
     known = [rows[column][np.isfinite(rows[column])] for column in columns]
-    return np.arcsinh([np.quantile(own, _QUANTILES) if len(own) else [np.nan] * len(_QUANTILES) for own in known])
+    return np.arcsinh(np.array([np.quantile(own if len(own) else [np.nan], _QUANTILES) for own in known]))

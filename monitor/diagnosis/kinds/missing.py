@@ -5,10 +5,11 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Condition, Selection
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed, percent
 
 

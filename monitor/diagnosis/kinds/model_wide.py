@@ -5,12 +5,13 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.kinds.shift import Shift
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Selection
+from monitor.incidents.sentence import WHEN
 
 
 class ModelWide(Shift):

@@ -7,12 +7,13 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.renaming import old_names
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Condition, Selection
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed, percent
 
 _MOST_VALUES = 50

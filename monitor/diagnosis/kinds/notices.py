@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import bdtrc
 
 from monitor.detection.alarm import Alarm, Signal
-from monitor.diagnosis.base import WHEN, Diagnosis
+from monitor.diagnosis.base import Diagnosis
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
+from monitor.incidents.sentence import WHEN
 from monitor.stats.sums import Total
 from monitor.wording import listed, percent
 

@@ -6,11 +6,12 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.detection.alarm import Alarm
-from monitor.diagnosis.base import WHEN, Diagnosis
+from monitor.diagnosis.base import Diagnosis
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.recalibration import best_step
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Selection
+from monitor.incidents.sentence import WHEN
 from monitor.stats.sums import BySlice
 from monitor.wording import percent
 
@@ -90,7 +91,7 @@ def _worst_rows(evidence: Evidence) -> Selection:
     reference, days = evidence.reference, _daily_ratios(evidence)[0][-evidence.parameters.compared_days :]
     measured = [each for day in days.tolist() for each in evidence.recent.measured[day] if each.reference is reference]
     series, channels = evidence.recent.scan_of(reference).series, [BySlice.CAPPED_LOSS, BySlice.WEIGHT]
-    loss, weight = series.over_runs(sum(each.sums.by_slice[channels] for each in measured))
+    loss, weight = series.over_runs(np.sum([each.sums.by_slice[channels] for each in measured], axis=0))
     old_loss, old_weight = series.over_runs(reference.whole.by_slice[channels])
     rise = loss - weight * old_loss / np.maximum(old_weight, 1e-300)
     beyond = (rise / max(rise[-1], 1e-300) - weight / weight[-1])[:-1] * (rise[-1] > 0)
@@ -103,7 +104,8 @@ def _removed_by_recalibration(evidence: Evidence) -> float | None:
     middle, most = evidence.today - evidence.parameters.compared_days // 2, evidence.parameters.scored_rows
     rows = evidence.labelled(evidence.rows(0))
     earlier, later = (
-        evidence.score(rows.take(own).thinned(most)).plausible(evidence.absurd_loss) for own in (rows.day <= middle, rows.day > middle)
+        evidence.score(rows.take(own).thinned(most)).plausible(evidence.absurd_loss)
+        for own in (rows.day <= middle, rows.day > middle)
     )
     if not len(earlier.loss) or not len(later.loss):
         return None

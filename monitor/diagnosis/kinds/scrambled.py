@@ -7,10 +7,11 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed
 
 _CORRELATED = 0.2
@@ -31,14 +32,18 @@ class Scrambled(RowDiagnosis):
         by_inputs, input_z = self._lost(replace(found, figures={"seen_in_inputs": 1.0}), evidence, related)
         if related and not by_inputs:
             return None
-        by_labels, label_z = self._lost(found, evidence, len(set(evidence.labelled(evidence.rows(alarm.onset)).day)) > 1)
+        by_labels, label_z = self._lost(
+            found, evidence, len(set(evidence.labelled(evidence.rows(alarm.onset)).day)) > 1
+        )
         harmful = by_labels and label_z >= _SIGNIFICANT and self._raises_the_loss(by_labels, evidence)
         surprising = any(
             each.signal == Signal.RELATION and each.columns == alarm.columns and each.strength >= 1
             for each in evidence.alarms
         )
         if by_inputs and surprising and input_z >= limit and (by_labels or label_z != label_z):
-            return replace(by_inputs, sure=True, fit=(1 - by_inputs.figures["retained"]) * 100 + label_z * bool(harmful))
+            return replace(
+                by_inputs, sure=True, fit=(1 - by_inputs.figures["retained"]) * 100 + label_z * bool(harmful)
+            )
         if by_labels and harmful and (input_z >= _SIGNIFICANT or alarm.strength >= 1):
             return replace(by_labels, fit=label_z + input_z * related)
         return None
@@ -67,7 +72,9 @@ class Scrambled(RowDiagnosis):
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
         verb, whose = ("looked", "belonged") if past else ("looks", "belong")
         place = place_words(hypothesis)
-        return f"{listed(hypothesis.columns[:1])} {verb} scrambled{place} {WHEN}, as if its values {whose} to other rows"
+        return (
+            f"{listed(hypothesis.columns[:1])} {verb} scrambled{place} {WHEN}, as if its values {whose} to other rows"
+        )
 
     def _lost(self, found: Hypothesis, evidence: Evidence, possible: bool) -> tuple[Hypothesis | None, float]:
         """The hypothesis, if little of the relation is left, and the z of its loss; NaN if there is no telling."""

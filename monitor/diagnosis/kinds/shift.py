@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor.arrays import Flags, Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis
+from monitor.diagnosis.base import RowDiagnosis
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.recalibration import best_step
 from monitor.diagnosis.scoring import Scored
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Condition, Selection
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed, number
 
 _OUTSIDE = 0.4  # of the rows' own move; if the other rows moved more, the change is not theirs
@@ -29,14 +30,19 @@ class Shift(RowDiagnosis):
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         near = evidence.parameters.near_onset
-        level = [each for each in evidence.alarms if each.signal == Signal.LEVEL and abs(each.onset - alarm.onset) <= near]
+        level = [
+            each for each in evidence.alarms if each.signal == Signal.LEVEL and abs(each.onset - alarm.onset) <= near
+        ]
         if not alarm.rows or max(each.strength for each in (alarm, *level)) < 1:
             return None
         found = [self._shifted(alarm, rows, sign, evidence) for rows, sign in _either_side(alarm.rows, evidence)]
         return max(filter(None, found), key=lambda each: each.fit, default=None)
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
-        signal, chosen = np.full(len(rows), np.nan), evidence.counts(rows) & rows.meet(Selection(hypothesis.rows.any_of))
+        signal, chosen = (
+            np.full(len(rows), np.nan),
+            evidence.counts(rows) & rows.meet(Selection(hypothesis.rows.any_of)),
+        )
         residual = evidence.score(rows.take(chosen)).residual[:, int(hypothesis.figures.get("output", 0))]
         signal[chosen] = residual * hypothesis.figures["direction"]
         return signal
@@ -55,7 +61,9 @@ class Shift(RowDiagnosis):
         figures["error"], figures["offset"] = _error_and_offset(after, int(figures["output"]), evidence)
         if "error_before" not in figures or evidence.today - hypothesis.onset <= evidence.parameters.settling_days:
             before = _scored(hypothesis.rows, evidence.before(hypothesis.onset), evidence)
-            figures["error_before"], figures["offset_before"] = _error_and_offset(before, int(figures["output"]), evidence)
+            figures["error_before"], figures["offset_before"] = _error_and_offset(
+                before, int(figures["output"]), evidence
+            )
         classes = evidence.recent.scorer.model_of(evidence.day.version).classes or ()
         note = classes[int(figures["output"])] if len(classes) > 2 else ""
         return replace(hypothesis, figures=figures, note=note, usual=max(hypothesis.usual or 0.0, 0.0))
@@ -99,7 +107,9 @@ class Shift(RowDiagnosis):
             if elsewhere > _OUTSIDE * moved or elsewhere_error == np.inf:
                 return None
             if not evidence.is_daily(rows.conditions[0].column):  # the day's other rows share its luck
-                error = rise([_less_the_others(*each) for each in zip(residuals, inside, (after, before), strict=True)])[1]
+                error = rise(
+                    [_less_the_others(*each) for each in zip(residuals, inside, (after, before), strict=True)]
+                )[1]
         added, _, usual = rise([after.loss, before.loss])
         felt = added >= parameters.loss_rise * usual.mean and added + usual.mean >= _reference_loss(rows, evidence)
         if not felt or moved < error * (_ROW_Z_BESIDE_FAULTS if evidence.known else _ROW_Z):
@@ -129,7 +139,7 @@ def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selectio
             yield Selection((Condition(rows.column, (other,)),)), -1
 
 
-def _less_the_others(residual: Floats, inside: Floats, scored: Scored) -> Floats:
+def _less_the_others(residual: Floats, inside: Flags, scored: Scored) -> Floats:
     member = np.unique(scored.rows.day, return_inverse=True)[1]
     others = np.bincount(member, residual * ~inside) / np.maximum(np.bincount(member, ~inside), 1)
     contrast: Floats = residual - others[member]

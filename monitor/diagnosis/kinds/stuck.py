@@ -7,10 +7,11 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Condition, Selection
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed, percent
 
 _ALL = 0.97  # of rows, allowing for a first day that was partly healthy
@@ -41,8 +42,7 @@ class Stuck(RowDiagnosis):
         ))  # fmt: skip
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
-        own = rows[hypothesis.columns[0]]
-        return (own == rows.codebook.number(hypothesis.columns[0], hypothesis.values[0])).astype(float)
+        return rows.meet(hypothesis.rows.any_of[0]).astype(float)
 
     def inject(self, hypothesis: Hypothesis, rows: Sample) -> Sample:
         value = rows.codebook.number(hypothesis.columns[0], hypothesis.values[0])

@@ -1,19 +1,18 @@
 """Two codes have traded places: two values of a column, or two one-hot columns."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from monitor.arrays import Flags, Floats
 from monitor.detection.alarm import Alarm, Signal
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis, place_words
+from monitor.diagnosis.base import RowDiagnosis, place_words
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.swap_pairs import Pair, likely_pairs, relabelled
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Condition, Selection
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed
 
 _ROW_BOUND, _DAY_BOUND = 4.0, 8.0  # of the evidence that one row, and one side on one day, can give

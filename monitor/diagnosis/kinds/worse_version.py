@@ -7,10 +7,11 @@ import numpy as np
 from monitor.arrays import Floats
 from monitor.detection.alarm import Alarm
 from monitor.detection.sample import Sample
-from monitor.diagnosis.base import WHEN, RowDiagnosis
+from monitor.diagnosis.base import RowDiagnosis
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
+from monitor.incidents.sentence import WHEN
 from monitor.wording import listed, percent
 
 _TESTED_DAYS = 14  # of a version's first
@@ -62,7 +63,9 @@ class WorseVersion(RowDiagnosis):
         if old == new or bad or not evidence.day.judged or not evidence.can_score(old):
             return None
         rows = logged.labelled(logged.rows(first_day))
-        served = logged.score(rows.take(rows.version == new).thinned(evidence.parameters.scored_rows)).plausible(logged.absurd_loss)
+        served = logged.score(rows.take(rows.version == new).thinned(evidence.parameters.scored_rows)).plausible(
+            logged.absurd_loss
+        )
         loss = DailyMeans.of(served.loss, served.rows, weighted=True)
         if len(loss.days) < 2 or loss.mean <= evidence.reference.mean_loss:
             return None
