@@ -45,7 +45,8 @@ class Project:
         """
         settings = self.settings.model_named(name)
         if settings.is_pattern:
-            version = version or next(reversed(available_versions(settings.model, self.folder)), settings.version)
+            if version is None:
+                version = next(reversed(available_versions(settings.model, self.folder)), settings.version)
             return Version(model=filled_in(settings.model, version), name=version, reference=settings.reference)
         versions = {each.name: each for each in settings.all_versions}
         if version is not None and version not in versions:

@@ -8,6 +8,7 @@ from typing import Self, TypedDict
 import numpy as np
 
 from monitor.errors import InputError
+from monitor.models.files import ModelNotFoundError
 from monitor.performance.sums import PerformanceSums
 from monitor.scoring.deployment import grouped
 from monitor.scoring.scorer import Scorer
@@ -84,6 +85,8 @@ def problem_of(scorer: Scorer) -> str | None:
     """Why the version's model cannot be used, if it cannot."""
     try:
         scorer.explainer  # noqa: B018
+    except ModelNotFoundError as error:
+        return f"{str(error).rpartition('; ')[0] or error}; once it is there, the next run scores its rows."
     except InputError as error:
         return str(error)
     return None
