@@ -7,8 +7,8 @@ from pathlib import Path
 from monitor.config.settings import VERSION_FIELD
 from monitor.errors import InputError
 
-# A version comes from the traffic, so it must not be able to name a file in another folder.
-_PLAIN_NAME = re.compile(r"\w[\w .+=@:-]{0,199}")
+# A version comes from the traffic, so it must not be able to name a file in another folder, or a module:function.
+_PLAIN_NAME = re.compile(r"\w[\w .+=@-]{0,199}")
 _REGISTRY = re.compile(r"models:/(?P<name>[^/]+)/\{version\}")
 
 
@@ -18,7 +18,7 @@ def filled_in(pattern: str, version: str) -> str:
     if not _PLAIN_NAME.fullmatch(version) or ".." in version:
         raise InputError(
             f"The version {version[:60]!r} cannot be part of a file's name; "
-            "log one made of letters, digits and . _ - + = @ : alone."
+            "log one made of letters, digits and . _ - + = @ alone."
         )
     return pattern.replace(VERSION_FIELD, version)
 
