@@ -1,6 +1,7 @@
 """Both DAGs through `dag.test()`."""
 
 import json
+import shutil
 from datetime import date
 
 import pandas as pd
@@ -48,10 +49,14 @@ def add_models_that_fail(demo):
         f"  bad day:\n{own}  hospital:\n{own}    keep_rows_days: 30\n"
     )
     rows = pd.read_csv(demo.folder / "traffic.csv").iloc[::10]
+    rows.to_csv(demo.folder / "good.csv", index=False)
     rows.loc[rows["scored_at"].str.startswith("2022-09-01"), "minutes"] = 1e200
     rows.to_csv(demo.folder / "bad.csv", index=False)
+    lost = shutil.copy(demo.folder / "model.skops", demo.folder / "lost.skops")
     with demo.open() as project:
+        ingest_file(project, "no file", demo.folder / "good.csv")
         ingest_file(project, "bad day", demo.folder / "bad.csv")
+    lost.unlink()
 
 
 def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twins, new_airflow, monkeypatch):
