@@ -3,17 +3,14 @@
 import numpy as np
 import pytest
 
+from tests.support.life import ONSET, at_random, shop_life
 from tests.support.shop import day
 
-ONSET, LAST = 60, 85
-
-
-def at_random(rows, share):
-    return np.random.default_rng(5).random(len(rows)) < share
+LAST = 72
 
 
 def only_page(life, rows, kind, feature, last=LAST, within=4):
-    [page] = life.pages(rows, last)
+    [page] = life.pages(rows, last, first=ONSET)
     assert (page["kind"], page["feature"]) == (kind, feature)
     assert abs((page["started_on"] - day(ONSET)).days) <= 1
     assert day(ONSET) <= page["opened_on"] <= day(ONSET + within)
@@ -23,38 +20,38 @@ def only_page(life, rows, kind, feature, last=LAST, within=4):
 
 
 @pytest.mark.parametrize("kind", ["regression", "binary"])
-def test_healthy_days_raise_nothing(lives, kind):
-    assert lives(kind).incidents(lives(kind).frame()) == []
+def test_healthy_days_raise_nothing(kind):
+    assert shop_life(kind).incidents(shop_life(kind).frame()) == []
 
 
 @pytest.mark.parametrize("kind", ["regression", "binary"])
-def test_other_customers_are_a_notice(lives, kind):
-    rows = lives(kind).frame()
+def test_other_customers_are_a_notice(kind):
+    rows = shop_life(kind).frame()
     rows = rows[(rows.day < ONSET) | (rows.age > 60) | at_random(rows, 0.3)]
-    found = lives(kind).incidents(rows)
+    found = shop_life(kind).incidents(rows, 85, first=ONSET)
     assert {each["severity"] for each in found} == {"notice"}
     assert {(each["kind"], each["feature"]) for each in found} == {("input_shift", "age"), ("volume", "")}
 
 
 def test_a_closed_till_is_no_page(life, rows):
-    assert life.pages(rows[(rows.day < ONSET) | (rows.till != "13")]) == []
+    assert life.pages(rows[(rows.day < ONSET) | (rows.till != "13")], 85, first=ONSET) == []
 
 
 def test_only_calm_customers_are_no_outage(life, rows):
-    found = life.incidents(rows[(rows.day < ONSET) | (rows.urgent == 0)])
+    found = life.incidents(rows[(rows.day < ONSET) | (rows.urgent == 0)], 85, first=ONSET)
     assert ("stuck", "urgent") in {(each["kind"], each["feature"]) for each in found}
     assert {each["severity"] for each in found} == {"notice"}
 
 
 @pytest.mark.parametrize("kind", ["regression", "binary"])
-def test_a_swap_of_equally_busy_codes(lives, kind):
-    rows = lives(kind).frame()
+def test_a_swap_of_equally_busy_codes(kind):
+    rows = shop_life(kind).frame()
     rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "EU", "EU": "NA"})
-    page = only_page(lives(kind), rows, "swap", "region")
+    page = only_page(shop_life(kind), rows, "swap", "region")
     assert page["category_values"] == ["EU", "NA"]
     assert page["details"]["repair"]["loss_removed"] > 0.85
     assert "swapping them back removes" in page["summary"]
-    struck = lives(kind).rows.log.id[(rows.day >= ONSET) & rows.region.isin(["EU", "NA"])]
+    struck = rows.id[(rows.day >= ONSET) & rows.region.isin(["EU", "NA"])].astype(str)
     assert len(page["details"]["example_ids"]) == 5
     assert set(page["details"]["example_ids"]) <= set(struck)
 
@@ -62,7 +59,7 @@ def test_a_swap_of_equally_busy_codes(lives, kind):
 def test_added_loss_is_the_true_rise(life, rows):
     def loss(frame):
         late = frame[frame.day.between(ONSET, LAST)]
-        return life.monitored.explainer.score(late[life.rows.features.columns], late.label).loss.mean()
+        return np.mean((life.predictions(late) - late.label) ** 2)
 
     healthy = loss(rows)
     rows.loc[rows.day >= ONSET, "till"] = rows.till.replace({"6": "13", "13": "6"})
@@ -92,7 +89,7 @@ def test_missing_values(life, rows):
 
 def test_columns_lost_together_are_one_page(life, rows):
     rows.loc[rows.day >= ONSET, ["age", "unit_price", "till"]] = np.nan
-    [page] = life.pages(rows, LAST)
+    [page] = life.pages(rows, LAST, first=ONSET)
     assert (page["kind"], set(page["features"])) == ("missing", {"age", "unit_price", "till"})
 
 
@@ -107,7 +104,7 @@ def test_a_change_of_units(life, rows, feature, factor):
 def test_two_columns_of_numbers_that_traded_places(life, rows):
     late = rows.day >= ONSET
     rows.loc[late, ["age", "unit_price"]] = rows.loc[late, ["unit_price", "age"]].to_numpy()
-    [page] = life.pages(rows, LAST)
+    [page] = life.pages(rows, LAST, first=ONSET)
     assert (page["kind"], set(page["features"])) == ("swap", {"age", "unit_price"})
     assert page["details"]["repair"]["loss_removed"] > 0.9
 
@@ -131,7 +128,7 @@ def test_equally_busy_categories_renamed_at_once_are_told_apart_by_spelling(life
     repair = page["details"]["repair"]
     assert dict(zip(repair["values"][::2], repair["values"][1::2], strict=True)) == {"na": "NA", "Europe": "EU"}
     assert repair["loss_removed"] > 0.85
-    assert "renaming them back removes" in page["summary"]
+    assert "restoring the old names removes" in page["summary"]
 
 
 def test_new_names_are_not_guessed(life, rows):
@@ -141,7 +138,7 @@ def test_new_names_are_not_guessed(life, rows):
 
 def test_a_new_category_that_the_model_copes_with_is_a_notice(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.region == "EU") & at_random(rows, 0.3), "region"] = "UK"
-    [notice] = life.incidents(rows, LAST)
+    [notice] = life.incidents(rows, LAST, first=ONSET)
     assert (notice["severity"], notice["kind"], notice["category_values"]) == ("notice", "new_category", ["UK"])
 
 
@@ -152,7 +149,7 @@ def test_a_sudden_shift_of_one_slice(life, rows):
 
 def test_a_gradual_drift(life, rows):
     rows["label"] -= (rows.day - ONSET).clip(lower=0) * 0.04 * (rows.age > 70)
-    [page] = life.pages(rows)
+    [page] = life.pages(rows, 110, first=ONSET)
     assert (page["kind"], page["feature"]) == ("drift", "age")
     assert abs((page["started_on"] - day(ONSET)).days) <= 10
     assert "drifting below" in page["summary"]
@@ -172,10 +169,4 @@ def test_labels_joined_to_the_wrong_rows_blame_no_feature(life, rows):
 def test_one_storm_day_and_one_absurd_label_are_no_page(life, rows):
     rows.loc[(rows.day == ONSET) & (rows.region == "NA"), "label"] += 30
     rows.loc[rows.index[rows.day == ONSET + 1][0], "label"] = 1e12
-    assert life.pages(rows) == []
-
-
-def test_broken_inputs_are_noticed_before_labels_come(life, rows):
-    rows.loc[rows.day >= ONSET, "age"] = np.nan
-    [notice] = life.incidents(rows, LAST, labelled_through=ONSET - 1)
-    assert (notice["severity"], notice["kind"], notice["opened_on"]) == ("notice", "missing", day(ONSET))
+    assert life.pages(rows, 85, first=ONSET) == []

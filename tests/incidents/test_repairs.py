@@ -1,8 +1,7 @@
 import pandas as pd
 
-from monitor.incidents.incident import Repair
-from monitor.incidents.renaming import old_names
-from monitor.incidents.repairs import repaired
+from monitor.diagnosis.renaming import old_names
+from monitor.incidents.repair import Repair, repaired
 
 
 def test_shares_pair_names_that_are_spelled_unalike():
