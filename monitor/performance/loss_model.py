@@ -13,10 +13,10 @@ import numpy as np
 from monitor.arrays import Floats, Ints
 from monitor.performance.sums import Quantity
 
-_TREES, _DEPTH, _RATE = 30, 3, 0.2
-_PRIOR_ROWS = 50  # a leaf or slice of this many rows is trusted by half
+_TREES, _RATE = 30, 0.5
+_ROWS_PER_PART = 200  # trees get deeper, and the prediction's bins finer, while each part has about this many
+_PRIOR_ROWS = 20  # a leaf or slice of this many rows is trusted by half
 _MOST_COLUMNS = 16
-_PREDICTION_BINS = 32
 _BLOCK_ROWS = 4096
 
 
@@ -34,25 +34,27 @@ class LossModel:
     @classmethod
     def fit(cls, codes: Ints, slices: int, prediction: Floats, quantities: Floats, weights: Floats) -> Self:
         """Fit on labelled rows. `codes` are those of `Slicing.codes`, and `slices` is their number."""
-        edges = np.quantile(prediction, np.arange(1, _PREDICTION_BINS) / _PREDICTION_BINS)
+        parts = max(len(codes) // _ROWS_PER_PART, 1)
+        levels, bins = int(np.clip(np.log2(parts), 3, 6)), int(np.clip(parts, 32, 128))
+        edges = np.quantile(prediction, np.arange(1, bins) / bins)
         codes = np.column_stack([codes, slices + np.searchsorted(edges, prediction)])
         weights = weights / weights.mean()
         cap = 4 * np.quantile(np.abs(quantities), 0.999, axis=0)  # one absurd label must not shape the model
         left = np.clip(quantities, -cap, cap)
         mean = np.average(left, axis=0, weights=weights)
         left -= mean
-        ranks, chosen = _rank_slices(codes, slices + _PREDICTION_BINS, left[:, Quantity.ABSOLUTE_ERROR], weights)
+        ranks, chosen = _rank_slices(codes, slices + bins, left[:, Quantity.ABSOLUTE_ERROR], weights)
         ranked = ranks[codes[:, chosen]]
         splitter = _Splitter(ranked, weights)
-        splits, leaves = np.empty((2, _TREES, _DEPTH), dtype=int), np.empty((_TREES, 2**_DEPTH, len(Quantity)))
+        splits, leaves = np.empty((2, _TREES, levels), dtype=int), np.empty((_TREES, 2**levels, len(Quantity)))
         for tree in range(_TREES):
             leaf = np.zeros(len(ranked), dtype=int)
-            for depth in range(_DEPTH):
+            for depth in range(levels):
                 column, cut = splitter.best(leaf, 2**depth, left[:, Quantity.ABSOLUTE_ERROR])
                 splits[:, tree, depth] = chosen[column], cut
                 leaf += (ranked[:, column] > cut) << depth
-            sums = np.array([np.bincount(leaf, weights * each, 2**_DEPTH) for each in left.T])
-            leaves[tree] = _RATE * (sums / (np.bincount(leaf, weights, 2**_DEPTH) + _PRIOR_ROWS)).T
+            sums = np.array([np.bincount(leaf, weights * each, 2**levels) for each in left.T])
+            leaves[tree] = _RATE * (sums / (np.bincount(leaf, weights, 2**levels) + _PRIOR_ROWS)).T
             left -= leaves[tree, leaf]
         leaves[0] += mean + np.average(left, axis=0, weights=weights)
         return cls(edges, slices, ranks, splits[0], splits[1], leaves)
@@ -60,13 +62,14 @@ class LossModel:
     def predict(self, codes: Ints, prediction: Floats) -> Floats:
         """(rows, quantities)."""
         forecast, bins = np.empty((len(codes), len(Quantity))), self.offset + np.searchsorted(self.edges, prediction)
+        levels = self.columns.shape[1]
         used, column = np.unique(self.columns, return_inverse=True)
-        first_leaf, leaves = np.arange(_TREES)[:, None] << _DEPTH, self.leaves.reshape(-1, len(Quantity))
+        first_leaf, leaves = np.arange(_TREES)[:, None] << levels, self.leaves.reshape(-1, len(Quantity))
         for start in range(0, len(codes), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
             ranked = self.ranks[np.column_stack([codes[block], bins[block]]).T[used]]
-            right = (ranked[column.reshape(_TREES, _DEPTH)] > self.cuts[..., None]).view(np.uint8)
-            leaf = first_leaf + sum(right[:, depth] << depth for depth in range(_DEPTH))
+            right = (ranked[column.reshape(_TREES, levels)] > self.cuts[..., None]).view(np.uint8)
+            leaf = first_leaf + sum(right[:, depth] << depth for depth in range(levels))
             forecast[block] = leaves.take(leaf, axis=0).sum(axis=0)
         forecast[:, : Quantity.ERROR] = np.maximum(forecast[:, : Quantity.ERROR], 0)
         return forecast

@@ -133,6 +133,19 @@ def test_estimates_include_the_harm_of_an_open_break_where_it_lies(open_shop, pe
     assert stored_metrics(shop).includes_harm.loc[day(40), "", "", "loss"]
 
 
+def test_a_break_that_pages_without_labels_is_in_the_estimate_before_and_after_they_come(open_shop, performance):
+    frame, shop = shop_rows(rows=120), open_shop(labels_final_after_days=7)
+    frame.loc[frame.scored_at >= pd.Timestamp(day(38)), "age"] = 85
+    shop.ingest(unlabelled(frame, "minutes", since=35))
+    before = performance(shop, every=None, since=day(38))[0]
+    shop.ingest(frame)
+    after = performance(shop, every=None, since=day(38))[0]
+    assert after.metrics["rmse"] > 2 * performance(shop, every="week")[-2].metrics["rmse"]
+    for entry in (before, after):
+        assert entry.includes_harm
+        assert entry.estimated["rmse"] == pytest.approx(after.metrics["rmse"], rel=0.2)
+
+
 def test_night_by_night_stores_what_one_run_does(open_shop, database_url, performance):
     frame, settings = shop_rows(days=36, rows=30), {"kind": "binary", "segments": ["site"]}
     nightly, once = open_shop(database_url, **settings), open_shop(**settings)
