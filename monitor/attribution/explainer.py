@@ -118,7 +118,7 @@ class LossExplainer:
 
         structure = self.model.structure
         columns = len(cells.values) if structure is None else len(structure.sources)
-        self._in_blocks(work, len(cells), block_rows(columns // 2))
+        self._in_blocks(work, len(cells), block_rows(columns // 2), least=2048)
         return self._scores(margin, target)
 
     def attribute(self, rows: Any, labels: Any = None) -> Attribution:
@@ -225,9 +225,12 @@ class LossExplainer:
         sizes *= np.divide(gap, total, out=np.zeros_like(gap), where=total > 0)[:, None]
         values += sizes
 
-    def _in_blocks(self, work: Callable[[slice], None], rows: int, most: int) -> None:
-        """Plain threads, which unlike OpenMP's survive a fork. A row's result does not depend on its block."""
-        threads = min(self._threads if self.exact else 1, -(-rows // 128))
+    def _in_blocks(self, work: Callable[[slice], None], rows: int, most: int, least: int = 128) -> None:
+        """Plain threads, which unlike OpenMP's survive a fork. A row's result does not depend on its block.
+
+        A block has up to `most` rows, and a thread is worth starting for `least`.
+        """
+        threads = min(self._threads if self.exact else 1, max(1, rows // least))
         if not rows:
             return
         count = -(-rows // (most * threads)) * threads

@@ -18,6 +18,7 @@ MANIFEST = "MLmodel"
 MAX_MEMBERS = 10_000
 # The flavours that are read, each with the key that names its file.
 FLAVOURS = {"sklearn": "pickled_model", "xgboost": "data", "lightgbm": "data", "catboost": "data", "onnx": "data"}
+NUMBER_TYPES = {"integer": "int32", "long": "int64", "float": "float32", "double": "float64"}
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,20 @@ def open_pyfunc(folder: Path, trusted: bool) -> Any:
     import mlflow.pyfunc
 
     try:
-        return mlflow.pyfunc.load_model(str(folder))
+        model = mlflow.pyfunc.load_model(str(folder))
     except Exception as error:  # the user's own code
         raise files.unreadable(folder, error) from error
+    # MLflow refuses a number that is wider than its signature says.
+    schema = model.metadata.get_input_schema()
+    columns = schema.inputs if schema and schema.has_input_names() and not schema.is_tensor_spec() else []
+    widths = {
+        one.name: NUMBER_TYPES[kind] for one in columns if (kind := getattr(one.type, "name", "")) in NUMBER_TYPES
+    }
+
+    def python_function(rows: Any) -> Any:
+        return model.predict(rows.astype({name: width for name, width in widths.items() if name in rows}))
+
+    return python_function
 
 
 def _inside(folder: Path, name: str) -> Path:

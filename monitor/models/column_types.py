@@ -39,6 +39,7 @@ class ColumnType:
     def of(cls, known: Iterable[Any], **more: Any) -> "ColumnType":
         """The type of a column that holds these categories."""
         values = tuple(pd.Index(known).tolist() if getattr(known, "dtype", object) != np.dtype(object) else known)
+        values = tuple(np.nan if value is pd.NA else value for value in values)  # which cannot be compared
         present = [value for value in values if not pd.isna(value)]
         zone = getattr(present[0], "tzinfo", None) if present else None
         return cls(_INFERRED.get(infer_dtype(present), "text"), values, zone=zone, **more)

@@ -61,6 +61,7 @@ class Model:
     coded: frozenset[int] = frozenset()  # inputs that are categories, of which the model kept only the codes
     types: Types = field(default_factory=dict)  # in which its library wants the categories
     base_margin: float = 0.0  # the part of the margin that an offset takes the place of
+    sparse_is_missing: bool = False  # it reads what a sparse matrix leaves out as missing, not as 0
     reading: int = 1  # `REVISED` if its values are not those that release 0.1.0 gave
     # Gives the model with what only rows can show: its columns' types, and whether its steps keep them apart.
     learn: Callable[[Cells, bool], "Model"] | None = None

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import chain, combinations, islice, product
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from monitor.models.column_types import ColumnType, Types
 
 PROBE_ROWS = 512
 MAX_TRIALS = 200  # of types for a model that fails, and of columns that are tested one by one
-_WHOLE, _FLAG = ColumnType("int", dtype=object), ColumnType("bool")
+_WHOLE, _FLAG, _TEXT = ColumnType("int", dtype=object), ColumnType("bool"), ColumnType("text")
 
 
 @dataclass(frozen=True)
@@ -93,21 +93,21 @@ def _options(rows: Cells, k: int, recorded: ColumnType | None) -> list[ColumnTyp
     if {level.lower() for level in levels} <= {"0", "1", "true", "false", "t", "f"}:
         options.append(_FLAG)
     if k in rows.levels:
-        options.append(ColumnType("text"))
+        options.append(_TEXT)
         if all(level[4:5] == "-" for level in levels):
             dates = [ColumnType("datetime"), ColumnType("datetime", zone=datetime.UTC), ColumnType("date")]
             options += dates if in_type(dates[0]) else []
         options += [_WHOLE] if in_type(_WHOLE) else []
     elif is_whole:
-        options += [_WHOLE, ColumnType("text")]
-    for kind in (_WHOLE, ColumnType("text")):
+        options += [_WHOLE, _TEXT]
+    for kind in (_WHOLE, _TEXT):
         if kind in options:
             options.append(ColumnType.of(sorted(in_type(kind), key=lambda v: (type(v) is str, v)), categorical=True))
     return [kind for place, kind in enumerate(options) if kind not in options[:place]]
 
 
 def _assignments(options: dict[int, list[ColumnType]]) -> Iterator[dict[int, ColumnType]]:
-    """Types for all columns: the first choices, then one choice for all columns of a kind, then single exceptions."""
+    """Types for all columns: the first choices, then one choice for all columns of a kind, then a few exceptions."""
 
     def kind_of(k: int) -> tuple[object, ...]:
         return tuple((option.values, option.categorical) for option in options[k])
@@ -124,8 +124,9 @@ def _assignments(options: dict[int, list[ColumnType]]) -> Iterator[dict[int, Col
     dated = {k: next((option for option in own if option.values == "datetime"), own[0]) for k, own in options.items()}
     for k, own in options.items():
         yield from (dated | {k: option} for option in own if option is not dated[k])
-    # Some libraries take float32 and nothing else.
-    yield {k: replace(one, dtype=np.float32) if one.values == "float" else one for k, one in dated.items()}
+    words = [k for k, own in options.items() if _TEXT in own and dated[k].values != "text"]
+    for some in chain(combinations(words, 2), combinations(words, 3)):
+        yield dated | dict.fromkeys(some, _TEXT)
 
 
 def _varied(probe: Cells, rows: Cells, k: int) -> Cells:

@@ -69,7 +69,7 @@ def test_an_mlflow_python_function_is_a_black_box_that_needs_trust(tmp_path):
         def predict(self, context, model_input):
             return 2 * model_input.dose + model_input.flag
 
-    signature = mlflow.models.infer_signature(NUMBERS)
+    signature = mlflow.models.infer_signature(NUMBERS.astype({"flag": "int32", "age": "float32"}))
     mlflow.pyfunc.save_model(tmp_path / "m", python_model=Doubled(), signature=signature, **QUICKLY)
     with pytest.raises(InputError, match="trusted_pickle"):
         load_model(tmp_path / "m")
@@ -152,7 +152,7 @@ def test_a_compressed_pickle_is_not_taken_for_an_archive(tmp_path):
 def test_an_onnx_file_gives_the_values_of_the_model_that_it_was_made_from(label, zipmap, tmp_path):
     rows, labels = NUMBERS.astype(np.float32), LABELS[label]
     model = (Ridge() if zipmap is None else LogisticRegression()).fit(rows.to_numpy(), labels)
-    graph = to_onnx(model, rows.to_numpy()[:1], options=None if zipmap is None else {"zipmap": zipmap})
+    graph = to_onnx(model, rows.to_numpy()[:1], target_opset=21, options=None if zipmap is None else {"zipmap": zipmap})
     (tmp_path / "m").write_bytes(graph.SerializeToString())
     found, wanted = (LossExplainer(each, rows[:4]).explain(rows[4:9], labels[4:9]) for each in (tmp_path / "m", model))
     assert_allclose(found.values, wanted.values, atol=1e-4)
@@ -162,5 +162,5 @@ def test_an_onnx_file_with_an_input_for_each_column_gets_text_as_text(tmp_path):
     rows = pd.DataFrame({"store": FRAME.ward.astype(str), "dose": FRAME.dose.astype(np.float32)})
     encoder = make_column_transformer((OneHotEncoder(), ["store"]), remainder="passthrough")
     model = make_pipeline(encoder, Ridge()).fit(rows, LABELS["number"])
-    (tmp_path / "m").write_bytes(to_onnx(model, rows[:1]).SerializeToString())
+    (tmp_path / "m").write_bytes(to_onnx(model, rows[:1], target_opset=21).SerializeToString())
     assert_allclose(predictions(tmp_path / "m", rows.astype({"store": float})), model.predict(rows), atol=1e-5)

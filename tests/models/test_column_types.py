@@ -123,6 +123,17 @@ def test_a_model_predicts_on_a_log_what_it_predicted_on_its_own_columns(column, 
         assert_allclose(explainer.score(log[100:]).prediction[:, 0], wanted[100:], atol=1e-5)
 
 
+def test_several_columns_that_fail_together_are_settled_together():
+    rows = BASE.assign(store=COLUMNS["text"], depot=COLUMNS["text"][::-1].to_numpy(), opened=COLUMNS["times"])
+
+    def price(rows):
+        return rows.visits / 2 + (rows.store.str[0] == rows.depot.str[0]) + rows.opened.dt.day
+
+    model = load_model(price, features=list(rows))
+    log = as_logged(rows, model.inputs, typed=False)
+    assert_allclose(LossExplainer(fitted_to(model, log, True), log[:2]).score(log).prediction[:, 0], price(rows))
+
+
 def test_a_black_box_whose_values_were_wrong_says_that_it_is_read_anew():
     log = BASE.assign(store=CODES).astype(float)
     for code, reading in [("102", 2), (102, 1)]:

@@ -3,6 +3,7 @@
 import json
 from contextlib import contextmanager
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,10 +12,9 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.neural_network import MLPRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PolynomialFeatures, StandardScaler
 
 from monitor.operations.ingest import ingest_file
 from monitor.operations.listing import list_incidents
@@ -95,6 +95,21 @@ def test_the_stored_series_are_the_weighted_means_of_the_explainers_values(name,
     assert stored.abs().max() > 1e-3
 
 
+def test_digit_codes_and_dates_in_a_csv_file_reach_the_model_as_in_training(tmp_path):
+    rows, labels = simple(120, 1, "number")
+    opened = START - pd.to_timedelta(np.arange(120) % 50, "D")
+    rows = rows.assign(room=(100 + rows.room.cat.codes).astype(str), opened=opened)
+    step = FunctionTransformer(lambda d: d.assign(room=d.room == "101", opened=d.opened.dt.dayofweek))
+    model = make_pipeline(step, Ridge()).fit(rows, labels)
+    (tmp_path / "model.pkl").write_bytes(cloudpickle.dumps(model))
+    logged, settings = rows.assign(label=labels), {"model": "model.pkl", "trusted_pickle": True, "task": "regression"}
+    with monitored(tmp_path, None, logged, days=8, reference_days=7, **settings) as project:
+        monitor, stored = load_monitored(project, "m"), series(project, 7)
+        base = monitor.explainer.explain(rows[-15:], labels[-15:]).base_values
+    assert monitor.explainer.exact
+    assert_allclose(stored.sum() + base.mean(), np.mean((model.predict(rows) - labels)[-15:] ** 2), rtol=1e-5)
+
+
 def simple(rows, seed, label):
     frame, labels = zoo.patients(rows, seed)
     frame = frame[["age", "room", "dose", "flag"]].fillna({"age": 0})
@@ -112,7 +127,7 @@ WATCHED = {
     "gamma": (LGBMRegressor(objective="gamma", **SMALL), "amount", {"task": "regression"}),
     "quantile": (LGBMRegressor(objective="quantile", alpha=0.8, **SMALL), "number", {"task": "regression"}),
     "black box": (
-        encoded(MLPRegressor(hidden_layer_sizes=8, learning_rate_init=0.02, max_iter=30, random_state=0)), "number",
+        encoded(make_pipeline(PolynomialFeatures(), Ridge())), "number",
         {"task": "regression", "explained_rows_per_day": 60},
     ),
     "forest": (encoded(RandomForestClassifier(10, min_samples_leaf=40, random_state=0)), "flag", {"task": "binary"}),

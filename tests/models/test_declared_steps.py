@@ -48,8 +48,9 @@ def with_exposure(library):
 def checked(model, labels, logged=np.nan, others=ROWS, threshold=None, **declared):
     explainer = LossExplainer(load_model(model, **declared), ROWS[:5])
     columns = {"id": "id", "timestamp": "at", "label": "y", "offset": declared.pop("offset", None)}
+    reference = {"start": "2024-01-01", "end": "2024-01-02"}
     settings = ModelSettings(
-        model="m", task=explainer.objective.task, columns=columns, reference={"start": "2024-01-01", "end": "2024-01-02"},
+        model="m", task=explainer.objective.task, columns=columns, reference=reference,
         target_transform=declared.get("target_transform"), missing_value=declared.get("missing_value"),
         **({"threshold": threshold} if threshold else {}),
     )  # fmt: skip

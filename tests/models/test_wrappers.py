@@ -4,18 +4,19 @@ import category_encoders
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from feature_engine.encoding import MeanEncoder, RareLabelEncoder
 from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from scipy.special import expit, logit
 from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, QuantileTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, QuantileTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier
@@ -239,6 +240,23 @@ def test_what_mixes_columns_or_rows_stays_a_black_box(model):
     assert not explainer.exact
     assert explainer.model.reading == 1
     assert_allclose(explainer.score(NUMBERS).prediction[:, 0], model.predict(NUMBERS))
+
+
+def test_xgboost_inside_a_wrapper_reads_the_gaps_of_a_sparse_matrix_as_missing():
+    sparse = make_column_transformer((OneHotEncoder(), ["room"]), remainder="passthrough", sparse_threshold=1)
+    explained(make_pipeline(sparse, calibrated(boosted())), TEXT, LABELS["flag"])
+
+
+@pytest.mark.parametrize(
+    ("model", "label"),
+    [(SUMS["nested"](), "amount"), (logged(SUMS["voting"]()), "amount"), (calibrated(boosted(), "isotonic"), "flag")],
+)
+def test_a_wrappers_skops_file_needs_no_trust(model, label, tmp_path):
+    wanted = explained(model, NUMBERS, LABELS[label]).values
+    skops.io.dump(model, tmp_path / "model")
+    assert_allclose(
+        LossExplainer(tmp_path / "model", NUMBERS[:12]).explain(NUMBERS[-80:], LABELS[label][-80:]).values, wanted
+    )
 
 
 def test_a_wrapper_that_is_misread_falls_back_to_its_own_predictions(caplog):

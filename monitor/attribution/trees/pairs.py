@@ -30,7 +30,7 @@ PATTERNS = 1 << LANES
 MOST_LEAVES = LANES + 1
 
 
-class Pairs(NamedTuple):
+class PairTables(NamedTuple):
     units: Units
     members: Ints  # (units, background): its rows, group after group
     group_stops: Ints  # (units, groups): where each ends in `members`; 0 past the last
@@ -39,14 +39,14 @@ class Pairs(NamedTuple):
     entries: Floats  # (entries, LANES)
 
 
-def build_pairs(trees: Trees, paths: Paths, background: Floats, max_bytes: int) -> tuple[Pairs, Ints]:
+def build_pairs(trees: Trees, paths: Paths, background: Floats, max_bytes: int) -> tuple[PairTables, Ints]:
     """Lists for as many units as fit in `max_bytes`, and their nodes."""
     nodes, others = unit_nodes(trees, paths, LANES), background.shape[1]
     nodes = nodes[: max_bytes // (4 * others + 8 * PATTERNS) // 4]
     units = units_at(trees, paths, nodes)
     most = ((np.minimum(others, 1 << units.bits) + LISTED) << units.bits).sum()
     room = int(min(most, max_bytes // (4 * LANES + 2)))  # pages that stay empty take no memory
-    pairs = Pairs(
+    pairs = PairTables(
         units, np.zeros((len(nodes), others), np.uint32), np.zeros((len(nodes), PATTERNS + 1), np.int32),
         np.zeros((len(nodes), PATTERNS + 1), np.int32), np.zeros(room, np.uint16),
         aligned_zeros((room, LANES), np.float32),
@@ -57,7 +57,7 @@ def build_pairs(trees: Trees, paths: Paths, background: Floats, max_bytes: int) 
     return pairs._replace(units=units._replace(stops=units.stops[:done])), nodes[:done]
 
 
-def add_pair_values(trees: Trees, pairs: Pairs, encoded: Floats, slopes: Floats, out: Floats) -> None:
+def add_pair_values(trees: Trees, pairs: PairTables, encoded: Floats, slopes: Floats, out: Floats) -> None:
     """Add to out[channel, player, row], given slopes[channel, background, row]. Rows come in whole chunks."""
     units, (channels, others, rows) = pairs.units, slopes.shape
     chunks = aligned_zeros((channels, rows // CHUNK, others, CHUNK), np.float32)

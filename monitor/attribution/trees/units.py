@@ -132,7 +132,7 @@ def find_patterns(
             patterns[steps[step, TARGET]],
         )
         if steps[step, SPLIT] >= 0:
-            decide(trees, steps[step, SPLIT], encoded, goes_left)
+            decide(trees, np.int64(steps[step, SPLIT]), encoded, goes_left)
         mark_rows(goes_left, steps[step, SIDE], steps[step, BIT], before, after)
 
 

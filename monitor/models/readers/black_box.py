@@ -10,7 +10,7 @@ from monitor.models.column_types import Types, typed_frame
 from monitor.models.inputs import Input
 from monitor.models.model import REVISED, Model, Objective
 from monitor.models.readers.estimators import classifier_objective, input_names
-from monitor.models.readers.recorded import original_names, recorded_types
+from monitor.models.readers.recorded import original_names, recorded_types, with_digit_codes
 from monitor.models.type_probing import learn_types
 
 
@@ -18,9 +18,11 @@ def objective_of(native: Any) -> Objective:
     name = getattr(native, "__name__", type(native).__name__)
     if hasattr(native, "classes_"):
         if not hasattr(native, "predict_proba"):
-            raise InputError(
-                f"This {name} gives no probabilities, so it has no log loss; wrap it in CalibratedClassifierCV."
+            remedy = (
+                "wrap it in CalibratedClassifierCV" if hasattr(native, "decision_function") else "use one that does"
             )
+            remedy = "train it with voting='soft'" if name == "VotingClassifier" else remedy
+            raise InputError(f"This {name} gives no probabilities, so it has no log loss; {remedy}.")
         return classifier_objective(native, None)
     if hasattr(native, "predict_proba"):
         return Objective(name, None, None, "log_loss")
@@ -41,11 +43,11 @@ def read(native: Any, read_part: Callable[[Any], Model], features: Sequence[str]
     """`features` is for a model that does not say how many columns it reads."""
     names, named = input_names(native) if features is None else (list(features), True)
     names = original_names(native, names) if features is None else names
-    inputs = tuple(Input(name, "unknown") for name in names)
-    return with_inputs(native, inputs, named, lambda: recorded_types(native, names, read_part))
+    recorded = recorded_types(native, names, read_part)
+    return with_inputs(native, with_digit_codes([Input(name, "unknown") for name in names], recorded), named, recorded)
 
 
-def with_inputs(native: Any, inputs: tuple[Input, ...], named: bool, recorded: Callable[[], Types]) -> Model:
+def with_inputs(native: Any, inputs: tuple[Input, ...], named: bool, recorded: Types) -> Model:
     """A black box that learns from some rows in which types it wants all inputs but its numbers."""
     predict = predictor_of(native)
     names = [one.name for one in inputs] if named else None
@@ -55,7 +57,7 @@ def with_inputs(native: Any, inputs: tuple[Input, ...], named: bool, recorded: C
 
     def learn(rows: Cells, from_log: bool) -> Model:
         columns = [k for k, one in enumerate(inputs) if one.kind != "number"]
-        learned = learn_types(output, rows, columns, recorded(), from_log)
+        learned = learn_types(output, rows, columns, recorded, from_log)
         typed = replace(model, native_output=lambda cells: output(cells, learned.types))
         return replace(typed, reading=REVISED) if learned.mended else typed
 

@@ -40,7 +40,7 @@ def read(native: Any, kind: str, read_part: Read, scores: bool, features: Sequen
         models.append(_unchanged(names))
     columns = [list(range(len(names)) if one.columns is None else one.columns) for one in recipe.members]
     inputs, types = _shared_inputs(original_names(native, names), models, columns)
-    outside = black_box.with_inputs(native, inputs, named, lambda: types)
+    outside = black_box.with_inputs(native, inputs, named, types)
     coded = frozenset(own[k] for model, own in zip(models, columns, strict=True) for k in model.coded)
 
     def joined(outside: Model, models: Sequence[Model]) -> Model:
@@ -54,9 +54,12 @@ def read(native: Any, kind: str, read_part: Read, scores: bool, features: Sequen
         ]
         return joined(outside.learned(rows, from_log), learned)
 
+    sparse = all(model.sparse_is_missing for model in models)
     pending = any(model.learn for model in [outside, *models])
     may_open = all(model.structure or model.may_open for model in models)
-    return replace(joined(outside, models), learn=learn if pending else None, may_open=may_open)
+    return replace(
+        joined(outside, models), learn=learn if pending else None, may_open=may_open, sparse_is_missing=sparse
+    )
 
 
 def _unchanged(names: Sequence[str]) -> Model:

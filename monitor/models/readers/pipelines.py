@@ -1,7 +1,8 @@
 """scikit-learn's Pipeline. Its inputs are the raw columns, and all that is made of one column plays as one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from monitor.models.model import REVISED, Model, Structure
 from monitor.models.readers import black_box
 from monitor.models.readers.dependence import UNKNOWN, probed_sources, with_guesses
 from monitor.models.readers.estimators import input_names
-from monitor.models.readers.recorded import recorded_types
+from monitor.models.readers.recorded import recorded_types, with_digit_codes
 from monitor.models.readers.transformers import Origin, Tracer
 from monitor.models.type_probing import learn_types
 
@@ -30,17 +31,15 @@ class _Steps:
     types: Types
     last: Any
     inner: Model
-
-    @property
-    def sparse_is_missing(self) -> bool:
-        return type(self.inner.native).__module__.startswith("xgboost.")
+    lock: Lock = field(default_factory=Lock)  # the user's own steps need not be safe for threads
 
     def transformed(self, cells: Cells) -> Any:
         step = self.steps[0]
         try:
             data = typed_frame(cells, self.types, self.names)
-            for step in self.steps:
-                data = step.transform(data)
+            with self.lock:
+                for step in self.steps:
+                    data = step.transform(data)
         except MemoryError:
             raise
         except Exception as error:  # it may be the user's own code
@@ -51,7 +50,7 @@ class _Steps:
     def inner_cells(self, cells: Cells) -> Cells:
         data = self.transformed(cells)
         if hasattr(data, "tocoo"):
-            stored, data = data.tocoo(), np.full(data.shape, np.nan if self.sparse_is_missing else 0.0)
+            stored, data = data.tocoo(), np.full(data.shape, np.nan if self.inner.sparse_is_missing else 0.0)
             data[stored.row, stored.col] = stored.data
         frame, names = pd.DataFrame(data, copy=False), [one.name for one in self.inner.inputs]
         if frame.shape != (len(cells), len(names)):
@@ -99,28 +98,34 @@ def read(native: Any, read_part: Callable[..., Model], scores: bool, features: S
     if origins is not None and len(origins) != len(inner.inputs):
         origins = None
     inputs, types = _inputs(names, tracer, origins, inner)
+    doubtful = [k for k, one in enumerate(inputs) if one.kind == "unknown"]
+    recorded = recorded_types(native, names, read_part) if doubtful else {}
+    inputs = with_digit_codes(inputs, recorded)
     traced = None if origins is None else np.array([origin.source for origin in origins])
     known = _Steps(steps, names if named else None, types, last, inner)
     model = Model(
         native, inputs, inner.objective, known.native_output, known.structure(traced), named,
         types=types, base_margin=inner.base_margin, reading=inner.reading if origins else 1,
     )  # fmt: skip
-    doubtful = [k for k, one in enumerate(inputs) if one.kind == "unknown"]
 
     def learn(rows: Cells, from_log: bool) -> Model:
         def output(cells: Cells, tried: Types) -> Floats:
             return replace(known, types={**types, **tried}).native_output(cells)
 
-        found = learn_types(output, rows, doubtful, recorded_types(native, names, read_part), from_log)
+        found = learn_types(output, rows, doubtful, recorded, from_log)
         typed = replace(known, types={**types, **found.types})
         if inner.learn and (inner.structure or inner.may_open):
             typed = replace(typed, inner=inner.learned(typed.inner_cells(rows), from_log=False))
         structure = typed.structure(typed.probed(rows, names) if traced is None and typed.inner.structure else traced)
-        revised = found.mended or (structure and (traced is None or typed.inner.reading == REVISED))
+        # Release 0.1.0 gave other libraries' encoders numbers for text made of digits.
+        retyped = traced is None and any(
+            one.values == "text" and rows.dtypes[k].kind == "f" for k, one in types.items()
+        )
+        revised = found.mended or retyped or (structure and (traced is None or typed.inner.reading == REVISED))
         return replace(model, native_output=typed.native_output, structure=structure, reading=REVISED if revised else 1)
 
     may_open = bool(inner.structure or inner.may_open)
-    pending = doubtful or (may_open and (traced is None or inner.learn))
+    pending = doubtful or traced is None or (may_open and inner.learn)
     return replace(model, learn=learn if pending else None, may_open=may_open)
 
 

@@ -8,7 +8,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from monitor.errors import InputError
-from monitor.models.column_types import ColumnType
+from monitor.models.column_types import ColumnType, Types
+from monitor.models.inputs import Input
 from monitor.models.model import Model
 
 MAX_OBJECTS = 2000
@@ -44,6 +45,18 @@ def recorded_types(native: Any, names: Sequence[str], read: Callable[[Any], Mode
             if kind.categorical and kind.values == earlier.values:  # encoders take a Categorical too
                 found[name.replace(" ", "_")] = kind
     return {k: found[key] for k, name in enumerate(names) if (key := name.replace(" ", "_")) in found}
+
+
+def with_digit_codes(inputs: Sequence[Input], recorded: Types) -> tuple[Input, ...]:
+    """A column whose recorded categories are text made of digits is a category, though a CSV file has numbers."""
+
+    def is_coded(kind: ColumnType | None) -> bool:
+        return kind is not None and kind.values == "text" and sum(map(str.isdecimal, kind.texts)) > len(kind.texts) / 2
+
+    return tuple(
+        Input(one.name, "category") if one.kind == "unknown" and is_coded(recorded.get(k)) else one
+        for k, one in enumerate(inputs)
+    )
 
 
 def original_names(native: Any, names: Sequence[str]) -> list[str]:

@@ -3,7 +3,6 @@
 Each says which members it has, what it asks of them, and what it then does with their answers.
 """
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,9 +51,7 @@ def calibrated(native: Any, scores: bool, read: Read) -> Recipe:
 
 def transformed_target(native: Any, scores: bool, read: Read) -> Recipe:
     def inverse(values: Floats) -> Floats:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            column = native.transformer_.inverse_transform(values.reshape(-1, 1).copy())
+        column = native.transformer_.inverse_transform(values.reshape(-1, 1).copy())
         return np.asarray(column, dtype=float).reshape(values.shape)
 
     return Recipe([Member(native.regressor_)], _recognised(inverse))

@@ -99,7 +99,7 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
     coded = frozenset(k for k, kind in enumerate(booster.feature_types or []) if kind == "c" and not recorded.get(k))
     types = {k: ColumnType.of(known, categorical=True, closed=True) for k, known in recorded.items() if known}
     named = bool(booster.feature_names)
-    return Model(booster, inputs, objective, native_output, structure, named, coded, types, float(bias[0]))
+    return Model(booster, inputs, objective, native_output, structure, named, coded, types, float(bias[0]), True)
 
 
 def _objective(learner: dict[str, Any]) -> Objective:
