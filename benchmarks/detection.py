@@ -1,8 +1,8 @@
-"""How many faults each method pages for, how soon, and how often it pages for nothing.
+"""How many faults in real series each method pages for, how soon and how rightly, and how often it pages without one.
 
-    python -m benchmarks.detection [--seeds 1 2] [--worlds hospital loans homes] [--keep FOLDER]
+    python -m benchmarks.detection [--worlds stops hotel] [--only monitor|rivals] [--nannyml PYTHON] [--keep FOLDER]
 
-The monitor runs with its default settings through its ordinary ingest and run.
+The monitor runs with its default settings, through `analyze`.
 """
 
 import argparse
@@ -11,114 +11,140 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 import pandas as pd
-import skops.io
 
-from benchmarks import detection_rivals as rivals
-from benchmarks import detection_worlds as worlds
-from benchmarks.detection_worlds import DAYS, FAULTS, HARMLESS, ONSET, REFERENCE_DAYS, WORLDS
-from monitor import LossExplainer
-from monitor.operations.ingest import ingest_file
-from monitor.operations.listing import list_incidents
-from monitor.pipeline.daily import run_model
-from monitor.project.project import Project
+from benchmarks.detection_cases import LEAST_HARM, SCENARIOS, cases_of
+from benchmarks.detection_rivals import rival_alarms
+from benchmarks.real_worlds import DEVELOPMENT, HELD_OUT
+from monitor import analyze
 
-BACKGROUND_ROWS = 100  # as many as shap uses
+GROUPS = {"development": DEVELOPMENT, "held out": HELD_OUT}
+WORLDS = DEVELOPMENT | HELD_OUT
+MONITOR = "this monitor"
 
 
-def monitor_pages(world, model, rows):
-    """A page counts as naming only its first feature."""
-    settings = {
-        "model": "model.skops",
-        "task": world.task,
-        "columns": {"id": "id", "timestamp": "scored_at", "label": "label"},
-        "reference": {"start": str(worlds.date_of(0)), "end": str(worlds.date_of(REFERENCE_DAYS - 1))},
-    }
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        skops.io.dump(model, folder / "model.skops")
-        rows.drop(columns="day").to_parquet(folder / "rows.parquet")
-        (folder / "monitor.yaml").write_text(json.dumps({"models": {"world": settings}}))
-        with Project.open(folder / "monitor.yaml", f"sqlite:///{folder / 'monitor.db'}") as project:
-            ingest_file(project, "world", folder / "rows.parquet")
-            run_model(project, "world")
-            pages = [each for each in list_incidents(project) if each["severity"] == "page"]
-    return {"this monitor": [((page["opened_on"] - worlds.FIRST_DAY).days, page["features"][:1]) for page in pages]}
+def monitor_alarms(world, case):
+    """An incident counts as naming only its first feature, and a withdrawn one as naming a wrong one."""
+    rows = case.rows.assign(scored_at=world.first_day + pd.to_timedelta(case.rows["day"], unit="D"))
+    reference = rows["scored_at"][rows["day"] < world.first_watched]
+    incidents = analyze(
+        case.models if case.scenario.retrained else case.models["0"],
+        rows.drop(columns=["day", "prediction", "loss"]),
+        timestamp="scored_at",
+        label="label",
+        version="version" if case.scenario.retrained else None,
+        reference=(reference.min(), reference.max()),
+        segments=[world.segment[0]],
+        progress=False,
+    ).incidents
+    return [
+        {
+            "severity": each.severity,
+            "opened": (each.opened_on - world.first_day).days,
+            "closed": None if pd.isna(each.resolved_on) else (each.resolved_on - world.first_day).days,
+            "features": each.features[:1],
+            "withdrawn": each.summary.startswith("Withdrawn"),
+            "kind": each.kind,
+            "harm": each.added_loss,
+            "summary": each.summary,
+        }
+        for each in incidents.itertuples()
+    ]
 
 
-def rival_pages(world, model, rows):
-    features, day = rows[model.feature_names_in_], rows["day"].to_numpy()
-    background = features[day < REFERENCE_DAYS].sample(BACKGROUND_ROWS, random_state=0)
-    explained = LossExplainer(model, background).explain(features, rows["label"])
-    whole, by_column = rivals.evidently_preset(features, day)
+def play(name, side, nannyml_python):
+    """An outcome for each case and method: what was true, and the alarms."""
+    world = WORLDS[name]()
+    cases = {key: case for key, case in cases_of(world).items() if case.harm is None or case.harm >= LEAST_HARM}
+    if side == "monitor":
+        alarms = {key: {MONITOR: monitor_alarms(world, case)} for key, case in cases.items()}
+    else:
+        alarms = rival_alarms(world, cases, nannyml_python)
+    return [
+        {"world": name, "scenario": key, "method": method, "onset": case.onset, "feature": case.feature}
+        | {"harm": case.harm, "days": int(case.rows["day"].max()) + 1 - world.first_watched, "alarms": own}
+        for key, case in cases.items()
+        for method, own in alarms[key].items()
+    ]
+
+
+def marks(outcome):
+    """A page is for the fault if it begins after the onset and names the feature at fault, or names none at all."""
+    scenario, onset, feature = SCENARIOS[outcome["scenario"]], outcome["onset"], outcome["feature"]
+    pages = sorted((each for each in outcome["alarms"] if each["severity"] == "page"), key=lambda each: each["opened"])
+    if scenario.kind is None:
+        return {"pages": len(pages), "notices": len(outcome["alarms"]) - len(pages)}
+    after = [page for page in pages if page["opened"] >= onset]
+    standing = [page for page in after if not page.get("withdrawn")]
+    named = [page for page in standing if feature in page["features"]]
+    right = (named or [page for page in standing if not page["features"]] or [{}])[0]
+    earlier = [page for page in pages if page["opened"] < onset and page["closed"] is None]
+    slack = 1.5 if scenario.labelled else 2
     return {
-        "total-loss chart": rivals.total_loss_chart(explained.values.sum(axis=1) + explained.base_values, day),
-        "Evidently, data set": whole,
-        "Evidently, any column": by_column,
-        "shap's t-test": rivals.shap_monitoring_test(explained.values, explained.features, day),
-    }
-
-
-def judge(pages, guilty):
-    """A page is right if it comes after the onset and names a feature at fault, or names none at all."""
-    after = [(day, set(features)) for day, features in pages if day >= ONSET]
-    right = [day for day, features in after if not features or features & set(guilty)]
-    return {
-        "pages": len(pages),
-        "delay": min(right) - ONSET + 1 if right else None,
-        "named": any(features & set(guilty) for _, features in after),
+        "paged": bool(after),
+        "found": bool(named),
+        "already on": not named and any(feature in page["features"] for page in earlier),
+        "kind": bool(named) and right.get("kind") == scenario.kind,
+        "honest": bool(named) and 1 / slack <= right.get("harm", 0) / outcome["harm"] <= slack,
+        "delay": right["opened"] - onset + 1 if right else None,
         "extra": len(after) - bool(right),
     }
 
 
-def play_world(name, seed, pages_of):
-    world, outcomes = WORLDS[name], []
-    model = worlds.train(world, seed)
-    for scenario in HARMLESS + FAULTS:
-        print(f"{pages_of.__name__}: {name}, seed {seed}, {scenario}", file=sys.stderr)
-        rows, guilty = worlds.play(world, scenario, seed)
-        for method, pages in pages_of(world, model, rows).items():
-            outcomes.append(
-                {"method": method, "world": name, "seed": seed, "scenario": scenario} | judge(pages, guilty)
-            )
-    return outcomes
-
-
 def summary(own):
-    faults, years = own[own["scenario"].isin(FAULTS)], (DAYS - REFERENCE_DAYS) / 365
-    row = {
-        "faults paged": f"{faults['delay'].notna().sum()} of {len(faults)}",
-        "feature named": f"{faults['named'].sum()}",
-        "extra pages a fault": f"{faults['extra'].mean():.1f}",
+    """One method's column. Only the monitor states a kind and a harm, and only it has notices."""
+    faults, is_monitor = own[own["onset"].notna()], own["method"].iloc[0] == MONITOR
+    blind = faults[[not SCENARIOS[name].labelled for name in faults["scenario"]]]
+    column = {
+        "faults": len(faults),
+        "any page after the onset": faults["paged"].sum(),
+        "found on the right feature": faults["found"].sum(),
+        "  of those without labels": f"{blind['found'].sum()} of {len(blind)}",
+        "not found, its alarm on already": faults["already on"].sum(),
+        "kind right": faults["kind"].sum() if is_monitor else "",
+        "harm right": faults["honest"].sum() if is_monitor else "",
+        "median days to page": f"{faults['delay'].median():g}" if faults["delay"].notna().any() else "",
+        "extra pages a fault": f"{faults['extra'].mean():.2f}",
     }
-    for scenario, title in zip(HARMLESS, ("no change", "harmless mix"), strict=True):
-        row[f"false a year: {title}"] = f"{own.loc[own['scenario'] == scenario, 'pages'].mean() / years:.1f}"
-    for scenario in FAULTS:
-        delay = np.median(faults.loc[faults["scenario"] == scenario, "delay"].astype(float).fillna(np.inf))
-        row[f"days: {scenario}"] = f"{delay:g}" if np.isfinite(delay) else "missed"
-    return row
+    for name in ("untouched", "retrained"):
+        calm = own[own["scenario"] == name]
+        years = calm["days"].sum() / 365
+        column[f"pages a year, {name}"] = f"{calm['pages'].sum() / years:.1f}"
+        column[f"notices a year, {name}"] = f"{calm['notices'].sum() / years:.1f}" if is_monitor else ""
+    return column | {"years": f"{years:.1f}"}
+
+
+def report(outcomes):
+    marked = pd.DataFrame([outcome | marks(outcome) for outcome in outcomes])
+    for title, worlds in GROUPS.items():
+        if len(group := marked[marked["world"].isin(list(worlds))]):
+            table = pd.DataFrame({method: summary(own) for method, own in group.groupby("method", sort=False)})
+            print(f"\n{title}: {', '.join(group['world'].unique())}\n{table.to_string()}")
+    flawed = marked[(marked["method"] == MONITOR) & marked[["kind", "honest"]].eq(False).any(axis=1)]
+    if len(flawed):
+        shown = flawed[["world", "scenario", "harm", "found", "kind", "honest"]]
+        print(f"\nfaults that this monitor missed or told wrongly\n{shown.round(2).to_string(index=False)}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--worlds", nargs="+", choices=list(WORLDS), default=list(WORLDS))
+    parser.add_argument("--only", choices=["monitor", "rivals"])
+    parser.add_argument("--nannyml", default=".venv/nannyml/bin/python", help="A Python that has NannyML.")
     parser.add_argument("--keep", type=Path, help="Save each part's outcomes here, and reuse those that are there.")
     options = parser.parse_args()
     outcomes = []
     with TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
-        for seed in options.seeds:
-            for name in options.worlds:
-                for pages_of in (monitor_pages, rival_pages):
-                    part = folder / f"{pages_of.__name__}-{name}-{seed}.json"
-                    if not part.exists():
-                        part.write_text(json.dumps(play_world(name, seed, pages_of)))
-                    outcomes += json.loads(part.read_text())
-    by_method = pd.DataFrame(outcomes).groupby("method", sort=False)
-    print(pd.DataFrame({method: summary(own) for method, own in by_method}).to_string())
+        for name in options.worlds:
+            for side in [options.only] if options.only else ["monitor", "rivals"]:
+                part = folder / f"{side}-{name}.json"
+                if not part.exists():
+                    print(f"{name}: {side}", file=sys.stderr)
+                    part.write_text(json.dumps(play(name, side, options.nannyml), indent=1))
+                outcomes += json.loads(part.read_text())
+    report(outcomes)
 
 
 if __name__ == "__main__":

@@ -1,47 +1,89 @@
-"""What people watch a model with today. Each returns its pages as (day, features), one when an alarm begins."""
+"""What people watch a model with today. An alarm pages when it begins, and not again while it stays on."""
 
+import json
 import os
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import joblib
-import numpy as np
-from scipy.stats import t
 
-from benchmarks.detection_worlds import DAYS, REFERENCE_DAYS
-
+_NANNYML = Path(__file__).with_name("detection_nannyml.py")
 _DRIFT_SHARE = 0.5  # of the columns; the preset's default for calling the whole data set drifted
 _verdicts = {}
 
 
-def total_loss_chart(loss, day):
+def rival_alarms(world, cases, nannyml_python):
+    """For each case and method, its alarms."""
+    found = nannyml(world, cases, nannyml_python)
+    return {
+        name: {"total-loss chart": total_loss_chart(world, case.rows)} | evidently(world, case.rows) | found[name]
+        for name, case in cases.items()
+    }
+
+
+def total_loss_chart(world, rows):
     """A control chart: the day's mean loss is over three standard deviations above that of the reference days."""
-    daily = np.bincount(day, loss) / np.bincount(day)
-    limit = daily[:REFERENCE_DAYS].mean() + 3 * daily[:REFERENCE_DAYS].std(ddof=1)
-    return _beginnings({today: [()] if daily[today] > limit else [] for today in range(REFERENCE_DAYS, DAYS)})
+    daily = rows.groupby("day")["loss"].mean()
+    usual, watched = daily[daily.index < world.first_watched], daily[daily.index >= world.first_watched]
+    return _as_one({day: [] for day in watched.index}, watched > usual.mean() + 3 * usual.std())
 
 
-def evidently_preset(features, day):
-    """Evidently's DataDriftPreset with its defaults: each finished week against the reference.
+def evidently(world, rows):
+    """Evidently's DataDriftPreset with its defaults: each finished week against the reference."""
+    reference = rows.loc[rows["day"] < world.first_watched, world.features]
+    drifted = {day: _drifted_columns(week[world.features], reference) for day, week in _watched_weeks(world, rows)}
+    most = [len(names) >= _DRIFT_SHARE * len(world.features) for names in drifted.values()]
+    return {"Evidently, data set": _as_one(drifted, most), "Evidently, any column": _by_column(drifted)}
 
-    Returns the pages of its verdict on the whole data set, and those of its verdicts on single columns.
-    """
-    whole, columns = {}, {}
-    for today in range(REFERENCE_DAYS + 6, DAYS, 7):
-        drifted = _drifted_columns(features[(day > today - 7) & (day <= today)], features[day < REFERENCE_DAYS])
-        whole[today] = [tuple(drifted)] if len(drifted) >= _DRIFT_SHARE * features.shape[1] else []
-        columns[today] = [(name,) for name in drifted]
-    starts = {today for today, _ in _beginnings({today: [()] * len(alarms) for today, alarms in whole.items()})}
-    return [(today, whole[today][0]) for today in sorted(starts)], _beginnings(columns)
+
+def nannyml(world, cases, python):
+    """Univariate drift; and performance, realised or else estimated, which names the drifted columns as its cause."""
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, case in cases.items():
+            weeks = _whole_weeks(world, case.rows)
+            weeks[weeks["week"] >= 0].to_parquet(folder / f"{name}.parquet", index=False)
+        weeks[weeks["week"] < 0].to_parquet(folder / "reference.parquet", index=False)  # the same in every case
+        told = {"task": world.task, "features": world.features, "cases": list(cases)}
+        (folder / "world.json").write_text(json.dumps(told))
+        subprocess.run([python, _NANNYML, folder], check=True, stdout=subprocess.DEVNULL)
+        alerts = json.loads((folder / "alerts.json").read_text())
+    found = {}
+    for name, case in cases.items():
+        weeks = zip(_watched_weeks(world, case.rows), alerts[name]["drift"], strict=True)
+        drifted = {day: list({*names, *_empty_columns(week[world.features])}) for (day, week), names in weeks}
+        worse = alerts[name]["performance"]
+        found[name] = {"NannyML, any column": _by_column(drifted), "NannyML, performance": _as_one(drifted, worse)}
+    return found
+
+
+def _whole_weeks(world, rows):
+    """Week 0 begins on the day after the reference."""
+    rows = rows.assign(week=(rows["day"] - world.first_watched) // 7)
+    first = world.first_watched + 7 * rows["week"]
+    return rows[(first >= rows["day"].min()) & (first + 6 <= rows["day"].max())]
+
+
+def _watched_weeks(world, rows):
+    """Each week's last day, and its rows."""
+    weeks = _whole_weeks(world, rows).groupby("week")
+    return [(world.first_watched + 7 * number + 6, week) for number, week in weeks if number >= 0]
+
+
+def _empty_columns(week):
+    """Neither tool tests these for drift. Whoever saw that would look at the column, so it counts as drifted."""
+    return [name for name in week if week[name].isna().all()]
 
 
 def _drifted_columns(week, reference):
-    """The preset tests each column by itself, so a column that scenarios share is tested once."""
+    """The preset tests each column by itself, so a column that cases share is tested once."""
     os.environ["DO_NOT_TRACK"] = "1"
     from evidently import Report
     from evidently.presets import DataDriftPreset
 
-    keys = {name: (name, joblib.hash((week[name], reference[name]))) for name in week}
-    # It refuses an empty column. Whoever got that error would look at the column, so it counts as drift.
-    _verdicts.update({keys[name]: True for name in week if week[name].isna().all()})
+    keys = {name: (name, joblib.hash((week[name].to_numpy(), reference[name].to_numpy()))) for name in week}
+    _verdicts.update({keys[name]: True for name in _empty_columns(week)})
     if new := [name for name in week if keys[name] not in _verdicts]:
         summary, *tests = Report([DataDriftPreset()]).run(week[new], reference[new]).dict()["metrics"]
         assert sum(map(_has_drifted, tests)) == summary["value"]["count"]
@@ -55,30 +97,22 @@ def _has_drifted(test):
     return test["value"] < threshold if "p_value" in method else test["value"] >= threshold
 
 
-def shap_monitoring_test(values, names, day):
-    """The test of `shap.plots.monitoring`, looked at daily.
-
-    At every 50th row it compares all SHAP loss values before and after by Student's t-test, and marks a feature whose
-    smallest p-value is below 0.05 over the number of features. Running sums give the same p-values far sooner.
-    """
-    sums, squares = np.cumsum(values, axis=0), np.cumsum(values**2, axis=0)
-    alarms = {}
-    for today in range(REFERENCE_DAYS, DAYS):
-        size = int(np.searchsorted(day, today, side="right"))
-        cuts = np.arange(50, size - 50, 50)
-        left, right = cuts[:, None], size - cuts[:, None]
-        before = sums[cuts - 1] / left
-        after = (sums[size - 1] - sums[cuts - 1]) / right
-        variance = (squares[size - 1] - left * before**2 - right * after**2) / (size - 2)
-        with np.errstate(invalid="ignore", divide="ignore"):  # a feature that the model never uses
-            largest = (np.abs(before - after) / np.sqrt(variance * (1 / left + 1 / right))).max(axis=0)
-        alarms[today] = [(names[k],) for k in np.flatnonzero(2 * t.sf(largest, size - 2) < 0.05 / len(names))]
-    return _beginnings(alarms)
+def _as_one(named, firing):
+    """One alarm, which names what `named` has for the day on which it begins."""
+    alarms, was_on = [], False
+    for (day, features), is_on in zip(named.items(), map(bool, firing), strict=True):
+        if is_on and not was_on:
+            alarms.append({"severity": "page", "opened": int(day), "closed": None, "features": sorted(features)})
+        elif was_on and not is_on:
+            alarms[-1]["closed"] = int(day)
+        was_on = is_on
+    return alarms
 
 
-def _beginnings(alarms):
-    pages, firing = [], []
-    for today, now in alarms.items():
-        pages += [(today, alarm) for alarm in now if alarm not in firing]
-        firing = now
-    return pages
+def _by_column(drifted):
+    """An alarm for each column."""
+    return [
+        alarm
+        for name in sorted(set().union(*drifted.values()))
+        for alarm in _as_one(dict.fromkeys(drifted, (name,)), [name in names for names in drifted.values()])
+    ]
