@@ -7,7 +7,6 @@ Taking both out, as functions of the prediction, keeps a change of customers fro
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 from monitor.arrays import Floats
@@ -131,6 +130,8 @@ def _outcomes(scores: Scores) -> Floats:
 
 def _platt_line(log_odds: Floats, outcomes: Floats) -> tuple[float, float]:
     """Logistic regression with a weak pull to the identity, which also copes with one class only."""
+    from scipy.optimize import minimize  # slow to import, and only classifiers need it
+
     design, identity = np.column_stack([np.ones_like(log_odds), log_odds]), np.array([0.0, 1.0])
 
     def cost(line: Floats) -> tuple[float, Floats]:

@@ -51,7 +51,8 @@ class Slicing:
     def codes(self, rows: pd.DataFrame) -> Ints:
         """The slice of each row in each feature: (rows, features)."""
         codes = np.empty((len(rows), len(self.features)), dtype=np.int32)
-        numbers = np.asfortranarray(rows[self._numeric_columns].to_numpy(dtype=float))
+        # Always writable and in one layout, as each other kind of array would be compiled anew.
+        numbers = np.require(rows[self._numeric_columns].to_numpy(dtype=float), requirements=["F", "W"])
         _locate_numbers(numbers.T, self._points, self._bounds, self._binned, self._numeric, codes)
         for index, feature in enumerate(self.features):
             if feature.kind == "categories":

@@ -127,13 +127,18 @@ def test_corrected_rows_withdraw_a_page_but_keep_its_id(open_shop):
 def test_excluded_days_are_shown_but_not_judged(open_shop):
     shop, frame = open_shop(), traffic(50, 100)
     frame.loc[frame.scored_at.dt.date.between(day(35), day(42)), "minutes"] += 5
-    shop.ingest(frame)
-    shop.run()
+    excluding = open_shop(exclude=[{"start": day(35), "end": day(42)}])
+    for each in (shop, excluding):
+        each.ingest(frame)
+        each.run()
     assert [each["kind"] for each in shop.incidents("page")] == ["model_wide"]
+    assert excluding.incidents("page") == []
+    assert day(38) in excluding.series().index
+
+    before = shop.incidents("page")
     shop.change(exclude=[{"start": day(35), "end": day(42)}])
     assert shop.run() == 0
-    assert shop.incidents()[0]["summary"].startswith("Withdrawn")
-    assert day(38) in shop.series().index
+    assert shop.incidents("page") == before  # an edit is no evidence that the page was wrong
 
 
 def test_a_model_that_did_not_serve_is_refused_before_anything_is_frozen(open_shop):

@@ -98,18 +98,18 @@ def test_a_model_file_that_changes_is_caught(open_shop):
     assert status_of(shop.project)[0]["state"] == "failed"
 
 
-def test_a_version_by_date_takes_over_and_a_rollback_hands_back(paged):
+def test_a_page_outlives_a_version_that_learned_the_fault_and_a_rollback(paged):
     [page] = paged.incidents()
     before = paged.series()
     retrain(paged, traffic(1, 6000, seed=7, swap_from=0))
     paged.change(versions=second_version(35, 62, **{"from": day(63), "until": day(72)}))
     paged.run(day(72))
-    assert [(each["id"], each["resolved_on"]) for each in paged.incidents()] == [(page["id"], day(63))]
+    assert [(each["id"], each["resolved_on"]) for each in paged.incidents("page")] == [(page["id"], None)]
     pd.testing.assert_frame_equal(paged.series().loc[: day(44)], before)
     excess = paged.series().xs("region", level="feature").excess
     assert excess[day(63) :].abs().mean() < excess[day(50) : day(62)].mean() / 10
     paged.run(day(79))
-    assert [(each["id"], each["resolved_on"]) for each in paged.incidents()] == [(page["id"], None)]
+    assert [(each["id"], each["resolved_on"]) for each in paged.incidents("page")] == [(page["id"], None)]
 
 
 def test_a_canary_has_its_own_baseline_and_gets_its_own_late_labels(open_shop, database_url):
@@ -157,7 +157,7 @@ def test_an_outage_of_all_versions_closes_no_page(canary):
     frame = shared_between_versions(traffic(55, 120, swap_from=33))
     canary.ingest(frame[~numbered(frame).between(42, 52)])
     canary.run(day(52))
-    assert [each["resolved_on"] for each in canary.incidents("page")] == [None, None]
+    assert [each["resolved_on"] for each in canary.incidents("page")] == [None]
 
 
 def test_a_page_can_be_accepted_while_a_new_reference_is_unfinished(paged):
