@@ -60,7 +60,10 @@ def _heat_map() -> heatmap.Panel:
           SELECT feature FROM shaploss_feature_days
           WHERE {THE_MODEL} AND {IN_RANGE}
           GROUP BY feature
-          ORDER BY max(statistic) DESC NULLS LAST, abs({CHANGE}) DESC NULLS LAST
+          ORDER BY feature IN (
+            SELECT unnest(features) FROM shaploss_incidents
+            WHERE {THE_MODEL} AND severity = 'page' AND {INCIDENT_IN_RANGE}
+          ) DESC, max(statistic) DESC NULLS LAST, abs({CHANGE}) DESC NULLS LAST
           LIMIT 25
         )
         SELECT time, feature AS metric, {CHANGE} AS value
@@ -73,7 +76,7 @@ def _heat_map() -> heatmap.Panel:
     return (
         heatmap.Panel()
         .title("SHAP loss by feature and day")
-        .description("The change since the reference, as a share of its loss, for the 25 most suspect features.")
+        .description("The change since the reference, as a share of its loss, for the 25 most suspect. Red is harm.")
         .datasource(POSTGRES)
         .with_target(Sql(sql, "time_series"))
         .calculate(False)

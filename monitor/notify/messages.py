@@ -46,7 +46,6 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
         "page",
         f"Page: {model}, incident {number} ({', '.join(about)})",
         incident["summary"],
-        "Labels have not confirmed this yet." if details.get("confirmed") is False else "",
         f"To take it: monitor ack {number}",
         f"To silence it: monitor mute {number} --for 3d",
     )

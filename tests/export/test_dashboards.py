@@ -183,7 +183,7 @@ def test_variables_offer_the_models_and_first_the_blamed_features(viewer):
 
 def test_performance_has_a_band_and_offers_its_metrics_and_segments(viewer, stack):
     _, metrics, segments = (viewer.sql(each["query"]) for each in BOARDS["performance"]["templating"]["list"])
-    assert (list(metrics["metric"]), list(segments["segment"])) == (["mae", "bias", "rmse", "loss"], ["site"])
+    assert (list(metrics["metric"]), list(segments["segment"])) == (["mae", "rmse", "loss"], ["site"])
     daily = viewer.sees("performance: $metric by day").set_index("time").astype(float)
     assert (daily["95% low"] < daily["measured"]).all() and (daily["measured"] < daily["95% high"]).all()
     assert len(daily) > 100
