@@ -123,6 +123,16 @@ def test_a_model_predicts_on_a_log_what_it_predicted_on_its_own_columns(column, 
         assert_allclose(explainer.score(log[100:]).prediction[:, 0], wanted[100:], atol=1e-5)
 
 
+def test_a_subclass_gets_the_names_that_it_was_trained_on_and_not_lightgbms():
+    class Ordering(LGBMRegressor):
+        def predict(self, rows):
+            return super().predict(rows.reindex(columns=self.order))
+
+    model = Ordering(n_estimators=5, verbose=-1).fit(BASE, LABELS)
+    model.order = BASE.columns
+    assert_allclose(LossExplainer(model, BASE[:2]).score(BASE).prediction[:, 0], model.predict(BASE))
+
+
 def test_several_columns_that_fail_together_are_settled_together():
     rows = BASE.assign(store=COLUMNS["text"], depot=COLUMNS["text"][::-1].to_numpy(), opened=COLUMNS["times"])
 

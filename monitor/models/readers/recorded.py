@@ -62,10 +62,12 @@ def with_digit_codes(inputs: Sequence[Input], recorded: Types) -> tuple[Input, .
 def original_names(native: Any, names: Sequence[str]) -> list[str]:
     """LightGBM writes the spaces of a name as underscores, and wrappers copy that. Other parts may know better."""
     if any("_" in name for name in names):
-        for part in _parts(native):
-            own = [str(name) for name in getattr(part, "__dict__", {}).get("feature_names_in_", ())]
-            if own != list(names) and [name.replace(" ", "_") for name in own] == list(names):
-                return own
+        for held in (held for part in _parts(native) for held in _held(part)):
+            is_line = isinstance(held, list | tuple) or (hasattr(held, "tolist") and getattr(held, "ndim", 0) == 1)
+            if is_line and len(held) == len(names) and all(isinstance(name, str) for name in held):
+                own = [str(name) for name in held]
+                if own != list(names) and [name.replace(" ", "_") for name in own] == list(names):
+                    return own
     return list(names)
 
 
