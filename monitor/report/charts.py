@@ -113,7 +113,7 @@ class IncidentCharts:
         return [self._chart(title, "At zero, the two are unrelated.", [("correlation", daily, "")], zero=True)]
 
     def _values_shown(self, moved: pd.Series) -> int:
-        return 1 if self.incident.kind == "missing" else 2 if self.incident.kind == "swap" else min(VALUES, len(moved))
+        return min({"missing": 1, "stuck": 1, "swap": 2}.get(self.incident.kind, VALUES), len(moved))
 
     def _gap_words(self) -> str:
         long = sum(map(self.incident.covers, self.history.days.index)) > CHARTED_DAYS

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from monitor.explain.words import cell, cells
+from monitor.explain.words import cells
 from monitor.report.exhibit import Exhibit
-from monitor.report.harm import Harm, fix_words
+from monitor.report.harm import Harm, fix_words, precise
 from monitor.report.scored import FIXED, ScoredRows, fixed, mean
-from monitor.wording import day_words, listed, number, percent, printable
+from monitor.wording import day_words, listed, percent, printable
 
 EXAMPLES = 5
 CANDIDATES = 100  # rows that are explained, to see which of them lose through the blamed features
@@ -33,14 +33,14 @@ def examples_of(scored: ScoredRows, harm: Harm) -> Exhibit | None:
     def predicted(row: pd.Series) -> str:
         if classes and len(classes) > 2:
             return f"{printable(classes[int(row['decision'])], 30)} ({percent(row['prediction'])})"
-        return percent(row["prediction"]) if classes else number(row["prediction"])
+        return percent(row["prediction"]) if classes else precise(row["prediction"])
 
     lines = [
         [
             row["id"],
             day_words(row["day"].date()),
             predicted(row),
-            "none yet" if pd.isna(row["label"]) else printable(row["label"], 30) if classes else cell(row["actual"]),
+            "none yet" if pd.isna(row["label"]) else printable(row["label"], 30) if classes else precise(row["actual"]),
             *([predicted(fixed(chosen).loc[index])] if scored.has_fix else []),
             *(printable(cells(logged[index], columns), 40) for columns in names.values()),
         ]

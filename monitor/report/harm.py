@@ -36,6 +36,11 @@ def span_words(days: Sequence[date]) -> str:
     return f"{len(days):,} days from {day_words(days[0])} to {day_words(days[-1])}"
 
 
+def precise(value: float) -> str:
+    """Four digits, since a prediction and its label often share the first three."""
+    return number(value) if abs(value) >= 1000 else f"{value:.4g}".replace("-", "−")
+
+
 def label_words(column: str) -> str:
     """The label's column, where its name says anything."""
     return "the label" if column.lower() in ("label", "target", "y") else f"“{listed([column])}”"
@@ -172,7 +177,7 @@ def _has_risen(now: pd.DataFrame, then: pd.DataFrame, column: str) -> bool:
 def _table(scored: ScoredRows) -> list[list[str]]:
     """Means that anyone can check with a GROUP BY."""
     incident, classes = scored.incident, scored.explainer.classes
-    shown = percent if classes else number
+    shown = percent if classes else precise
     columns = {"miss": "Wrong" if classes else "Off by"}
     if not classes or len(classes) == 2:
         columns = {"prediction": "Prediction", "actual": "Label"} | columns
@@ -218,7 +223,8 @@ def _estimated(scored: ScoredRows, label: str) -> Harm | None:
         sizes = (f"{size(shift)} too {'high' if shift > 0 else 'low'}{where}" for where, shift in moved)
         headline = f"{subject} {are} an estimated {', and '.join(sizes)}"
     else:
-        headline = f"{subject} {are} an estimated {size(mean(changes, 'distance'))} from what they should be{place}"
+        headline = f"{subject} {are} moved by an estimated {size(mean(changes, 'distance'))}, up or down"
+        headline += place and f",{place}"
     rows = f"{_count(scored, changes)} rows of {span_words(days_in(changes))}"
     how = "as logged and once repaired" if scored.has_fix else "as they were, and with the broken values put in"
     basis = f"No labels have confirmed this. It is the average difference when {rows} are scored {how}."

@@ -82,7 +82,9 @@ class DailyHistory:
         own = self._judged(own) if incident.confirmed else own
         pages = self.other_pages(incident, own)
         alone = [day for day in own if not any(page.covers(day) for page in pages)]
-        chosen = alone if 3 * len(alone) >= min(len(own), INCIDENT_DAYS) else own
+        # A notice that the model has got worse is about the harm that no page tells of.
+        enough = 1 if incident.kind == "performance" else min(len(own), INCIDENT_DAYS) / 3
+        chosen = alone if len(alone) >= enough else own
         return self.tame(chosen[-(RECENT_DAYS if incident.kind in ("drift", "performance") else INCIDENT_DAYS) :])
 
     def days_before(self, incident: ReportedIncident) -> list[date]:

@@ -145,7 +145,10 @@ def _versions(history: DailyHistory) -> Exhibit:
             [version.name, *map(day_words, days.index[[0, -1]]), f"{days['rows'].sum():,.0f}", _cell("loss", loss)]
         )
     return Exhibit(
-        "Versions", "Each on the rows that it served, so seasons count in their losses.", table=table, wide=True
+        "Versions",
+        f"All {len(table) - 1}, newest first. Each loss is on the rows that the version served, in its season.",
+        table=table,
+        wide=True,
     )
 
 

@@ -77,7 +77,8 @@ def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None
     if harm is None or incident.kind == "performance":
         section.evidence += [*inputs, *charts.of_totals()]
     else:
-        section.evidence += [*charts.of_harm(scored, harm), *inputs]
+        effects = charts.of_harm(scored, harm)
+        section.evidence += [*inputs, *effects] if unlabelled else [*effects, *inputs]
     if harm and harm.table:
         section.evidence.append(Exhibit("The numbers", "Means over labelled rows.", table=harm.table, wide=True))
     if examples is None:

@@ -120,12 +120,14 @@ async function showColumn() {
   const size = (value) => value.rows.reduce((sum, each) => sum + each, 0);
   const largest = own.toSorted((a, b) => size(b) - size(a)).slice(0, 6);
   const lines = own.map((value) => ({ name: value.name, y: value[measure], hidden: !largest.includes(value) && value.name[0] !== "(" }));
+  lines.sort((a, b) => a.hidden - b.hidden);
   if (measure === "shap") lines.push({ name: "all rows", y: whole, muted: count > 0 });
   const chart = await draw($("column-chart"), { x: days, lines, percent: measure === "share", spans: data.spans });
   chart.removeAllListeners("plotly_click");
   chart.on("plotly_click", (click) => { $("day").value = click.points[0].x; showColumn(); });
   const day = days.indexOf($("day").value);
-  $("day-total").textContent = day < 0 ? "" : `On this day ${figure(labelled[day])} rows have a label, and their loss is ${figure(loss[day])}.`;
+  $("day-total").textContent = day < 0 ? "" : !labelled[day] ? "This day has no labels."
+    : `On this day ${figure(labelled[day])} rows have a label, and their loss is ${figure(loss[day])}.`;
   const shares = (share) => `${(100 * share).toFixed(1)}%`;
   fill($("day-table"), day < 0 ? [["The model has no rows on this day."]] : [
     ["Value", "Rows", "Share", "Capped loss", "SHAP loss"],
