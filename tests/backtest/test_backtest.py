@@ -7,7 +7,7 @@ from datetime import timedelta
 import pandas as pd
 import pytest
 
-from monitor.backtest.history import History
+from monitor.backtest.history import ReplayedHistory
 from monitor.backtest.running import Options, run_backtest
 from monitor.demo.folder import write_project
 from monitor.demo.story import Story
@@ -93,6 +93,6 @@ def test_mistakes_are_named(healthy, options, message):
 def test_trials_keep_clear_of_the_historys_own_pages_and_of_each_other():
     day = HEALTHY.date_of
     page = {"severity": "page", "started_on": day(30), "resolved_on": day(69)}
-    history = History(judged=[day(k) for k in range(100)], incidents=[page])
+    history = ReplayedHistory(None, judged=[day(k) for k in range(100)], incidents=[page])
     assert history.choose_onsets(2, days=10) == [day(10), day(80)]
     assert history.choose_onsets(5, days=30) == [day(0), day(70)]

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from monitor.backtest.faults import faults_of
+from monitor.traffic.rows import Rows
 
 
 @pytest.fixture
@@ -20,31 +21,42 @@ def rows():
     )
 
 
+def logged(rows, labels=None):
+    labels = np.random.default_rng(1).normal(50, 8, len(rows)).astype(str) if labels is None else labels
+    log = pd.DataFrame({"id": rows.index.astype(str), "label": pd.Series(labels, dtype=object)})
+    return Rows(rows, log)
+
+
+def applied(sample, kind, *columns, classifies=False):
+    (fault,) = [fault for fault in faults_of(columns, sample, classifies, ["ward"]) if fault.kind == kind]
+    return fault.apply(sample, np.linspace(0, 1, len(sample)))
+
+
 def spoil(rows, kind, *columns):
-    (fault,) = [fault for fault in faults_of(columns, rows) if fault.kind == kind]
-    return fault.apply(rows, np.linspace(0, 1, len(rows)))
+    return applied(logged(rows), kind, *columns).features
 
 
 @pytest.mark.parametrize(
     ("columns", "kinds"),
     [
-        (["ward"], ["swap", "missing", "stuck", "new_category"]),
-        (["age"], ["missing", "stuck", "units", "creep"]),
-        (["urgent"], ["swap", "missing", "stuck"]),
-        (["room_0", "room_1", "room_2", "room_3"], ["swap", "missing", "stuck"]),
-        (["ward", "age"], ["missing", "stuck"]),
-        (["blank"], []),
+        (["ward"], "swap missing stuck new_category scrambled shift tenth"),
+        (["age"], "missing stuck units creep scrambled shift tenth segment"),
+        (["urgent"], "swap missing stuck scrambled shift tenth segment"),
+        (["room_0", "room_1", "room_2", "room_3"], "swap missing stuck scrambled tenth segment"),
+        (["ward", "age"], "missing stuck scrambled tenth"),
+        (["blank"], ""),
     ],
 )
-def test_each_fault_changes_its_own_columns_alone_and_keeps_their_types(rows, columns, kinds):
-    before = rows.copy()
-    faults = faults_of(columns, rows)
-    assert [fault.kind for fault in faults] == kinds
+def test_each_fault_changes_its_own_columns_or_the_labels_alone_and_keeps_the_types(rows, columns, kinds):
+    before, sample = rows.copy(), logged(rows)
+    faults = faults_of(columns, sample, classifies=False, segments=["ward"])
+    assert [fault.kind for fault in faults] == kinds.split()
     for fault in faults:
-        spoiled = fault.apply(rows, np.linspace(0, 1, len(rows)))
-        assert not spoiled[columns].astype(object).equals(rows[columns].astype(object))
-        assert spoiled.drop(columns=columns).equals(rows.drop(columns=columns))
-        assert list(map(str, spoiled.dtypes)) == list(map(str, rows.dtypes))
+        spoiled = fault.apply(sample, np.linspace(0, 1, len(rows)))
+        assert spoiled.features[columns].astype(object).equals(rows[columns].astype(object)) == (fault.kind == "shift")
+        assert spoiled.log.equals(sample.log) == (fault.kind != "shift")
+        assert spoiled.features.drop(columns=columns).equals(rows.drop(columns=columns))
+        assert list(map(str, spoiled.features.dtypes)) == list(map(str, rows.dtypes))
     assert rows.equals(before)
 
 
@@ -67,3 +79,39 @@ def test_a_creep_grows_from_nothing_to_the_interquartile_range(rows):
     added = spoil(rows, "creep", "age")["age"] - rows["age"]
     assert added.iloc[0] == 0
     assert added.iloc[-1] == pytest.approx(13.5, rel=0.1)
+
+
+def test_scrambled_values_look_as_usual_but_are_other_rows(rows):
+    ages = spoil(rows, "scrambled", "age")["age"]
+    assert set(ages) <= set(rows["age"])
+    assert ages.std() == pytest.approx(10, rel=0.05)
+    assert abs(ages.corr(rows["age"])) < 0.1
+
+
+def test_a_scrambled_group_stays_one_hot(rows):
+    rooms = [f"room_{k}" for k in range(4)]
+    assert (spoil(rows, "scrambled", *rooms)[rooms].sum(axis=1) == 1).all()
+
+
+def test_a_tenth_of_rows_gets_other_units_or_turns_null(rows):
+    factors = (spoil(rows, "tenth", "age")["age"] / rows["age"]).round()
+    assert factors.value_counts(normalize=True).to_dict() == pytest.approx({1: 0.9, 10: 0.1}, abs=0.02)
+    assert spoil(rows, "tenth", "ward")["ward"].isna().mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_a_segments_fault_lies_in_its_second_commonest_value(rows):
+    assert spoil(rows, "segment", "urgent")["urgent"].isna().equals(rows["ward"] == "west")
+
+
+def test_a_shift_raises_the_labels_of_a_numbers_top_quarter(rows):
+    sample = logged(rows)
+    added = applied(sample, "shift", "age").log["label"].astype(float) - sample.log["label"].astype(float)
+    assert added.to_numpy() == pytest.approx(4 * (rows["age"] >= rows["age"].quantile(0.75)).to_numpy(), rel=0.05)
+
+
+def test_a_classifiers_shift_turns_labels_into_the_rarest_class_and_makes_none_up(rows):
+    sample = logged(rows, np.random.default_rng(1).choice(["no", "yes", None], len(rows), p=[0.7, 0.2, 0.1]))
+    old, new = sample.log["label"], applied(sample, "shift", "ward", classifies=True).log["label"]
+    turned = (new == "yes")[old == "no"].groupby(rows["ward"], observed=True).mean()
+    assert turned.to_dict() == pytest.approx({"east": 0.3, "west": 0, "north": 0}, abs=0.05)
+    assert new.isna().equals(old.isna())

@@ -13,7 +13,9 @@ from monitor.analysis.table_traffic import MemoryTable, TableTraffic
 from monitor.config.settings import VERSION_FIELD
 from monitor.detection.reference_checks import reference_warnings
 from monitor.diagnosis.detector import Detector
+from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.history import MeasuredDay
+from monitor.diagnosis.registry import DIAGNOSES
 from monitor.incidents.records import columns_of, from_state, to_state
 from monitor.models.loading import load_model
 from monitor.scoring.daily_sums import sum_days
@@ -28,10 +30,15 @@ from tests.support.shop import START, day
 
 REFERENCE_DAYS, DAYS, ROWS = 42, 130, 300
 ONSET = 60
+_EVER = 10**4
 
 
 def at_random(rows, share, seed=5):
     return np.random.default_rng(seed).random(len(rows)) < share
+
+
+def ordinal(number):
+    return day(number).toordinal()
 
 
 def pages_of(incidents):
@@ -58,9 +65,8 @@ class Life:
         rows = rows if last is None else rows[rows.day <= last]
         scorer = Scorer(self._deployment(rows), self._first, self._baseline)
         keys = pd.util.hash_pandas_object(rows, index=False).groupby(rows.day.to_numpy()).sum().to_dict()
-        if new := {
-            day(number): n for number, n in rows.groupby("day").size().items() if keys[number] not in self._sums
-        }:
+        sizes = rows.groupby("day").size()
+        if new := {day(number): size for number, size in sizes.items() if keys[number] not in self._sums}:
             for each, found in sum_days(scorer, new, scorer.read_family(min(new), max(new))).items():
                 self._sums[keys[(each - START).days]] = found.sums
         return SimulatedHistory(scorer, {number: self._sums[key] for number, key in keys.items()}, self.reference_days)
@@ -100,21 +106,32 @@ class SimulatedHistory:
         baseline, later = self._scorer.baseline, {day(number): self._totals[number] for number in self.tested}
         return reference_warnings(baseline.slicing, baseline.calibration, self._reference_sums, later)
 
-    def replay(self, first=0, labelled_through=10**4, state=None, **parameters):
+    def replay(self, first=0, last=_EVER, labelled_through=_EVER, state=None, pages=(), **parameters):
         """Days before `first` are recalled but not tested. `state` is that of the day before it, as JSON."""
-        sampler = DaySampler(self._scorer, {day(number): self._totals[number].rows for number in self.tested})
-        reference = reference_model(self._scorer, self._reference_sums, sampler.read)
         chosen = replace(parameters_of(self._scorer.settings), **parameters)
-        detector = Detector(models_of(lambda _: self._scorer), chosen, from_state(json.loads(state or "{}")))
+        detector = Detector(models_of(lambda _: self._scorer), chosen, from_state(json.loads(state or "{}")), pages)
         by_day = {}
-        for number in self.tested:
-            measured = [MeasuredDay(reference, self._sums[number], number <= labelled_through)]
+        for number, measured in self._measured(labelled_through):
             if number < first:
                 detector.recall(day(number), measured, first - number < chosen.row_days)
-            else:
+            elif number <= last:
                 detector.step(day(number), measured)
                 by_day[number] = list(detector.tracker.incidents)
         return Replayed(by_day)
+
+    def evidence(self, labelled_through=_EVER):
+        """What a diagnosis sees on the last day, with no fault known."""
+        detector = Detector(models_of(lambda _: self._scorer), parameters := parameters_of(self._scorer.settings))
+        for number, measured in self._measured(labelled_through):
+            [recent] = detector.recall(day(number), measured)
+        return Evidence(
+            detector.today, recent, parameters, lambda found, *on: DIAGNOSES[found.diagnosis].undo(found, *on)
+        )
+
+    def _measured(self, labelled_through):
+        sampler = DaySampler(self._scorer, {day(number): self._totals[number].rows for number in self.tested})
+        reference = reference_model(self._scorer, self._reference_sums, sampler.read)
+        return [(n, [MeasuredDay(reference, self._sums[n], n <= labelled_through)]) for n in self.tested]
 
 
 class Replayed:

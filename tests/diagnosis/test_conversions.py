@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+from monitor.diagnosis.conversions import Density, best_conversion
+
+
+def prices(seed, count=300):
+    return np.random.default_rng(seed).lognormal(3, 0.4, count).round(2)
+
+
+def conversion(old, new):
+    return best_conversion(old, new, Density(old))
+
+
+@pytest.mark.parametrize("factor", [100, 0.001, 60, 1 / 3600, 2.54, 1 / 1.609344])
+def test_a_well_known_factor_is_given_exactly(factor):
+    found = conversion(prices(0, 8000), prices(1) * factor)
+    assert (found.factor, found.offset, found.is_known) == (pytest.approx(factor), 0, True)
+    assert found.share > 0.8
+
+
+@pytest.mark.parametrize(("factor", "offset"), [(1.8, 32), (1, 273.15)])
+def test_temperatures_have_an_offset(factor, offset):
+    old, new = (np.random.default_rng(seed).normal(8, 7, size).round(1) for seed, size in ((0, 8000), (1, 300)))
+    found = conversion(old, new * factor + offset)
+    assert (found.factor, found.offset) == (factor, offset)
+
+
+def test_any_other_factor_is_read_off_the_values():
+    found = conversion(prices(0, 8000), prices(1) * 157)
+    assert (found.factor, found.is_known) == (pytest.approx(157, rel=0.05), False)
+
+
+def test_a_tenth_of_the_rows_is_enough():
+    found = conversion(prices(0, 8000), prices(1) * np.where(np.arange(300) % 10, 1, 1000))
+    assert (found.factor, found.share) == (1000, 0.1)
+
+
+def test_the_same_units_are_no_well_known_conversion():
+    found = conversion(prices(0, 8000), prices(1))
+    assert (found.factor, found.is_known) == (pytest.approx(1, abs=0.1), False)
+
+
+def test_values_that_a_factor_leaves_alone_say_nothing():
+    ratios = Density(prices(0)).log_ratio(np.array([0, np.nan, np.inf, 2000, 20]), 100, 0)
+    assert np.isnan(ratios[:3]).all()
+    assert ratios[3] > 0 > ratios[4]

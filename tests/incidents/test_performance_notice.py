@@ -1,0 +1,46 @@
+"""A model that ages wakes nobody; one notice tells how much worse it is."""
+
+import re
+
+import numpy as np
+import pytest
+
+from tests.diagnosis.scenarios import SCENARIOS
+from tests.support.life import ONSET, REFERENCE_DAYS, at_random
+from tests.support.shop import day
+
+
+def test_it_tells_how_much_worse_the_model_is_and_that_no_recalibration_removes_noise(life):
+    scenario = SCENARIOS["performance"]
+    rows, today = scenario.rows, scenario.end - 1
+    [notice] = scenario.replayed.on(today)
+    loss = ((rows.label - life.predictions(rows)) ** 2).groupby(rows.day).mean()
+    worse = loss.loc[today - 27 : today].mean() / loss.loc[: REFERENCE_DAYS - 1].mean() - 1
+    assert notice["added_loss"] == pytest.approx(worse, rel=0.01)
+    assert f"+{worse:.0%} loss in the last four weeks;" in notice["summary"]
+    assert "would have removed none of the added loss" in notice["summary"]
+
+
+def test_it_closes_when_the_model_is_good_again():
+    scenario = SCENARIOS["performance"]
+    [notice] = scenario.replayed.incidents
+    assert notice["details"]["recovered_on"] == day(scenario.end).isoformat()
+
+
+def test_ageing_is_a_notice_that_tells_what_a_recalibration_would_remove(life, rows):
+    rows["label"] += (rows.day - REFERENCE_DAYS).clip(lower=0) * 0.05
+    [notice] = life.incidents(rows, first=ONSET)
+    assert (notice["severity"], notice["kind"]) == ("notice", "performance")
+    assert int(re.search(r"would have removed (\d+)% of the added loss", notice["summary"])[1]) > 80
+
+
+def test_it_says_where(life, rows):
+    noise = np.where(at_random(rows, 0.5), 6, -6)
+    rows["label"] += noise * ((rows.day >= ONSET) & (rows.site == "south"))
+    [notice] = life.incidents(rows, ONSET + 28, first=ONSET + 24)
+    assert "most of all where site is south" in notice["summary"]
+
+
+def test_the_days_of_a_page_raise_no_notice_of_their_own(life, rows):
+    rows.loc[rows.day.between(50, 60), "age"] = np.nan
+    assert [each["kind"] for each in life.incidents(rows, 80, first=50)] == ["missing"]

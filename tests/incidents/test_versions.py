@@ -1,0 +1,40 @@
+"""Incidents belong to the model, whichever version serves."""
+
+import numpy as np
+import pytest
+
+from tests.diagnosis.claims import check_claims
+from tests.support.life import ONSET, at_random
+from tests.support.rides import rides_life, swapped
+from tests.support.shop import day
+
+
+@pytest.fixture
+def life():
+    return rides_life()
+
+
+def test_an_ordinary_retraining_raises_nothing(life, rows):
+    rows.loc[rows.day >= ONSET, "version"] = "2"
+    assert life.incidents(rows, ONSET + 16, first=ONSET) == []
+
+
+@pytest.mark.parametrize("share", [1, 0.15])
+def test_a_worse_version_pages_also_as_a_canary(life, rows, share):
+    rows.loc[(rows.day >= ONSET) & at_random(rows, share), "version"] = "hasty"
+    [page] = life.pages(rows, ONSET + 10, first=ONSET)
+    assert (page["kind"], page["category_values"]) == ("worse_version", ["hasty", "1"])
+    check_claims(life, rows, page, ONSET + 10)
+
+
+def test_a_break_on_the_day_of_a_retraining_is_not_the_versions_fault(life, rows):
+    rows.loc[rows.day >= ONSET, ["version", "distance"]] = ["2", np.nan]
+    assert [page["kind"] for page in life.pages(rows, ONSET + 6, first=ONSET)] == ["missing"]
+
+
+def test_a_break_outlives_a_version_that_was_trained_on_it(life, rows):
+    rows.loc[rows.day >= ONSET, "vehicle"] = swapped(rows.vehicle)
+    rows.loc[rows.day >= ONSET + 6, "version"] = "misled"
+    [page] = life.pages(rows, ONSET + 20, first=ONSET)
+    assert (page["kind"], page["started_on"], page["resolved_on"]) == ("swap", day(ONSET), None)
+    assert page["added_loss"] > 0
