@@ -28,12 +28,13 @@ class InputSeries:
         for k, own in enumerate(reference.values.T):
             levels, counts = np.unique(own[np.isfinite(own)], return_counts=True)
             repeats = (counts == 1).sum() <= _SEEN_ONCE * counts.sum()
-            self.is_code[k] |= repeats and len(levels) <= MAX_LEVELS
+            self.is_code[k] |= repeats and len(levels) <= MAX_LEVELS and bool(np.all(levels == levels.round()))
             if len(levels) and (codebook.is_category[k] or (repeats and not set(levels[:3].tolist()) <= {0, 1})):
                 self._known[k] = levels, np.log(counts / counts.sum())
             if levels.any():
                 self._scale[k] = np.average(np.abs(levels), weights=counts * (levels != 0))
-        self.is_daily = _intraclass_correlation(reference) >= _DAILY
+        agreement = _intraclass_correlation(reference)
+        self.is_daily, self.is_sticky = agreement >= _DAILY, agreement >= _CLUMPED  # the same all day, or for hours
         self.relations = Relations(reference, important[:_RELATED_COLUMNS], self.is_code)
         self._related = [codebook.position[name] for name in self.relations.columns]
         placed = self._placed(reference.values)[0]
@@ -43,7 +44,7 @@ class InputSeries:
         centred = np.nan_to_num(placed - np.nansum(placed, axis=0) / counts)
         sizes = np.diff(np.append(days, len(reference)))[:, None]
         between = (np.add.reduceat(centred, days) ** 2 / sizes).sum(axis=0) - len(days) * self.spread**2
-        self.is_clumped: Flags = self.is_daily | (between >= _CLUMPED * counts * self.spread**2)
+        self.is_clumped: Flags = self.is_sticky | (between >= _CLUMPED * counts * self.spread**2)
         # The least that a series varies on a day of one row.
         self.noise = np.full((SIGNALS, len(codebook.columns)), 0.5)
         self.noise[[Signal.RISE, Signal.FALL]] = np.maximum(self.spread / 2, 1e-9)

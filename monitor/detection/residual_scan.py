@@ -19,6 +19,7 @@ from monitor.detection.parameters import Parameters
 from monitor.detection.readings import Readings
 from monitor.detection.residual_series import ResidualSeries
 from monitor.stats.calibration import Calibration
+from monitor.stats.means import ratio
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import Sums
 
@@ -30,6 +31,8 @@ _UNKNOWN = 1e3  # a level's variance after a fault began or ended, in units of a
 _MEDIAN_Z = 0.6745
 _LEAST_PEERS = 12  # series, for their typical |z| to say anything
 _MOST_ALARMS = 24
+_FRESH_DAYS = 7
+_JUMP_DAYS = 5
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,8 @@ class ResidualScan:
         self._deviation, self._precision, self._jump, self._skew, self._level, self._variance, self._moves = (
             self._arrays
         )
+        self._losses = np.zeros((2, DAYS, len(series.units)))  # the capped loss of each series' rows, and their weight
+        self._reference_losses = series.losses(sum((reference[day] for day in days[1:]), reference[days[0]]))
         self._wander = np.zeros(len(series.units))
         self._fitted: tuple[int, Interventions] | None = None
         self._filtered = 0  # the last day that the level has been through
@@ -74,8 +79,9 @@ class ResidualScan:
     def take(self, day: int, sums: Sums) -> None:
         """Add a day whose labels count."""
         gap = min(day - self.today, DAYS)
-        self._arrays[:, :-gap], self._arrays[:, -gap:] = self._arrays[:, gap:], 0
-        self.today = day
+        for arrays in (self._arrays, self._losses):
+            arrays[:, :-gap], arrays[:, -gap:] = arrays[:, gap:], 0
+        self.today, self._losses[:, -1] = day, self.series.losses(sums)
         readings = self._factors.removed_from(self.series.read(sums), day)
         self._deviation[-1], self._precision[-1] = self._null.deviations(readings, np.array(day % 7))
         known = self._precision[-1] > 0
@@ -90,7 +96,7 @@ class ResidualScan:
         self.statistics = np.zeros(len(self.statistics))
         own = (self.series.feature >= 0) & (self.series.feature < len(self.statistics))
         np.maximum.at(self.statistics, self.series.feature[own], strength[own])
-        return found
+        return found + self._suspects_of_a_jump()
 
     def alarms_since(self, onset: int) -> list[Alarm]:
         """The same for a step on one day, as if nothing were known to have happened since. Call `alarms` first."""
@@ -102,7 +108,8 @@ class ResidualScan:
     def _shapes_of(self, lengths: Ints, is_ramp: Flags) -> tuple[Ints, Flags, Floats, Floats]:
         """Ways in which a series may have changed: lengths, which are ramps, profiles that end at 1, and inflation."""
         rising = np.maximum(1 - np.arange(DAYS)[::-1] / lengths[:, None], 0)
-        return lengths, is_ramp, np.where(is_ramp[:, None], rising, rising > 0), self._null.inflation(lengths * 1.0)
+        inflation = np.where(self.series.is_sparse, 1, self._null.inflation(lengths * 1.0))
+        return lengths, is_ramp, np.where(is_ramp[:, None], rising, rising > 0), inflation
 
     def _follow(self, interventions: Interventions) -> None:
         """Bring the level up to today. It depends only on the epoch's window, so a night equals a replay."""
@@ -114,7 +121,7 @@ class ResidualScan:
             differing = (old.faults ^ interventions.faults) | (old.versions ^ interventions.versions)
             changed = min(differing, default=self.today) <= self._filtered
         if changed or self._filtered < first:
-            self._wander = self._learn_wander(start + 1 - first, epoch - first, interventions)
+            self._wander = self._learn_wander(start + 1 - first, epoch - _EPOCH - first, interventions)
             self._filtered = start
             prior = np.minimum(self._null.mean_variance, _UNKNOWN * units) + self._wander * (
                 start - self._reference_end
@@ -135,6 +142,7 @@ class ResidualScan:
         self._filtered = self.today
 
     def _learn_wander(self, first: int, stop: int, interventions: Interventions) -> Floats:
+        """From days that are some weeks old, so that a fault cannot pass for wandering before it is found."""
         block, stop = self._parameters.wander_block, max(stop, first)
         days = self._deviation[first:stop], self._precision[first:stop]
         surprises, variances = block_surprises(*days, self._block_inflation, block)
@@ -181,6 +189,8 @@ class ResidualScan:
             passing = z[:, k] >= min(strength[series], 1)
             shape = int(np.where(passing, np.abs(score[:, series]) / spread[:, series], -1).argmax())
             effect = float(score[shape, series] / information[shape, series])
+            if onset is None and not self._is_due(precision[-lengths[shape] :, k], strength[series]):
+                continue
             start, gradual = onset, False
             if start is None:
                 held = min(2 * int(lengths[shape]) + 2, parameters.scan_days)
@@ -188,8 +198,35 @@ class ResidualScan:
                 days = np.arange(max([DAYS - held, *after]), DAYS)
                 course = apart[shape, days, k] / effect, precision[days, k] * effect**2
                 start, gradual = dating.onset(dating.EffectSeries(days + self.today - DAYS + 1, *course))
-            found.append(self._alarm(series, start, float(strength[series]), effect, gradual))
+            if self._loss_is_up(series, start):
+                found.append(self._alarm(series, start, float(strength[series]), effect, gradual))
         return found, strength
+
+    def _suspects_of_a_jump(self) -> list[Alarm]:
+        """After a few days of a loss higher than on any two before, the features whose excess rose most."""
+        days = np.flatnonzero(self._losses[1, :, -1])[-self._parameters.compared_days - _JUMP_DAYS :]
+        daily = self._losses[0, days, -1] / self._losses[1, days, -1]
+        lengths = [n for n in range(2, min(_JUMP_DAYS, len(days) - _FRESH_DAYS) + 1) if daily[-n:].min() > _record(daily[:-n])]
+        if not lengths or self._moves[days[-lengths[-1]] - 1 :, 0].max() >= _UNKNOWN * self.series.units[0]:
+            return []
+        first, own = days[-lengths[-1]], np.flatnonzero(self.series.signal == Signal.EXCESS)
+        rise = (self._deviation[first:, own] - self._level[first - 1, own]).mean(axis=0) * self.series.importance
+        onset, strength = self.today - DAYS + 1 + int(first), self._parameters.suspicion
+        return [self._alarm(int(own[k]), onset, strength, float(rise[k]), False) for k in np.argsort(-rise)[:2] if rise[k] > 0]
+
+    def _is_due(self, precision: Floats, strength: float) -> bool:
+        """An alarm that its rows have not borne out for a week is looked at less often, as each look costs."""
+        if not precision[-1]:
+            return False
+        return np.count_nonzero(precision) <= _FRESH_DAYS or self.today % (2 if strength >= 1 else 7) == 0
+
+    def _loss_is_up(self, series: int, onset: int) -> bool:
+        """For its own rows or for all, over both the four weeks before and the reference."""
+        at, days = onset - self.today + DAYS - 1, self._parameters.compared_days
+        losses = self._losses[:, :, [series, -1]]
+        after, before = losses[:, max(at, DAYS - days) :].sum(axis=1), losses[:, max(at - days, 0) : at].sum(axis=1)
+        now, *usual = (ratio(*each) for each in (after, before, self._reference_losses[:, [series, -1]]))
+        return bool(np.any(now > np.fmax(*usual) * [1, 1 + self._parameters.loss_rise]))
 
     def _crowding(self, z: Floats, informed: Flags) -> Floats:
         """How much wider than normal the z of all slices lie, as when a season turns (Devlin and Roeder 1999)."""
@@ -205,6 +242,10 @@ class ResidualScan:
         columns = series.slicing.features[feature].columns if feature >= 0 else ()
         rows, output = series.rows_of(index), int(series.output[index])
         return Alarm(Signal(series.signal[index]), columns, onset, strength, effect, gradual, rows, output)
+
+
+def _record(daily: Floats) -> float:
+    return float(np.minimum(daily[1:], daily[:-1]).max())
 
 
 def _allow_for_skew(z: Floats, skew: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.alarm import Signal
 from monitor.detection.readings import Readings
 from monitor.incidents.selection import Condition
@@ -14,6 +14,7 @@ from monitor.stats.sums import ByFeature, BySlice, Sums, Total
 
 _MIN_REFERENCE_ROWS = 10
 _DAILY = 0.8  # of days hold one slice alone, where a feature is the same all day
+_SPARSE = 0.25  # of days
 _PRIOR_ROWS = 30  # a slice's or a day's own spread is trusted once it has more rows than this
 
 
@@ -58,8 +59,15 @@ class ResidualSeries:
             / whole_day(whole.by_slice[BySlice.WEIGHT_SQUARED], slicing)
         )
         power = whole.by_feature[ByFeature.MISLEADING_VARIANCE, self._used]
-        self._importance = np.sqrt(power / max(power.sum(), 1e-300))
+        self.importance = np.sqrt(power / max(power.sum(), 1e-300))
         self.units: Floats = np.full(len(self.signal), self.row_variance)
+        seen = np.mean([self.over_runs(day.by_slice[[BySlice.ROWS]])[0] > 0 for day in reference], axis=0)
+        self._run = np.concatenate([np.tile(np.arange(runs), outputs), np.full(used + outputs + 1, runs)])
+        self.is_sparse: Flags = seen[self._run] < _SPARSE  # its readings lie too far apart for a day's effect to linger
+
+    def losses(self, sums: Sums) -> Floats:
+        """The capped loss and the weight of each series' rows: (2, series)."""
+        return self.over_runs(sums.by_slice[[BySlice.CAPPED_LOSS, BySlice.WEIGHT]])[:, self._run]
 
     def rows_of(self, series: int) -> Condition | None:
         """The rows of a series of slices; None where no condition names them, as for all rare values together."""
@@ -100,10 +108,10 @@ class ResidualSeries:
         misleading = ratio(misleading[self._used], size)
         misleading_variance = self._dispersion * ratio(power, size**2)
 
-        slope = np.nan_to_num(misleading) @ self._importance
+        slope = np.nan_to_num(misleading) @ self.importance
         value = np.concatenate([contrast.ravel(), misleading, level, [slope]])
         level_variance = self._dispersion * ratio(variance[:, -1], weight[-1] ** 2)
-        slope_variance = [np.nan_to_num(misleading_variance) @ self._importance**2]
+        slope_variance = [np.nan_to_num(misleading_variance) @ self.importance**2]
         variances = [contrast_variance.ravel(), misleading_variance, level_variance, slope_variance]
         jump = np.zeros(len(value))
         jump[: contrast.size] = contrast_jump.ravel()

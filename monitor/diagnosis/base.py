@@ -54,6 +54,7 @@ class RowDiagnosis(Diagnosis):
     """A fault that each row shows more or less. Its onset, segment, size and end all follow from that signal."""
 
     is_share: ClassVar[bool] = False  # the signal is 1 for a row that looks struck, else 0
+    repeats: ClassVar[bool] = False  # that signal is a value, which a column such as the weather keeps by nature
 
     @abstractmethod
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
@@ -81,6 +82,8 @@ class RowDiagnosis(Diagnosis):
         rows = evidence.rows(hypothesis.onset), evidence.before(hypothesis.onset), evidence.frozen
         after, *healthy = (self._daily(hypothesis, evidence, each) for each in rows)
         dispersion = max(map(dispersion_of, healthy))
+        if self.repeats and evidence.is_sticky(hypothesis.columns[0]):  # then a day is one observation
+            dispersion = max(dispersion, after.rows / max(len(after.days), 1))
         record = max(np.minimum(each.means[1:], each.means[:-1]).max(initial=0) for each in healthy)
         unprecedented = dispersion < 2 or after.mean > min(1.3 * record, (1 + record) / 2)
         # The reference adds rows to the days before, where it agrees with them.
@@ -123,6 +126,8 @@ class RowDiagnosis(Diagnosis):
         excess = daily.means - (hypothesis.usual or 0.0)
         size = hypothesis.peak or max(float(excess[-2:].max(initial=0)), 1e-9)
         variance = hypothesis.day_variance + max(daily.row_variance, hypothesis.row_variance) / daily.counts
+        if self.is_share and hypothesis.level > 0.995:  # then any day with other rows is beyond doubt
+            variance = np.where(excess < size / 2, np.minimum(variance, size**2 / 10), variance)
         return dating.EffectSeries(daily.days, excess / size, size**2 / (variance + 1e-3 * size**2))
 
     def _measured(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
@@ -133,9 +138,11 @@ class RowDiagnosis(Diagnosis):
             if young or within:
                 within = confining_segment(signal - usual, rows, hypothesis.columns, evidence, hypothesis.day_variance)
             if within != hypothesis.rows.within:
-                hypothesis = self._calibrated(
-                    replace(hypothesis, rows=replace(hypothesis.rows, within=within)), evidence
-                )
+                confined = self._calibrated(replace(hypothesis, rows=replace(hypothesis.rows, within=within)), evidence)
+                # Rows that always gave a high signal hold no fault.
+                if not within or np.nanmean(signal[rows.meet(within)]) - usual > 2 * ((confined.usual or 0.0) - usual):
+                    hypothesis = confined
+                within = hypothesis.rows.within
         inside = rows.meet(within) if within else np.ones(len(rows), bool)
         if not (known := inside & (signal == signal)).any():
             return hypothesis

@@ -120,7 +120,7 @@ class Detector:
             ]
             pairs = zip(parts, incident.parts, strict=True)
             self.tracker.review(
-                index, [new if new.calm or new == old else worded(new) for new, old in pairs], self.today
+                index, [new if new.calm or new == old else worded(new, evidence) for new, old in pairs], self.today
             )
 
     def _look(self, evidence: Evidence) -> None:
@@ -155,7 +155,8 @@ class Detector:
     def _weigh(self, index: int, evidence: Evidence) -> None:
         incident = self.tracker.incidents[index]
         parts = [part for part in incident.parts if not part.ended and part.calm is None]
-        if not parts or incident.accepted:
+        settled = incident.harm and self.today - incident.lead.since > self._parameters.compared_days
+        if not parts or incident.accepted or (settled and self.today % _WEEK and incident.lead.role != "notice"):
             return
         if incident.lead.diagnosis == "performance":
             first = self.today - self._parameters.compared_days + 1

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from monitor.arrays import Flags
+from monitor.arrays import Flags, Floats
 from monitor.detection.alarm import Alarm
 from monitor.detection.input_series import InputSeries
 from monitor.detection.parameters import Parameters
@@ -32,6 +32,7 @@ class Evidence:
     alarms: Sequence[Alarm] = ()
     known: Sequence[Hypothesis] = ()
     _kept: dict[tuple[int, ...], Sample] = field(default_factory=dict, init=False)
+    _placed: dict[int, tuple[Sample, Floats]] = field(default_factory=dict, init=False)
     _scored: dict[int, Scored] = field(default_factory=dict, init=False)
 
     @property
@@ -55,6 +56,10 @@ class Evidence:
     def is_daily(self, column: str) -> bool:
         """Whether the column is the same all day, and so gives one observation a day."""
         return bool(self.inputs.is_daily[self.recent.codebook.position[column]])
+
+    def is_sticky(self, column: str) -> bool:
+        """Whether the column keeps a value for hours, as the weather does."""
+        return bool(self.inputs.is_sticky[self.recent.codebook.position[column]])
 
     def is_clumped(self, column: str) -> bool:
         """Whether much of the column's variance lies between days, as the weather's does."""
@@ -103,6 +108,12 @@ class Evidence:
         if id(rows) not in self._scored:
             self._scored[id(rows)] = self.score(self.labelled(rows)).plausible(self.absurd_loss)
         return self._scored[id(rows)]
+
+    def placed(self, rows: Sample) -> Floats:
+        """`Relations.scores` of some `rows` or `before`, worked out once for all who ask."""
+        if id(rows) not in self._placed:
+            self._placed[id(rows)] = rows, self.inputs.relations.scores(rows)
+        return self._placed[id(rows)][1]
 
     @property
     def absurd_loss(self) -> float:

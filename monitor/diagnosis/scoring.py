@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from monitor.arrays import Flags, Floats
+from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.losses.base import Loss
 from monitor.attribution.results import Scores
 from monitor.detection.sample import Sample
@@ -58,21 +58,19 @@ class RowScorer:
 
     def __init__(self, model_of: Callable[[str], ScoringModel], days: dict[int, Sample]) -> None:
         self.model_of, self._days = model_of, days
-        self._margins: dict[int, Floats] = {}
+        self._kept: dict[int, Floats] = {}
 
     def score(self, rows: Sample, calibration: Calibration) -> Scored:
-        margin, logged = np.empty(rows.offset.shape), rows.place >= 0
+        kept, logged = np.empty((2, *rows.offset.shape)), rows.place >= 0
         if logged.any():
-            margin[logged] = self._logged_margins(rows.take(logged) if not logged.all() else rows)
+            kept[:, logged] = self._logged(rows.day[logged], rows.place[logged])
         if not logged.all():
-            margin[~logged] = self._new_margins(rows.take(~logged))
-        margin += rows.offset
-        prediction, target, residual, scale = np.full((4, *margin.shape), np.nan)
-        loss = np.full(len(rows), np.nan)
+            kept[:, ~logged] = self._scored(rows.take(~logged))
+        margin, target = kept[0] + rows.offset, kept[1]
+        prediction, residual, scale = np.empty((3, *margin.shape))
+        loss = np.empty(len(rows))
         for model, own in self._by_version(rows):
             at = margin[own]
-            if rows.labelled[own].any():
-                target[own] = model.targets(np.where(rows.labelled, rows.label, None)[own], len(at))
             prediction[own], loss[own] = model.loss.prediction(at), model.loss.value(at, target[own])
             residual[own], scale[own] = model.loss.residual(at, target[own]), model.loss.residual_scale(at)
         even = calibration.residuals(Scores(margin, prediction, loss, residual, scale))
@@ -85,27 +83,29 @@ class RowScorer:
             loss[..., own] = model.loss.value(margin[..., own, :], target[own])
         return loss
 
-    def _by_version(self, rows: Sample) -> Iterator[tuple[ScoringModel, Flags]]:
-        for version in sorted(set(rows.version.tolist())):
-            yield self.model_of(version), rows.version == version
+    def _by_version(self, rows: Sample) -> Iterator[tuple[ScoringModel, Flags | slice]]:
+        for version in sorted(versions := set(rows.version.tolist())):
+            yield self.model_of(version), rows.version == version if len(versions) > 1 else slice(None)
 
-    def _new_margins(self, rows: Sample) -> Floats:
-        margin = np.empty(rows.offset.shape)
+    def _scored(self, rows: Sample) -> Floats:
+        """Margins and targets: (2, rows, outputs)."""
+        found, labels = np.empty((2, *rows.offset.shape)), np.where(rows.labelled, rows.label, None)
         for model, own in self._by_version(rows):
             try:
-                margin[own] = model.score(rows.codebook.decode(rows.values[own])).margin
+                found[0, own] = model.score(rows.codebook.decode(rows.values[own])).margin
             except InputError as error:
                 raise VersionUnavailableError(rows.version[own][0]) from error
-        return margin
+            found[1, own] = model.targets(labels[own], len(labels[own]))
+        return found
 
-    def _logged_margins(self, rows: Sample) -> Floats:
-        days, member = np.unique(rows.day, return_inverse=True)
-        self._margins = {day: kept for day, kept in self._margins.items() if day in self._days}
-        if new := [day for day in days.tolist() if day not in self._margins]:
-            parts = [self._days[day] for day in new]
-            margins = np.split(self._new_margins(Sample.concat(parts)), np.cumsum([len(part) for part in parts])[:-1])
-            self._margins |= dict(zip(new, margins, strict=True))
-        kept = [self._margins[day] for day in days.tolist()]
-        starts = np.cumsum([0, *map(len, kept)])
-        margin: Floats = np.concatenate(kept)[starts[member] + rows.place]
-        return margin
+    def _logged(self, day: Ints, place: Ints) -> Floats:
+        days, member = np.unique(day, return_inverse=True)
+        if new := [each for each in days.tolist() if each not in self._kept]:
+            self._kept = {each: kept for each, kept in self._kept.items() if each in self._days}
+            parts = [self._days[each] for each in new]
+            found = np.split(self._scored(Sample.concat(parts)), np.cumsum(list(map(len, parts)))[:-1], axis=1)
+            self._kept |= dict(zip(new, found, strict=True))
+        kept = [self._kept[each] for each in days.tolist()]
+        starts = np.cumsum([0, *(each.shape[1] for each in kept)])
+        chosen: Floats = np.concatenate(kept, axis=1)[:, starts[member] + place]
+        return chosen

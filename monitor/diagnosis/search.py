@@ -32,8 +32,7 @@ def search(evidence: Evidence) -> list[Hypothesis]:
             # What one column's own series show, no other column's fault explains.
             for alarm, hypothesis in new[: 1 if costly else None]:
                 if not any(explains(each, alarm, evidence) or same_cause(each, hypothesis) for each in known):
-                    features = tuple(evidence.reference.players_of(hypothesis.columns))
-                    found.append(worded(replace(hypothesis, features=features)))
+                    found.append(worded(hypothesis, evidence))
                     known.append(found[-1])
             if not costly or len(new) < 2:
                 break
@@ -41,9 +40,9 @@ def search(evidence: Evidence) -> list[Hypothesis]:
     return found
 
 
-def worded(hypothesis: Hypothesis) -> Hypothesis:
-    describe = DIAGNOSES[hypothesis.diagnosis].describe
-    return replace(hypothesis, present_tense=describe(hypothesis, False), past_tense=describe(hypothesis, True))
+def worded(hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
+    describe, features = DIAGNOSES[hypothesis.diagnosis].describe, evidence.reference.players_of(hypothesis.columns)
+    return replace(hypothesis, features=tuple(features), present_tense=describe(hypothesis, False), past_tense=describe(hypothesis, True))
 
 
 def explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:

@@ -81,7 +81,7 @@ def _by_inputs(
     relations = evidence.inputs.relations
     kept = [name not in {code.column for code in codes} for name in relations.columns] + [True] * 7
     usual, now = (
-        members.T @ np.nan_to_num(relations.scores(rows)[:, kept]) / (members.sum(axis=0)[:, None] + 1)
+        members.T @ np.nan_to_num(evidence.placed(rows)[:, kept]) / (members.sum(axis=0)[:, None] + 1)
         for rows, members in (old, new)
     )
     counts, shares = new[1].sum(axis=0), np.log(old[1].sum(axis=0) + 1)

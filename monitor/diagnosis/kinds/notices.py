@@ -40,7 +40,8 @@ class InputShift(Diagnosis):
         parameters, column = evidence.parameters, alarm.columns[0]
         lasting = alarm.strength >= 1.5 and evidence.today - alarm.onset + 1 >= parameters.lasting_days
         far = alarm.effect >= parameters.moved_spread * self._spread(alarm, evidence)
-        return lasting and far and not evidence.is_clumped(column)
+        broken = any(column in each.columns for each in evidence.known)
+        return lasting and far and not broken and not evidence.is_clumped(column)
 
     def _spread(self, alarm: Alarm, evidence: Evidence) -> float:
         return max(float(evidence.inputs.spread[evidence.recent.codebook.position[alarm.columns[0]]]), 1e-9)
@@ -92,8 +93,8 @@ class PredictionMismatch(Diagnosis):
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
         return (
-            f"Logged predictions {'differed' if past else 'differ'} from the model's own in {percent(hypothesis.level)} "
-            f"of rows {WHEN}: another model served those rows, or it got other features than were logged"
+            f"Logged predictions {'differed' if past else 'differ'} from the model's own "
+            f"in {percent(hypothesis.level)} of rows {WHEN}: another model served those rows, or it got other features than were logged"
         )
 
 

@@ -28,6 +28,7 @@ class Performance(Diagnosis):
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
         newest = days > evidence.today - parameters.compared_days
+        newest &= days <= evidence.today - parameters.near_onset  # a page for the newest days may be yet to come
         if not evidence.day.judged or newest.sum() < parameters.compared_days * 2 // 3:
             return None
         ratio, weight = ratios[newest], weights[newest] / weights[newest].sum()
@@ -38,7 +39,8 @@ class Performance(Diagnosis):
         if worse - 1 < _SIGNIFICANT * np.sqrt(weight**2 @ (np.minimum(ratio, 3 * worse) - worse) ** 2):
             return None
         excess = np.cumsum(((ratios - (1 + worse) / 2) * weights)[::-1])[::-1]
-        return self._explained(self.new((), int(days[excess.argmax()]), level=worse - 1), evidence)
+        found = self.review(self.new((), int(days[excess.argmax()]), figures={"explained_on": 0}), evidence, 0)
+        return None if found.ended else found
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
         parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)

@@ -27,6 +27,8 @@ class Scrambled(RowDiagnosis):
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         if alarm.effect <= 0 or alarm.gradual or evidence.today - alarm.onset >= evidence.parameters.compared_days:
             return None
+        if not _varies_as_before(alarm, evidence):
+            return None
         found, limit = self.new(alarm.columns, alarm.onset), evidence.parameters.step_z
         related = len(_correlations(found, evidence)[0]) > 0
         by_inputs, input_z = self._lost(replace(found, figures={"seen_in_inputs": 1.0}), evidence, related)
@@ -35,7 +37,8 @@ class Scrambled(RowDiagnosis):
         by_labels, label_z = self._lost(
             found, evidence, len(set(evidence.labelled(evidence.rows(alarm.onset)).day)) > 1
         )
-        harmful = by_labels and label_z >= _SIGNIFICANT and self._raises_the_loss(by_labels, evidence)
+        twice_seen = input_z >= _SIGNIFICANT and np.hypot(input_z, label_z) >= limit
+        harmful = by_labels and label_z >= _SIGNIFICANT and self._raises_the_loss(by_labels, twice_seen, evidence)
         surprising = any(
             each.signal == Signal.RELATION and each.columns == alarm.columns and each.strength >= 1
             for each in evidence.alarms
@@ -90,19 +93,30 @@ class Scrambled(RowDiagnosis):
         lost = -1 < retained <= evidence.parameters.retained
         return replace(fitted, figures=fitted.figures | {"retained": retained}) if lost else None, rise / error
 
-    def _raises_the_loss(self, found: Hypothesis, evidence: Evidence) -> bool:
+    def _raises_the_loss(self, found: Hypothesis, twice_seen: bool, evidence: Evidence) -> bool:
         """By about what the column was worth, while the rest of the model still works."""
         rows = [evidence.labelled(each) for each in (evidence.rows(found.onset), evidence.before(found.onset))]
         rows = [each.take(each.meet(found.rows)).thinned(evidence.parameters.scored_rows) for each in rows]
         after, before = (evidence.score(each) for each in rows)
         rise, error = DailyMeans.of(after.loss, after.rows).rise_from(DailyMeans.of(before.loss, before.rows))
         worth = -(found.usual or 0.0)
-        return bool(rise >= _SIGNIFICANT * error and 0.5 * worth <= rise + error and rise - 2 * error <= 2 * worth)
+        clear = rise >= (1 if twice_seen else _SIGNIFICANT) * error
+        return bool(clear and 0.5 * worth <= rise + error and rise - 2 * error <= 2 * worth)
+
+
+def _varies_as_before(alarm: Alarm, evidence: Evidence) -> bool:
+    """Other rows' values change from row to row, as often as any two of the earlier days' differ."""
+    after, before = (rows[alarm.columns[0]] for rows in (evidence.rows(alarm.onset), evidence.before(alarm.onset)))
+    strangers = np.random.default_rng(0).permutation(before)
+    if min(len(after), len(before)) < 2:
+        return False
+    share = 0.25 if evidence.is_daily(alarm.columns[0]) else 0.5  # a segment's rows may be the only ones
+    return bool(np.mean(after[1:] != after[:-1]) > share * np.mean(strangers[1:] != strangers[:-1]))
 
 
 def _scores(hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
     """The columns' scores, standardised within each day, so that no season moves them together."""
-    scores = evidence.inputs.relations.scores(rows)
+    scores = evidence.placed(rows)
     known = scores == scores
     if evidence.is_daily(hypothesis.columns[0]) or not len(rows):
         return scores

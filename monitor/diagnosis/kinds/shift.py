@@ -57,6 +57,11 @@ class Shift(RowDiagnosis):
         return super().review(hypothesis, evidence, calm_days)
 
     def sized(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Hypothesis:
+        within = hypothesis.rows.within
+        if hypothesis.kind == "model_wide" and within:  # it has turned out to be one slice's
+            hypothesis = replace(hypothesis, diagnosis=Shift.name, kind="shift")
+            if within.column in evidence.recent.model_columns:
+                hypothesis = replace(hypothesis, columns=(within.column,), values=within.values, rows=Selection((within,)))
         figures, after = dict(hypothesis.figures), _scored(hypothesis.rows, rows, evidence)
         figures["error"], figures["offset"] = _error_and_offset(after, int(figures["output"]), evidence)
         if "error_before" not in figures or evidence.today - hypothesis.onset <= evidence.parameters.settling_days:
@@ -70,7 +75,8 @@ class Shift(RowDiagnosis):
 
     def undo(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample:
         figures, offset = hypothesis.figures, rows.offset.copy()
-        step = figures.get("offset", 0.0) - figures.get("offset_before", 0.0)
+        now, before = figures.get("offset", 0.0), figures.get("offset_before", 0.0)
+        step = now - before if now * before > 0 else now
         offset[self.struck(hypothesis, rows), int(figures.get("output", 0))] += step
         return replace(rows, offset=offset)
 
@@ -101,7 +107,11 @@ class Shift(RowDiagnosis):
             return *now.rise_from(then), then
 
         residuals = [each.residual[:, alarm.output] * direction for each in (after, before)]
-        moved, error, _ = rise(residuals)
+        moved, error, earlier = rise(residuals)
+        # A bias that merely changes sides does no new harm.
+        grown = (moved * (moved + 2 * earlier.mean)) / max(float(after.variance[inside[0]].sum() / max(inside[0].sum(), 1)), 1e-9)
+        if not moved > 0 or grown < parameters.loss_rise / 4:
+            return None
         elsewhere, elsewhere_error, _ = rise(residuals, outside=True)
         if rows.conditions:
             if elsewhere > _OUTSIDE * moved or elsewhere_error == np.inf:

@@ -21,6 +21,7 @@ class Stuck(RowDiagnosis):
     """A number has a new spike, or a code has no other value left. A code that is merely more common is not stuck."""
 
     name, role, signals, is_share = "stuck", "break", (Signal.REPEATED, Signal.RUN), True
+    repeats = True
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         column, rows = alarm.columns[0], evidence.rows(alarm.onset)
@@ -35,11 +36,7 @@ class Stuck(RowDiagnosis):
             return replace(fitted, sure=True) if alarm.strength >= 1 else None
         if (evidence.is_code(column) and fitted.level < _ALL) or not self.stands_out(fitted, evidence):
             return None
-        # If the other rows have just stopped coming, as when a ward closes, the values are true.
-        left = (fitted.usual or 0.0) / fitted.level
-        return replace(fitted, sure=evidence.volume_change(fitted.onset) > (1 + left) / 2 and not (
-            evidence.is_code(column) and fitted.rows.within and fitted.rows.within.column in evidence.recent.model_columns
-        ))  # fmt: skip
+        return replace(fitted, sure=_is_plain(fitted, evidence))
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
         return rows.meet(hypothesis.rows.any_of[0]).astype(float)
@@ -52,3 +49,13 @@ class Stuck(RowDiagnosis):
         share = "" if hypothesis.level > 0.995 else f" in {percent(hypothesis.level)} of rows"
         state = f"stuck at {listed(hypothesis.values)}{share}{place_words(hypothesis)}"
         return f"{listed(hypothesis.columns)} {'was' if past else 'is'} {state} {WHEN}"
+
+
+def _is_plain(found: Hypothesis, evidence: Evidence) -> bool:
+    """Whether no true state of the world would give these values: a ward that closed, or a price at its cap."""
+    column, within = found.columns[0], found.rows.within
+    if evidence.volume_change(found.onset) <= (1 + (found.usual or 0.0) / found.level) / 2:
+        return False
+    if evidence.is_code(column):
+        return not within or within.column not in evidence.recent.model_columns
+    return found.level >= 0.5 or float(found.values[0]).is_integer()

@@ -66,11 +66,12 @@ class Swap(RowDiagnosis):
         mirrored = np.mean(by_profile + by_share) >= -_FULL * noise.mean and min(sides) > -_EACH_SIDE
         labels = [_label_evidence(pair, side, before, after, evidence) for side in pair]
         limit = evidence.parameters.swap_evidence
-        in_profiles = mirrored and min(sides) >= _EACH_SIDE
-        in_shares = mirrored and _mirrors_shares(pair, *everything) and not evidence.is_daily(pair[0].column)
+        weatherlike = evidence.is_clumped(pair[0].column) and not evidence.is_daily(pair[0].column)
+        in_profiles = mirrored and min(sides) >= _EACH_SIDE and not weatherlike
+        in_shares = mirrored and _mirrors_shares(pair, *everything) and not evidence.is_clumped(pair[0].column)
         sure = (in_profiles or in_shares) and inputs >= limit
         total = sum(labels) + (inputs if in_profiles or in_shares else min(inputs, 0))
-        if total < limit or not (sure or min(labels) >= _EACH_SIDE):
+        if total < limit or not (sure or (min(labels) >= _EACH_SIDE and _loss_is_up(pair, before, after, evidence))):
             return None
         columns = tuple(dict.fromkeys(side.column for side in pair))
         values = tuple(side.values[0] for side in pair) if len(columns) == 1 else ()
@@ -82,11 +83,11 @@ class Swap(RowDiagnosis):
 
 
 def _input_evidence(pair: Pair, before: Sample, rows: Sample, evidence: Evidence) -> tuple[Floats, Floats]:
-    """Each row's log-odds of having the other value: from its other columns (by a linear discriminant), and a priori."""
+    """A row's log-odds of having the other value: by a linear discriminant of the other columns, and a priori."""
     relations, own = evidence.inputs.relations, {side.column for side in pair}
     flags = [name for name in relations.columns if len(own) > 1 and _excludes(before, pair, name)]
     kept = [name not in own and name not in flags for name in relations.columns] + [True] * 7
-    groups = [np.nan_to_num(relations.scores(before.take(before.meet(side)))[:, kept]) for side in pair]
+    groups = [np.nan_to_num(evidence.placed(before)[before.meet(side)][:, kept]) for side in pair]
     if min(map(len, groups)) < 2:
         return np.zeros(len(rows)), np.zeros(len(rows))
     means, sizes = [group.mean(axis=0) for group in groups], np.array(list(map(len, groups)))
@@ -131,6 +132,13 @@ def _label_evidence(pair: Pair, side: Condition, before: Sample, after: Sample, 
         variance = variance * max(noise.row_variance / variance.mean(), 1)
         clumping = noise.day_variance / variance.mean()
     return _total(((residual - expected / 2) * expected / variance).sum(axis=1), own, clumping)
+
+
+def _loss_is_up(pair: Pair, before: Sample, after: Sample, evidence: Evidence) -> bool:
+    """By a good part of what swapping back would gain. A model that is out of season gains from much."""
+    old, new = (evidence.score(evidence.labelled(rows)).plausible(evidence.absurd_loss) for rows in (before, after))
+    mended = evidence.score(relabelled(new.rows, pair, np.ones(len(new.rows), bool))).loss.mean()
+    return not len(old.loss) or bool(0 < (new.loss.mean() - mended) / 3 <= new.loss.mean() - old.loss.mean())
 
 
 def _total(evidence: Floats | Flags, rows: Sample, clumping: float) -> float:

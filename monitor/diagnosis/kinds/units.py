@@ -29,20 +29,23 @@ class Units(RowDiagnosis):
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         codebook, column = evidence.recent.codebook, alarm.columns[0]
-        if alarm.strength < 1 or codebook.is_category[codebook.position[column]]:
+        # A column that follows the weather takes new values whenever the weather is new.
+        signals = self.signals[:-1] if evidence.is_clumped(column) else self.signals
+        own = [each.strength for each in evidence.alarms if each.columns == alarm.columns and each.signal in signals]
+        if max(own, default=0) < 1 or codebook.is_category[codebook.position[column]]:
             return None
         found = self._converted(self.new(alarm.columns, alarm.onset), evidence)
         fitted = found and self.fit(found, evidence)
         if not fitted or not fitted.repair or (fitted.repair.partial and evidence.is_daily(column)):
             return None
         plain = abs(np.log(fitted.repair.factor)) >= np.log(evidence.parameters.plain_factor) or fitted.repair.offset
-        if not (plain or fitted.share == 1) or not self.stands_out(fitted, evidence):
+        if not (plain or (fitted.share == 1 and not fitted.rows.within)) or not self.stands_out(fitted, evidence):
             return None
         return fitted if fitted.sure or self._repair_helps(fitted, evidence) else None
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
         ratio = self._log_ratio(hypothesis, evidence, rows)
-        return np.where(ratio == ratio, ratio > 0, np.nan)
+        return np.where(ratio == ratio, ratio > hypothesis.figures.get("odds", 0), np.nan)
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
         hypothesis = super().review(hypothesis, evidence, calm_days)
@@ -93,7 +96,10 @@ class Units(RowDiagnosis):
         plain = size >= np.log(evidence.parameters.plain_factor) or found.offset != 0
         sure = (found.is_known and plain) or (size >= np.log(10) and found.share >= _ALL)
         repair = Repair("rescale", hypothesis.columns, (), found.factor, found.offset)
-        return replace(hypothesis, repair=repair, sure=bool(sure), fit=found.evidence) if found.evidence > 0 else None
+        # Where few rows are struck, a row must look converted more clearly to count as such.
+        figures = {"odds": float(np.clip(np.log((1 - found.share) / found.share), 0, 3))}
+        fitted = replace(hypothesis, repair=repair, sure=bool(sure), fit=found.evidence, figures=figures)
+        return fitted if found.evidence > 0 else None
 
     def _log_ratio(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
         assert hypothesis.repair
