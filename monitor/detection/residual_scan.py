@@ -121,7 +121,7 @@ class ResidualScan:
             differing = (old.faults ^ interventions.faults) | (old.versions ^ interventions.versions)
             changed = min(differing, default=self.today) <= self._filtered
         if changed or self._filtered < first:
-            self._wander = self._learn_wander(start + 1 - first, epoch - _EPOCH - first, interventions)
+            self._wander = self._learn_wander(start + 1 - first, epoch - 2 * _EPOCH - first, interventions)
             self._filtered = start
             prior = np.minimum(self._null.mean_variance, _UNKNOWN * units) + self._wander * (
                 start - self._reference_end
@@ -206,13 +206,19 @@ class ResidualScan:
         """After a few days of a loss higher than on any two before, the features whose excess rose most."""
         days = np.flatnonzero(self._losses[1, :, -1])[-self._parameters.compared_days - _JUMP_DAYS :]
         daily = self._losses[0, days, -1] / self._losses[1, days, -1]
-        lengths = [n for n in range(2, min(_JUMP_DAYS, len(days) - _FRESH_DAYS) + 1) if daily[-n:].min() > _record(daily[:-n])]
+        lengths = [
+            n for n in range(2, min(_JUMP_DAYS, len(days) - _FRESH_DAYS) + 1) if daily[-n:].min() > _record(daily[:-n])
+        ]
         if not lengths or self._moves[days[-lengths[-1]] - 1 :, 0].max() >= _UNKNOWN * self.series.units[0]:
             return []
         first, own = days[-lengths[-1]], np.flatnonzero(self.series.signal == Signal.EXCESS)
         rise = (self._deviation[first:, own] - self._level[first - 1, own]).mean(axis=0) * self.series.importance
         onset, strength = self.today - DAYS + 1 + int(first), self._parameters.suspicion
-        return [self._alarm(int(own[k]), onset, strength, float(rise[k]), False) for k in np.argsort(-rise)[:2] if rise[k] > 0]
+        return [
+            self._alarm(int(own[k]), onset, strength, float(rise[k]), False)
+            for k in np.argsort(-rise)[:2]
+            if rise[k] > 0
+        ]
 
     def _is_due(self, precision: Floats, strength: float) -> bool:
         """An alarm that its rows have not borne out for a week is looked at less often, as each look costs."""

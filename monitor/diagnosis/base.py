@@ -66,7 +66,7 @@ class RowDiagnosis(Diagnosis):
         return replace(hypothesis, share=(hypothesis.level - usual) / (1 - usual + 1e-9) if self.is_share else 1.0)
 
     def fit(self, hypothesis: Hypothesis, evidence: Evidence, redate: bool = True) -> Hypothesis | None:
-        """A new hypothesis with its onset, segment and size; None unless it shows on two days."""
+        """A new hypothesis with its onset, segment and size; None unless it has shown on two days, and still does."""
         hypothesis = self._calibrated(replace(hypothesis, version=evidence.version_before(hypothesis.onset)), evidence)
         if redate:
             series = self._series(hypothesis, self._daily(hypothesis, evidence, evidence.rows(hypothesis.onset - 7)))
@@ -75,7 +75,8 @@ class RowDiagnosis(Diagnosis):
                 hypothesis = self._calibrated(replace(hypothesis, onset=onset, since=onset), evidence)
         hypothesis = self._measured(hypothesis, evidence)
         series = self._series(hypothesis, self._daily(hypothesis, evidence, evidence.rows(hypothesis.onset)))
-        return hypothesis if hypothesis.peak > 0 and np.sum(series.strength > 0.25) >= 2 else None
+        lasts = dating.calm_since(series, 1, evidence.parameters)[0] is None
+        return hypothesis if lasts and hypothesis.peak > 0 and np.sum(series.strength > 0.25) >= 2 else None
 
     def stands_out(self, hypothesis: Hypothesis, evidence: Evidence) -> bool:
         """Whether a share has risen beyond luck, and beyond any two days of the recent past and the reference."""
@@ -152,7 +153,8 @@ class RowDiagnosis(Diagnosis):
 
     def _resized_on(self, hypothesis: Hypothesis, daily: DailyMeans, evidence: Evidence) -> int:
         """The day on which the share of struck rows last stepped up or down."""
-        if not self.is_share or len(daily.days) < 4:
+        everywhere = hypothesis.repair and not hypothesis.repair.partial and not hypothesis.rows.within
+        if not self.is_share or everywhere or len(daily.days) < 4:
             return hypothesis.since
         hits, rows = np.cumsum(daily.means * daily.counts), np.cumsum(daily.counts)
         gap = (hits[-1] - hits[:-1]) / (rows[-1] - rows[:-1]) - hits[:-1] / rows[:-1]

@@ -42,7 +42,9 @@ class Detector:
         self.tracker = IncidentTracker(
             incidents, parameters.min_added_loss, parameters.near_onset, parameters.relapse_days
         )
-        self._by_columns: dict[tuple[str, ...], RecentDays] = {}
+        self._histories: dict[tuple[str, ...], RecentDays] = {}
+        self._serving: str | None = None
+        self._followed: dict[RecentDays, set[int]] = {}
         self._adopted: dict[int | None, Incident] = {}
         self.today = 0
 
@@ -55,34 +57,40 @@ class Detector:
         self.today = day.toordinal()
         grouped: dict[RecentDays, list[MeasuredDay]] = {}
         for each in sorted(measured, key=lambda each: -each.sums.rows):
-            columns = tuple(sorted(each.reference.features.columns))
-            if columns not in self._by_columns:
-                self._by_columns[columns] = RecentDays(each.reference, self._model_of, self._parameters)
-            grouped.setdefault(self._by_columns[columns], []).append(each)
+            columns = (each.reference.traffic, *sorted(each.reference.features.columns))
+            if columns not in self._histories:
+                self._histories[columns] = RecentDays(each.reference, self._model_of, self._parameters, self._serving)
+            grouped.setdefault(self._histories[columns], []).append(each)
         for recent, own in grouped.items():
             recent.take(self.today, own, with_rows)
+        self._serving = next(iter(grouped.values()))[0].version
         return list(grouped)
 
     def step(self, day: date, measured: Sequence[MeasuredDay]) -> None:
         """Test the next day that has rows."""
         histories = self.recall(day, measured)
         self._adopt(self.today - 1, measured)
-        waiting = set(self.tracker.open())
+        self._followed = {recent: set() for recent in histories}
+        for index in self.tracker.open():
+            # By the version in whose rows it was found, for as long as that serves; then by the busiest.
+            incident = self.tracker.incidents[index]
+            able = [recent for recent in histories if _can_follow(incident, recent)]
+            for recent in sorted(able, key=lambda each: not each.serves(incident.version, self.today))[:1]:
+                self._followed[recent].add(index)
         for recent in histories:
             evidence = Evidence(self.today, recent, self._parameters, _undo, *self._spells())
-            own = {k for k in waiting if _can_follow(self.tracker.incidents[k], recent)}
-            waiting -= own
-            for index in sorted(own):
+            for index in self._open_in(recent):
                 self._review(index, evidence)
-            others = set(self.tracker.open()) - own
+            earlier = set(self.tracker.open())
             self._look(replace(evidence, spells=self._spells()[0]))
-            for index in sorted(set(self.tracker.open()) - others):
+            self._followed[recent] |= set(self.tracker.open()) - earlier
+            for index in self._open_in(recent):
                 self._weigh(index, evidence)
         self._adopt(self.today, measured)
 
     def statistics(self, measured: MeasuredDay) -> list[float]:
         """How near each feature's residuals were to a page on the day just tested, if it was judged; 1 is there."""
-        scans = (recent.scans for recent in self._by_columns.values() if measured.reference in recent.scans)
+        scans = (recent.scans for recent in self._histories.values() if measured.reference in recent.scans)
         statistics: list[float] = next(scans)[measured.reference].statistics.round(3).tolist()
         return statistics
 
@@ -98,16 +106,19 @@ class Detector:
             elif incident.accepted and all(each.reference.first_day >= incident.started for each in measured):
                 self.tracker.change(index, resolved=self.today)  # the baseline has taken it in
 
+    def _open_in(self, recent: RecentDays) -> list[int]:
+        return [index for index in self.tracker.open() if index in self._followed[recent]]
+
     def _known(self, recent: RecentDays, but: Iterable[int] = ()) -> list[Hypothesis]:
-        incidents = [self.tracker.incidents[index] for index in self.tracker.open() if index not in but]
-        return [part for each in incidents if _can_follow(each, recent) for part in each.parts if not part.ended]
+        incidents = [self.tracker.incidents[index] for index in self._open_in(recent) if index not in but]
+        return [part for each in incidents for part in each.parts if not part.ended]
 
     def _spells(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
         """The days of the faults that have ended, and those of all pages."""
         faults = [each for each in self.current() if each.lead.role != "notice"]
         ended = [(each.started, each.recovered) for each in faults if each.recovered]
-        paged = [each for each in faults if each.is_page and not each.withdrawn and not each.accepted]
-        return ended, [(each.started, each.recovered or self.today + 1) for each in paged]
+        paged = [each for each in faults if each.is_page and not each.withdrawn]
+        return ended, [(each.started, each.recovered or each.resolved or self.today + 1) for each in paged]
 
     def _review(self, index: int, evidence: Evidence) -> None:
         incident, parameters = self.tracker.incidents[index], self._parameters
@@ -133,7 +144,7 @@ class Detector:
             if part.role == "break"
         ]
         alarms: list[Alarm] = recent.inputs.alarms(spells) if self.today in recent.samples else []
-        ages = {k: self.today - incidents[k].noticed for k in self.tracker.open() if _can_follow(incidents[k], recent)}
+        ages = {k: self.today - incidents[k].noticed for k in self._open_in(recent)}
         young = [k for k, age in ages.items() if age <= self._parameters.settling_days and not incidents[k].accepted]
         unsettled = [k for k in young if incidents[k].lead.vague]
         moves = {day for each in faults for part in each.parts for day in (part.onset, part.since, part.calm) if day}

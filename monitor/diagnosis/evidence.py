@@ -15,8 +15,10 @@ from monitor.detection.sample import Sample
 from monitor.diagnosis.history import MeasuredDay, RecentDays, ReferenceModel
 from monitor.diagnosis.scoring import Scored, VersionUnavailableError
 from monitor.incidents.incident import Hypothesis
+from monitor.incidents.selection import Condition
 
 _LEAST_DAYS_BEFORE = 4
+_MOST_SEGMENTS = 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Evidence:
     paged: Sequence[tuple[int, int]] = ()  # the same for every page, open or not
     alarms: Sequence[Alarm] = ()
     known: Sequence[Hypothesis] = ()
+    segment: Condition | None = None  # if set, no other rows are seen
     _kept: dict[tuple[int, ...], Sample] = field(default_factory=dict, init=False)
     _placed: dict[int, tuple[Sample, Floats]] = field(default_factory=dict, init=False)
     _scored: dict[int, Scored] = field(default_factory=dict, init=False)
@@ -49,6 +52,14 @@ class Evidence:
 
     def given(self, known: Sequence[Hypothesis]) -> Self:
         return self if list(known) == list(self.known) else replace(self, known=tuple(known))
+
+    def segments(self) -> list[Self]:
+        """The same for each of the commoner values of the declared segments."""
+        rows, found = self.rows(self.today - 1), []
+        for name in set(rows.codebook.columns).difference(self.recent.model_columns):
+            values, counts = np.unique(rows[name][np.isfinite(rows[name])], return_counts=True)
+            found += [(-n, name, rows.codebook.text(name, value)) for value, n in zip(values, counts, strict=True)]
+        return [replace(self, segment=Condition(name, (text,))) for _, name, text in sorted(found)[:_MOST_SEGMENTS]]
 
     def is_code(self, column: str) -> bool:
         return bool(self.inputs.is_code[self.recent.codebook.position[column]])
@@ -135,7 +146,9 @@ class Evidence:
 
     def version_before(self, onset: int) -> str:
         earlier = [measured for day, measured in self.recent.measured.items() if day < onset]
-        return (earlier[-1] if earlier else next(iter(self.recent.measured.values())))[0].version
+        if earlier:
+            return earlier[-1][0].version
+        return next(iter(self.recent.measured.values()))[0].version
 
     def volume_change(self, onset: int, first: int = 0) -> float:
         """The rows since an onset, or since `first`, over those of the same weekdays in the two weeks before it."""
@@ -156,5 +169,5 @@ class Evidence:
             for hypothesis in self.known:
                 if days and days[-1] >= hypothesis.onset:
                     rows = self.undo(hypothesis, self.given(()), rows) or rows
-            self._kept[key] = rows
+            self._kept[key] = rows.take(rows.meet(self.segment)) if self.segment else rows
         return self._kept[key]

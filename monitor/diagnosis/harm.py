@@ -123,6 +123,7 @@ def _simulated(parts: Sequence[Hypothesis], before: Sample, evidence: Evidence) 
     cap = evidence.absurd_loss
     counts = evidence.counts(before) & (healthy.loss < cap)
     found = _mean(np.where(counts, struck.loss - healthy.loss, np.nan), before) if counts.mean() > 0.5 else blind
+    found = found if found.value > 2 * found.error else blind
     error = np.hypot(found.error, evidence.parameters.simulation_error * found.value)
     return _Figure(found.value * share, float(error) * share), blind.value * share
 

@@ -43,6 +43,7 @@ class ReferenceModel:
     log: pd.DataFrame
     days: Mapping[date, Sums]  # the healthy days of the reference that have rows
     read: RowReader
+    traffic: str = ""  # names its part of the traffic, where baselines serve side by side
 
     @cached_property
     def first_day(self) -> int:
@@ -120,10 +121,16 @@ class MeasuredDay:
 
 
 class RecentDays:
-    """What is kept of the versions that read the same columns. Their inputs have one history, whatever the baseline."""
+    """What is kept of versions that read the same columns of the same traffic. Their inputs have one history."""
 
-    def __init__(self, first: ReferenceModel, model_of: Callable[[str], ScoringModel], parameters: Parameters) -> None:
-        self._parameters = parameters
+    def __init__(
+        self,
+        first: ReferenceModel,
+        model_of: Callable[[str], ScoringModel],
+        parameters: Parameters,
+        predecessor: str | None,
+    ) -> None:
+        self._parameters, self.predecessor = parameters, predecessor  # the version that served before these days
         self.codebook = Codebook(first.features, len(first.whole.residual))
         frozen = Sample.of(self.codebook, first.features, first.log, "")
         self.frozen = replace(frozen, place=np.full(len(frozen), -1))
@@ -154,6 +161,9 @@ class RecentDays:
         for kept in (self.samples, self.measured):
             while kept and (oldest := next(iter(kept))) <= day - self._parameters.row_days:
                 del kept[oldest]
+
+    def serves(self, version: str, day: int) -> bool:
+        return any(version in each.by_version for each in self.measured[day])
 
     def scan_of(self, reference: ReferenceModel) -> ResidualScan:
         if reference not in self.scans:

@@ -14,6 +14,8 @@ from monitor.detection.sample import Sample
 from monitor.errors import InputError
 from monitor.stats.calibration import Calibration
 
+_ROWS_KEPT = 100_000
+
 
 class VersionUnavailableError(Exception):
     """A version cannot be loaded any more, or refuses the rows that a diagnosis gives it."""
@@ -59,13 +61,15 @@ class RowScorer:
     def __init__(self, model_of: Callable[[str], ScoringModel], days: dict[int, Sample]) -> None:
         self.model_of, self._days = model_of, days
         self._kept: dict[int, Floats] = {}
+        self._places: dict[tuple[int, str, object], int] = {}
+        self._mended: Floats = np.empty((2, 0, 1))
 
     def score(self, rows: Sample, calibration: Calibration) -> Scored:
         kept, logged = np.empty((2, *rows.offset.shape)), rows.place >= 0
         if logged.any():
             kept[:, logged] = self._logged(rows.day[logged], rows.place[logged])
         if not logged.all():
-            kept[:, ~logged] = self._scored(rows.take(~logged))
+            kept[:, ~logged] = self._altered(rows.take(~logged))
         margin, target = kept[0] + rows.offset, kept[1]
         prediction, residual, scale = np.empty((3, *margin.shape))
         loss = np.empty(len(rows))
@@ -97,6 +101,25 @@ class RowScorer:
                 raise VersionUnavailableError(rows.version[own][0]) from error
             found[1, own] = model.targets(labels[own], len(labels[own]))
         return found
+
+    def _altered(self, rows: Sample) -> Floats:
+        """An open fault's rows are mended again each day, so they are kept under a hash of their content."""
+        bits = np.ascontiguousarray(rows.values).view(np.uint64)
+        factors = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) * np.uint64(
+            2
+        ) + np.uint64(1)
+        hashes = ((bits ^ (bits >> np.uint64(32))) * factors).sum(axis=1)
+        keys = list(
+            zip(hashes.tolist(), rows.version.tolist(), np.where(rows.labelled, rows.label, None).tolist(), strict=True)
+        )
+        if not self._places or self._mended.shape[1] > _ROWS_KEPT:
+            self._places, self._mended = {}, np.empty((2, 0, rows.offset.shape[1]))
+        places = np.array([self._places.get(key, -1) for key in keys])
+        if len(new := np.flatnonzero(places < 0)):
+            places[new] = self._mended.shape[1] + np.arange(len(new))
+            self._mended = np.concatenate([self._mended, self._scored(rows.take(new))], 1)
+            self._places.update((keys[k], int(places[k])) for k in new.tolist())
+        return self._mended[:, places]
 
     def _logged(self, day: Ints, place: Ints) -> Floats:
         days, member = np.unique(day, return_inverse=True)

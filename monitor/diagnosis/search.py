@@ -42,7 +42,12 @@ def search(evidence: Evidence) -> list[Hypothesis]:
 
 def worded(hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
     describe, features = DIAGNOSES[hypothesis.diagnosis].describe, evidence.reference.players_of(hypothesis.columns)
-    return replace(hypothesis, features=tuple(features), present_tense=describe(hypothesis, False), past_tense=describe(hypothesis, True))
+    return replace(
+        hypothesis,
+        features=tuple(features),
+        present_tense=describe(hypothesis, False),
+        past_tense=describe(hypothesis, True),
+    )
 
 
 def explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
@@ -52,11 +57,11 @@ def explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
     """
     near, own = evidence.parameters.near_onset, bool(set(known.columns) & set(alarm.columns))
     began_with_it = any(abs(alarm.onset - day) <= near for day in (known.onset, known.since, known.calm or 0))
-    if known.role == "notice" or not began_with_it or alarm.signal == Signal.VOLUME:
+    if known.role == "notice" or alarm.signal == Signal.VOLUME:
         return False
     if alarm.signal < Signal.RELATION or alarm.signal == Signal.RUN:
-        return own and known.role == "break"
-    return own or not evidence.can_undo(known)
+        return own and began_with_it and known.role == "break"
+    return (own and began_with_it) or ((began_with_it or alarm.onset < known.since) and not evidence.can_undo(known))
 
 
 def _proposal(diagnosis: Diagnosis, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:

@@ -79,5 +79,8 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
         rows = read(day)
         return rows.features, rows.log, scorer.versions_of(rows)
 
-    sample = baseline.sample
-    return ReferenceModel(baseline.slicing, baseline.calibration, sample.features, sample.log, healthy, with_versions)
+    sample, settings = baseline.sample, scorer.settings
+    traffic = scorer.version if settings.columns.version and not settings.is_pattern else ""
+    return ReferenceModel(
+        baseline.slicing, baseline.calibration, sample.features, sample.log, healthy, with_versions, traffic
+    )

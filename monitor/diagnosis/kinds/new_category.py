@@ -29,7 +29,11 @@ class NewCategory(RowDiagnosis):
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         column = alarm.columns[0]
         is_number = not evidence.recent.codebook.is_category[evidence.recent.codebook.position[column]]
-        seasonal = not _recurs(evidence.frozen[column]) if evidence.is_daily(column) else is_number and evidence.is_clumped(column)
+        seasonal = (
+            not _recurs(evidence.frozen[column])
+            if evidence.is_daily(column)
+            else is_number and evidence.is_clumped(column)
+        )
         if not evidence.is_code(column) or seasonal:
             return None
         rows, before = evidence.rows(alarm.onset), evidence.before(alarm.onset)

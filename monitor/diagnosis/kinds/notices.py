@@ -94,7 +94,8 @@ class PredictionMismatch(Diagnosis):
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
         return (
             f"Logged predictions {'differed' if past else 'differ'} from the model's own "
-            f"in {percent(hypothesis.level)} of rows {WHEN}: another model served those rows, or it got other features than were logged"
+            f"in {percent(hypothesis.level)} of rows {WHEN}: "
+            "another model served those rows, or it got other features than were logged"
         )
 
 

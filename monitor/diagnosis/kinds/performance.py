@@ -27,16 +27,22 @@ class Performance(Diagnosis):
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
-        newest = days > evidence.today - parameters.compared_days
-        newest &= days <= evidence.today - parameters.near_onset  # a page for the newest days may be yet to come
-        if not evidence.day.judged or newest.sum() < parameters.compared_days * 2 // 3:
+        age, month = evidence.today - days, parameters.compared_days
+        newest = (age < month) & (age >= parameters.near_onset)  # a page for the last days may be yet to come
+        # After a page has ended, a week must do: the days that it covered are not held against the model.
+        after_a_page = any(end > evidence.today - month for _, end in evidence.paged)
+        if not evidence.day.judged or newest.sum() < (parameters.lasting_days if after_a_page else month // 2):
             return None
         ratio, weight = ratios[newest], weights[newest] / weights[newest].sum()
-        halves = [np.average(ratio[half], weights=weight[half]) for half in np.array_split(np.arange(len(ratio)), 2)]
-        worse = float(ratio @ weight)
-        if worse < parameters.worse or min(halves) < parameters.good_again:
+        if (worse := float(ratio @ weight)) < parameters.worse:
             return None
-        if worse - 1 < _SIGNIFICANT * np.sqrt(weight**2 @ (np.minimum(ratio, 3 * worse) - worse) ** 2):
+        halves = [np.average(ratio[half], weights=weight[half]) for half in np.array_split(np.arange(len(ratio)), 2)]
+        error = np.sqrt(weight**2 @ (np.minimum(ratio, 3 * worse) - worse) ** 2)
+        steadily = min(halves) >= parameters.good_again and worse - 1 >= _SIGNIFICANT * error
+        earlier = (age >= month) & (age < 2 * month)
+        if not steadily and not (
+            earlier.any() and np.average(ratios[earlier], weights=weights[earlier]) >= parameters.worse
+        ):
             return None
         excess = np.cumsum(((ratios - (1 + worse) / 2) * weights)[::-1])[::-1]
         found = self.review(self.new((), int(days[excess.argmax()]), figures={"explained_on": 0}), evidence, 0)
@@ -45,7 +51,7 @@ class Performance(Diagnosis):
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
         parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
         newest = days > evidence.today - parameters.compared_days
-        if not evidence.day.judged or newest.sum() < parameters.compared_days // 2:
+        if not evidence.day.judged or newest.sum() < parameters.lasting_days:
             return hypothesis
         worse = float(np.average(ratios[newest], weights=weights[newest]))
         if worse <= parameters.good_again:

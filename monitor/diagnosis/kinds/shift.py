@@ -48,6 +48,8 @@ class Shift(RowDiagnosis):
         return signal
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
+        if any(each.role == "break" and each.calm is None and not evidence.can_undo(each) for each in evidence.known):
+            return replace(hypothesis, calm=None)  # that break's bias may cancel this one's
         if "direction" not in hypothesis.figures:
             residual = _scored(hypothesis.rows, evidence.rows(hypothesis.onset), evidence).residual.sum(axis=0)
             if not residual.any():
@@ -61,7 +63,9 @@ class Shift(RowDiagnosis):
         if hypothesis.kind == "model_wide" and within:  # it has turned out to be one slice's
             hypothesis = replace(hypothesis, diagnosis=Shift.name, kind="shift")
             if within.column in evidence.recent.model_columns:
-                hypothesis = replace(hypothesis, columns=(within.column,), values=within.values, rows=Selection((within,)))
+                hypothesis = replace(
+                    hypothesis, columns=(within.column,), values=within.values, rows=Selection((within,))
+                )
         figures, after = dict(hypothesis.figures), _scored(hypothesis.rows, rows, evidence)
         figures["error"], figures["offset"] = _error_and_offset(after, int(figures["output"]), evidence)
         if "error_before" not in figures or evidence.today - hypothesis.onset <= evidence.parameters.settling_days:
@@ -107,10 +111,9 @@ class Shift(RowDiagnosis):
             return *now.rise_from(then), then
 
         residuals = [each.residual[:, alarm.output] * direction for each in (after, before)]
-        moved, error, earlier = rise(residuals)
+        moved, error, _ = rise(residuals)
         # A bias that merely changes sides does no new harm.
-        grown = (moved * (moved + 2 * earlier.mean)) / max(float(after.variance[inside[0]].sum() / max(inside[0].sum(), 1)), 1e-9)
-        if not moved > 0 or grown < parameters.loss_rise / 4:
+        if not moved > 0 or _bias(after, inside[0]) - _bias(before, inside[1]) < parameters.loss_rise / 4:
             return None
         elsewhere, elsewhere_error, _ = rise(residuals, outside=True)
         if rows.conditions:
@@ -130,7 +133,8 @@ class Shift(RowDiagnosis):
         share = float(inside[0].mean())
         found = self.new(
             columns, alarm.onset, kind=kind, values=values, rows=rows, vague=True,
-            fit=share * (1 - share) * (moved - elsewhere) ** 2, figures={"direction": direction, "output": alarm.output},
+            fit=share * (1 - share) * (moved - elsewhere) ** 2,
+            figures={"direction": direction, "output": alarm.output},
         )  # fmt: skip
         return self.fit(found, evidence, redate=False)
 
@@ -147,6 +151,12 @@ def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selectio
         texts = {evidence.recent.codebook.text(rows.column, level) for level in levels[levels == levels]}
         for other in texts - set(rows.values):
             yield Selection((Condition(rows.column, (other,)),)), -1
+
+
+def _bias(scored: Scored, inside: Flags) -> float:
+    """The share of some rows' squared error that is bias, for the output where that is largest."""
+    errors = (scored.target - scored.prediction)[inside]
+    return float(np.max(errors.mean(axis=0) ** 2 / (np.mean(errors**2, axis=0) + 1e-300))) if len(errors) else 0.0
 
 
 def _less_the_others(residual: Floats, inside: Flags, scored: Scored) -> Floats:

@@ -28,6 +28,8 @@ class Stuck(RowDiagnosis):
         values, counts = np.unique(rows[column][rows[column] == rows[column]], return_counts=True)
         if not len(values) or (evidence.is_daily(column) and alarm.signal != Signal.RUN):
             return None
+        if not evidence.is_code(column) and len(counts) > 1 and counts.max() < 2 * np.sort(counts)[-2]:
+            return None  # coarser values, with no one spike
         text = rows.codebook.text(column, values[counts.argmax()])
         found = self.new(alarm.columns, alarm.onset, values=(text,), rows=Selection((Condition(column, (text,)),)))
         if not (fitted := self.fit(found, evidence, redate=alarm.signal != Signal.RUN)):

@@ -30,9 +30,11 @@ class Swap(RowDiagnosis):
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         if alarm.gradual or evidence.today - alarm.onset >= 2 * evidence.parameters.compared_days:
             return None
-        tried = [self._try(pair, alarm.onset, evidence) for pair in likely_pairs(alarm, evidence)]
-        best = max(filter(None, tried), key=lambda each: each.fit, default=None)
-        return best and self.fit(best, evidence)
+        for views in ([evidence], evidence.segments()):
+            tried = [self._try(pair, alarm.onset, view) for view in views for pair in likely_pairs(alarm, view)]
+            if best := max(filter(None, tried), key=lambda each: each.fit, default=None):
+                return self.fit(best, evidence)
+        return None
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
         pair, signal = hypothesis.rows.any_of, np.full(len(rows), np.nan)
@@ -71,14 +73,21 @@ class Swap(RowDiagnosis):
         in_shares = mirrored and _mirrors_shares(pair, *everything) and not evidence.is_clumped(pair[0].column)
         sure = (in_profiles or in_shares) and inputs >= limit
         total = sum(labels) + (inputs if in_profiles or in_shares else min(inputs, 0))
-        if total < limit or not (sure or (min(labels) >= _EACH_SIDE and _loss_is_up(pair, before, after, evidence))):
+        if total < limit or not (sure or (min(labels) >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence))):
             return None
         columns = tuple(dict.fromkeys(side.column for side in pair))
         values = tuple(side.values[0] for side in pair) if len(columns) == 1 else ()
         repair = Repair("swap_values" if values else "swap_columns", columns, values)
         figures = {"seen_in_inputs": float(sure or inputs > sum(labels))}
         return self.new(
-            columns, onset, values=values, rows=Selection(pair), repair=repair, sure=sure, fit=total, figures=figures
+            columns,
+            onset,
+            values=values,
+            rows=Selection(pair, evidence.segment),
+            repair=repair,
+            sure=sure,
+            fit=total,
+            figures=figures,
         )
 
 
@@ -95,6 +104,9 @@ def _input_evidence(pair: Pair, before: Sample, rows: Sample, evidence: Evidence
     # Few rows make any two means differ, so the covariance is drawn towards the identity.
     ridge = _RIDGE + centred.shape[1] / sizes.min()
     weights = np.linalg.solve(centred.T @ centred / len(centred) + ridge * np.eye(sum(kept)), means[1] - means[0])
+    # What two groups of this size differ by anyway says nothing of later rows.
+    luck = 1.5 * sum(kept) * np.sum(1 / sizes) / (1 + ridge)
+    weights *= max(1 - luck / max(float(weights @ (means[1] - means[0])), 1e-9), 0)
     odds = (np.nan_to_num(relations.scores(rows)[:, kept]) - (means[0] + means[1]) / 2) @ weights
     sign = np.where(rows.meet(pair[0]), 1.0, -1.0)
     return np.clip(sign * odds, -_ROW_BOUND, _ROW_BOUND), sign * np.log(sizes[1] / sizes[0])
@@ -135,10 +147,19 @@ def _label_evidence(pair: Pair, side: Condition, before: Sample, after: Sample, 
 
 
 def _loss_is_up(pair: Pair, before: Sample, after: Sample, evidence: Evidence) -> bool:
-    """By a good part of what swapping back would gain. A model that is out of season gains from much."""
-    old, new = (evidence.score(evidence.labelled(rows)).plausible(evidence.absurd_loss) for rows in (before, after))
-    mended = evidence.score(relabelled(new.rows, pair, np.ones(len(new.rows), bool))).loss.mean()
-    return not len(old.loss) or bool(0 < (new.loss.mean() - mended) / 3 <= new.loss.mean() - old.loss.mean())
+    """By a good part of what swapping back would gain, and more than the other rows'.
+
+    A model that is out of season, or a column that is scrambled, gains from many a swap.
+    """
+    old, new = (evidence.scored(rows) for rows in (before, after))
+    was, now = (each.rows.meet(pair[0]) ^ each.rows.meet(pair[1]) for each in (old, new))
+    if not was.any():
+        return True
+    own = new.rows.take(now)
+    gain = new.loss[now].mean() - evidence.score(relabelled(own, pair, np.ones(len(own), bool))).loss.mean()
+    rise = new.loss[now].mean() - old.loss[was].mean()
+    elsewhere = new.loss[~now].mean() - old.loss[~was].mean() if not (now.all() or was.all()) else 0.0
+    return bool(0 < gain / 3 <= rise and elsewhere < rise / 2)
 
 
 def _total(evidence: Floats | Flags, rows: Sample, clumping: float) -> float:

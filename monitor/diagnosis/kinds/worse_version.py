@@ -59,6 +59,7 @@ class WorseVersion(RowDiagnosis):
 
     def _compared(self, new: str, first_day: int, evidence: Evidence) -> Hypothesis | None:
         old, logged = evidence.version_before(first_day), evidence.given(())
+        old = (evidence.recent.predecessor or old) if old == new else old
         bad = [each.values for each in evidence.known if each.diagnosis == self.name]
         if old == new or bad or not evidence.day.judged or not evidence.can_score(old):
             return None
@@ -67,7 +68,7 @@ class WorseVersion(RowDiagnosis):
             logged.absurd_loss
         )
         loss = DailyMeans.of(served.loss, served.rows, weighted=True)
-        if len(loss.days) < 2 or loss.mean <= evidence.reference.mean_loss:
+        if len(loss.days) < 2:
             return None
         gap = DailyMeans.of(served.loss - logged.score(served.rows.with_version(old)).loss, served.rows, weighted=True)
         # Few days cannot show how much days differ, and an ordinary version wins some and loses some.
