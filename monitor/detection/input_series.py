@@ -73,6 +73,10 @@ class InputSeries:
         readings[np.isinf(readings)] = np.nan
         return readings, np.where(commonest == count, ordered[0], np.nan)
 
+    def placed(self, rows: Sample, column: str) -> Floats:
+        """A column on the scale of its RISE and FALL series."""
+        return self._placed(rows.values)[0][:, self.codebook.position[column]]
+
     def _placed(self, values: Floats) -> tuple[Floats, Floats]:
         """Numbers with their tails drawn in, categories as their log frequency; and each column's novel rows."""
         placed, novel = np.arcsinh(np.clip(values / self._scale, -1e9, 1e9)), np.zeros(values.shape[1])

@@ -11,6 +11,7 @@ _FACTORS = (10, 100, 1e3, 1e4, 1e6, 1e9, 7, 12, 24, 30, 60, 365, 1440, 3600, 864
 _IMPERIAL = (1.609344, 1.852, 2.20462, 2.54, 25.4, 3.28084, 3.6, 3.78541, 10.7639, 28.3495, 2.23694, 33.8639)
 _TEMPERATURES = ((1.8, 32.0), (1 / 1.8, -32 / 1.8), (1.0, 273.15), (1.0, -273.15), (1.8, -459.67))
 KNOWN = (*((each**sign, 0.0) for each in (*_FACTORS, *_IMPERIAL) for sign in (1, -1)), *_TEMPERATURES)
+_BINARY = [1024.0**power for power in (-2, -1, 1, 2)]  # too near the powers of ten to tell by a few values
 _SAME = 1e-3  # on the logarithmic scale: an old value, converted and rounded
 _SHARES = np.array([0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5, 0.67, 0.85, 0.999])
 _UNLIKELY = 1e-4  # the density far from every old value
@@ -76,11 +77,14 @@ def best_conversion(old: Floats, new: Floats, density: Density) -> Conversion:
     free = [(float(ratio), 0.0) for ratio in sizes[1] / sizes[0]]
     stretch = float(new.std() / max(old.std(), 1e-300))
     stretch = 1.0 if 0.75 < stretch < 1.33 or not stretch else stretch
-    free.append((stretch, float(new.mean() - stretch * old.mean())))
+    offset = float(new.mean() - stretch * old.mean())
+    free.append((stretch, offset if abs(offset) > new.std() / 4 else 0.0))
     factors, offsets = np.array([*KNOWN, *free]).T
     shares, fits = best_share(density.log_ratio(new, factors[:, None], offsets[:, None]))
     is_known = np.arange(len(fits)) < len(KNOWN)
-    best = int(np.argmax(fits - ~is_known * (2 + 0.05 * np.abs(fits)) - (offsets != 0) * (2 + 0.05 * np.abs(fits))))
+    # Each of these makes a conversion less likely beforehand.
+    doubts = [~is_known, offsets != 0, shares < _SHARES[-1], np.isin(factors, _BINARY)]
+    best = int(np.argmax(fits - np.sum(doubts, axis=0) * (2 + 0.05 * np.abs(fits))))
     digits = ".10g" if is_known[best] else ".3g"
     factor, offset = (float(format(each[best], digits)) for each in (factors, offsets))
     return Conversion(factor, offset, float(shares[best]), float(fits[best]), bool(is_known[best]))

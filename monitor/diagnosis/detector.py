@@ -146,7 +146,8 @@ class Detector:
         alarms: list[Alarm] = recent.inputs.alarms(spells) if self.today in recent.samples else []
         ages = {k: self.today - incidents[k].noticed for k in self._open_in(recent)}
         young = [k for k, age in ages.items() if age <= self._parameters.settling_days and not incidents[k].accepted]
-        unsettled = [k for k in young if incidents[k].lead.vague]
+        # One that is sure, or whose days are over, would not be found again, and its effects would pass for news.
+        unsettled = [k for k in young if (lead := incidents[k].lead).vague and not lead.sure and lead.calm is None]
         moves = {day for each in faults for part in each.parts for day in (part.onset, part.since, part.calm) if day}
         interventions = Interventions(frozenset(moves | self._earliest), frozenset(recent.new_versions))
         for measured in recent.measured[self.today]:

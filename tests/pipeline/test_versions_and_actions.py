@@ -72,7 +72,8 @@ def test_an_accepted_change_becomes_the_new_normal(paged):
     pd.testing.assert_frame_equal(paged.series().loc[: day(44)], before)
     assert set(paged.series().rows) == {60}
 
-    paged.ingest(traffic(90, 60).pipe(lambda frame: frame[numbered(frame) >= 80]))
+    later = traffic(90, 60, swap_from=35).assign(urgent=None)
+    paged.ingest(later[numbered(later) >= 80])
     paged.run()
     assert [(each["started_on"], each["resolved_on"]) for each in paged.incidents("page")][1:] == [(day(80), None)]
 

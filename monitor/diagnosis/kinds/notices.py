@@ -7,6 +7,7 @@ from scipy.special import bdtrc
 
 from monitor.detection.alarm import Alarm, Signal
 from monitor.diagnosis.base import Diagnosis
+from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.sentence import WHEN
@@ -31,6 +32,12 @@ class InputShift(Diagnosis):
         return self.new(columns, moved[0].onset, vague=True)
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
+        rows = evidence.rows(hypothesis.onset), evidence.before(hypothesis.onset)
+        after, before = (DailyMeans.of(evidence.inputs.placed(each, hypothesis.columns[0]), each) for each in rows)
+        moved, days = after.means - before.mean, evidence.parameters.lasting_days
+        if len(moved) > days and abs(moved[-days:].mean()) < abs(size := moved[:days].mean()) / 4:
+            last = after.days[np.cumsum(moved / size - 0.5).argmax()]
+            return replace(hypothesis, calm=int(last) + 1, ended=True)
         return replace(hypothesis, ended=evidence.today - hypothesis.onset >= evidence.parameters.compared_days)
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:

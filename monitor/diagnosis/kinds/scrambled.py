@@ -17,6 +17,7 @@ from monitor.wording import listed
 _CORRELATED = 0.2
 _SHUFFLED_ROWS = 2000  # few rows are shuffled several times, up to this many in all
 _SIGNIFICANT = 3.0
+_ONE_VALUE = 0.8  # of the added loss; if one code's rows hold more, their labels have shifted
 
 
 class Scrambled(RowDiagnosis):
@@ -99,6 +100,11 @@ class Scrambled(RowDiagnosis):
         rows = [each.take(each.meet(found.rows)).thinned(evidence.parameters.scored_rows) for each in rows]
         after, before = (evidence.score(each) for each in rows)
         rise, error = DailyMeans.of(after.loss, after.rows).rise_from(DailyMeans.of(before.loss, before.rows))
+        if len(found.columns) == 1 and evidence.is_code(found.columns[0]) and len(after.loss):
+            member = np.unique(after.rows[found.columns[0]], return_inverse=True)[1]
+            added = np.bincount(member, after.loss - before.loss.mean())
+            if added.max() > _ONE_VALUE * added.sum():
+                return False
         worth = -(found.usual or 0.0)
         clear = rise >= (1 if twice_seen else _SIGNIFICANT) * error
         return bool(clear and 0.5 * worth <= rise + error and rise - 2 * error <= 2 * worth)

@@ -136,7 +136,9 @@ class Shift(RowDiagnosis):
             fit=share * (1 - share) * (moved - elsewhere) ** 2,
             figures={"direction": direction, "output": alarm.output},
         )  # fmt: skip
-        return self.fit(found, evidence, redate=False)
+        fitted = self.fit(found, evidence, redate=False)
+        # The rows of its segment date it better than the alarm's did.
+        return self.fit(fitted, evidence) if fitted and fitted.rows != rows and not alarm.gradual else fitted
 
 
 def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selection, float]]:

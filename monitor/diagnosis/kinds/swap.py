@@ -73,7 +73,7 @@ class Swap(RowDiagnosis):
         in_shares = mirrored and _mirrors_shares(pair, *everything) and not evidence.is_clumped(pair[0].column)
         sure = (in_profiles or in_shares) and inputs >= limit
         total = sum(labels) + (inputs if in_profiles or in_shares else min(inputs, 0))
-        if total < limit or not (sure or (min(labels) >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence))):
+        if total < limit or inputs <= -limit or not (sure or (min(labels) >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence))):
             return None
         columns = tuple(dict.fromkeys(side.column for side in pair))
         values = tuple(side.values[0] for side in pair) if len(columns) == 1 else ()
