@@ -132,7 +132,8 @@ def find_patterns(
             patterns[steps[step, TARGET]],
         )
         if steps[step, SPLIT] >= 0:
-            decide(trees, np.int64(steps[step, SPLIT]), encoded, goes_left)
+            # As int64, like its other callers' nodes, so that it is compiled once.
+            decide(trees, np.int64(steps[step, SPLIT]), encoded, goes_left)  # type: ignore[arg-type]
         mark_rows(goes_left, steps[step, SIDE], steps[step, BIT], before, after)
 
 
