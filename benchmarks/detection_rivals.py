@@ -6,15 +6,15 @@ import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import joblib
+os.environ["DO_NOT_TRACK"] = "1"  # Evidently's telemetry
 
 _NANNYML = Path(__file__).with_name("detection_nannyml.py")
 _DRIFT_SHARE = 0.5  # of the columns; the preset's default for calling the whole data set drifted
-_verdicts = {}
 
 
 def rival_alarms(world, cases, nannyml_python):
     """For each case and method, its alarms."""
+    _check_against_preset(world, cases["untouched"].rows)
     found = nannyml(world, cases, nannyml_python)
     return {
         name: {"total-loss chart": total_loss_chart(world, case.rows)} | evidently(world, case.rows) | found[name]
@@ -77,19 +77,28 @@ def _empty_columns(week):
 
 
 def _drifted_columns(week, reference):
-    """The preset tests each column by itself, so a column that cases share is tested once."""
-    os.environ["DO_NOT_TRACK"] = "1"
+    """The tests that the preset would choose, without the plots that take most of its time."""
+    from evidently.core.datasets import infer_column_type
+    from evidently.legacy.calculations.stattests import get_stattest
+
+    def has_drifted(name):
+        compared = reference[name].dropna(), week[name].dropna(), infer_column_type(week[name])
+        return get_stattest(*compared, None)(*compared, None).drifted
+
+    empty = _empty_columns(week)
+    return [name for name in week if name in empty or has_drifted(name)]
+
+
+def _check_against_preset(world, rows):
+    """On the newest week, the whole preset must say what its tests say."""
     from evidently import Report
     from evidently.presets import DataDriftPreset
 
-    keys = {name: (name, joblib.hash((week[name].to_numpy(), reference[name].to_numpy()))) for name in week}
-    _verdicts.update({keys[name]: True for name in _empty_columns(week)})
-    if new := [name for name in week if keys[name] not in _verdicts]:
-        summary, *tests = Report([DataDriftPreset()]).run(week[new], reference[new]).dict()["metrics"]
-        assert sum(map(_has_drifted, tests)) == summary["value"]["count"]
-        assert summary["config"]["drift_share"] == _DRIFT_SHARE
-        _verdicts.update({keys[test["config"]["column"]]: _has_drifted(test) for test in tests})
-    return [name for name in week if _verdicts[keys[name]]]
+    week = _watched_weeks(world, rows)[-1][1][world.features]
+    reference = rows.loc[rows["day"] < world.first_watched, world.features]
+    summary, *tests = Report([DataDriftPreset()]).run(week, reference).dict()["metrics"]
+    assert summary["config"]["drift_share"] == _DRIFT_SHARE
+    assert {test["config"]["column"] for test in tests if _has_drifted(test)} == set(_drifted_columns(week, reference))
 
 
 def _has_drifted(test):
