@@ -93,7 +93,10 @@ class IncidentCharts:
             shown = moved.index[moved.index == "1"] if flags else moved.nlargest(self._values_shown(moved)).index
             lines += [(f"{feature} is {value}" if flags else value, shares[value], "") for value in shown]
         title = "Share of rows" if flags else f"Share of rows by the value of {name}"
-        return [self._chart(title, "", lines, percent=True, zero=True)]
+        caption = "“(unseen)” is any value that the reference does not have." * any(
+            name == "(unseen)" for name, _, _ in lines
+        )
+        return [self._chart(title, caption, lines, percent=True, zero=True)]
 
     def of_relation(self, scored: ScoredRows) -> list[Exhibit]:
         """How the first blamed feature goes with the number that it used to go with best. It needs no labels."""
@@ -116,8 +119,8 @@ class IncidentCharts:
         return min({"missing": 1, "stuck": 1, "swap": 2}.get(self.incident.kind, VALUES), len(moved))
 
     def _gap_words(self) -> str:
-        long = sum(map(self.incident.covers, self.history.days.index)) > CHARTED_DAYS
-        return f"Of the incident, the newest {CHARTED_DAYS} days are drawn." * long
+        long = sum(map(self.incident.covers, self.history.days.index)) > 2 * CHARTED_DAYS
+        return f"Of the incident, the first and last {CHARTED_DAYS} days are drawn." * long
 
     def of_harm(self, scored: ScoredRows, harm: Harm) -> list[Exhibit]:
         """The measure of the headline, day by day, and what the repair does to the loss."""

@@ -33,7 +33,8 @@ class Harm:
 def span_words(days: Sequence[date]) -> str:
     if len(days) == 1:
         return day_words(days[0])
-    return f"{len(days):,} days from {day_words(days[0])} to {day_words(days[-1])}"
+    some = "of the " * (len(days) <= (days[-1] - days[0]).days)
+    return f"{len(days):,} {some}days from {day_words(days[0])} to {day_words(days[-1])}"
 
 
 def precise(value: float) -> str:

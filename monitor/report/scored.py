@@ -20,7 +20,7 @@ from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion
 from monitor.traffic.rows import Rows
 
-CHARTED_DAYS = 90
+CHARTED_DAYS = 60  # at each end of an incident
 AFTER_DAYS = 14
 FIXED = "fixed_"  # leads the columns of rows as put right: repaired, or scored by the version before
 
@@ -43,7 +43,8 @@ class ScoredRows:
     @classmethod
     def around(cls, history: DailyHistory, incident: ReportedIncident) -> Self:
         during, before = history.days_of(incident), history.days_before(incident)
-        own = [day for day in history.days.index if incident.covers(day)][-CHARTED_DAYS:]
+        own = [day for day in history.days.index if incident.covers(day)]
+        own = own[:CHARTED_DAYS] + own[-CHARTED_DAYS:]
         after = [day for day in history.days.index if day >= (incident.ended_on or date.max)][:AFTER_DAYS]
         lead = [day for day in history.days.index if day < incident.started_on][-BEFORE_DAYS:]
         others = history.tame(sorted({*lead, *own, *after} - {*before, *during} - history.wild_days))

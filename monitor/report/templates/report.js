@@ -39,7 +39,7 @@ function draw(element, chart) {
   let coloured = 0;
   const traces = chart.lines.flatMap((line) => {
     const colour = line.colour ?? (line.muted ? GREY : COLOURS[coloured++ % COLOURS.length]);
-    const dots = line.y.filter((value) => value !== null).length < 130;
+    const dots = line.y.length < 100 || line.y.filter((value) => value !== null).length < line.y.length / 2;
     const trace = {
       x: line.x ?? chart.x, y: line.y, name: plain(short(line.name)), mode: dots ? "lines+markers" : "lines",
       line: { color: colour, width: line.muted || !dots ? 1.3 : 2, dash: line.dashed ? "dot" : "solid" },
