@@ -10,6 +10,7 @@ from monitor.arrays import Floats, Ints
 from monitor.detection.null_model import OUTLIER
 from monitor.detection.parameters import Parameters
 
+_ALIKE = 3  # series of one day move together, so any number of them say no more than this many
 _LARGEST_SURPRISE = 25.0  # squared; one old step must not make a series deaf
 
 
@@ -41,11 +42,12 @@ def wander(surprises: Floats, variances: Floats, groups: list[Ints], parameters:
     known = surprises == surprises
     counts, totals = known.sum(axis=0), np.where(known, np.minimum(surprises, _LARGEST_SURPRISE), 0).sum(axis=0)
     excess, peers = np.ones(len(counts)), parameters.wander_peers
-    for group in (*groups, np.arange(len(counts))):
+    for group in groups:
         steps, total = np.bincount(group, counts)[group], np.bincount(group, totals)[group]
         # Only what chance cannot explain moves a group away from the wider one, and only upwards.
         pooled = (total + peers * excess) / (steps + peers)
-        excess = np.maximum(excess, pooled - excess * np.sqrt(2 / (steps + peers)))
+        independent = np.minimum(steps, _ALIKE * len(surprises)) + peers
+        excess = np.maximum(excess, pooled - 2 * excess * np.sqrt(2 / independent))
     usual = np.where(known, variances, 0).sum(axis=0) / np.maximum(counts, 1)
     daily: Floats = (excess - 1) * usual / (2 / 3 * parameters.wander_block)
     return daily
