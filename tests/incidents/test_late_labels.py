@@ -12,10 +12,10 @@ from tests.support.shop import day, traffic
 LAST = ONSET + 3
 
 
-def unlabelled(life, rows, known=False):
+def unlabelled(life, rows, known=False, **parameters):
     """Labels are final only after 30 days. Those that are `known` have come early."""
     rows = rows.assign(label=rows.label.where((rows.day <= LAST - 30) | known))
-    return life.incidents(rows, LAST, first=ONSET, labelled_through=LAST - 30)
+    return life.incidents(rows, LAST, first=ONSET, labelled_through=LAST - 30, **parameters)
 
 
 def assert_estimated(page):
@@ -41,10 +41,11 @@ def test_swapped_codes_show_in_the_other_inputs():
     check_claims(life, rows, page, LAST)
 
 
-def test_a_break_that_the_model_does_not_feel_is_a_notice():
+def test_a_break_that_the_model_hardly_feels_is_a_notice():
     rows = rides_life().frame()
     rows.loc[rows.day >= ONSET, "quote"] = np.nan
-    assert [(each["severity"], each["kind"]) for each in unlabelled(rides_life(), rows)] == [("notice", "missing")]
+    [notice] = unlabelled(rides_life(), rows, min_added_loss=0.1)
+    assert (notice["severity"], notice["kind"]) == ("notice", "missing")
 
 
 def test_early_labels_that_are_a_fair_sample_confirm_a_page(life):

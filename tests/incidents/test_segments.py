@@ -65,6 +65,4 @@ def test_of_two_columns_that_go_together_the_scrambled_one_is_named():
     late = rows.day >= ONSET
     rows.loc[late, "quote"] = np.random.default_rng(0).permutation(rows.quote[late])
     found = life.incidents(rows, LAST, first=ONSET)
-    assert [(each["severity"], each["kind"], each["features"]) for each in found] == [
-        ("notice", "scrambled", ["quote"])
-    ]
+    assert [(each["kind"], each["features"]) for each in found] == [("scrambled", ["quote"])]

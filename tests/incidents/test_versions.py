@@ -19,12 +19,12 @@ def test_an_ordinary_retraining_raises_nothing(life, rows):
     assert life.incidents(rows, ONSET + 16, first=ONSET) == []
 
 
-@pytest.mark.parametrize("share", [1, 0.15])
-def test_a_worse_version_pages_also_as_a_canary(life, rows, share):
-    rows.loc[(rows.day >= ONSET) & at_random(rows, share), "version"] = "hasty"
-    [page] = life.pages(rows, ONSET + 10, first=ONSET)
-    assert (page["kind"], page["category_values"]) == ("worse_version", ["hasty", "1"])
-    check_claims(life, rows, page, ONSET + 10)
+@pytest.mark.parametrize(("version", "share"), [("hasty", 1), ("skewed", 1), ("skewed", 0.15)])
+def test_a_worse_version_pages_also_as_a_canary(life, rows, version, share):
+    rows.loc[(rows.day >= ONSET) & at_random(rows, share), "version"] = version
+    [page] = life.pages(rows, ONSET + 7, first=ONSET)
+    assert (page["kind"], page["category_values"]) == ("worse_version", [version, "1"])
+    check_claims(life, rows, page, ONSET + 7)
 
 
 def test_a_break_on_the_day_of_a_retraining_is_not_the_versions_fault(life, rows):
@@ -35,6 +35,6 @@ def test_a_break_on_the_day_of_a_retraining_is_not_the_versions_fault(life, rows
 def test_a_break_outlives_a_version_that_was_trained_on_it(life, rows):
     rows.loc[rows.day >= ONSET, "vehicle"] = swapped(rows.vehicle)
     rows.loc[rows.day >= ONSET + 6, "version"] = "misled"
-    [page] = life.pages(rows, ONSET + 20, first=ONSET)
+    [page] = life.pages(rows, ONSET + 15, first=ONSET)
     assert (page["kind"], page["started_on"], page["resolved_on"]) == ("swap", day(ONSET), None)
     assert page["added_loss"] > 0

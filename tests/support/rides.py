@@ -47,12 +47,13 @@ def swapped(vehicles):
 
 @cache
 def rides_life():
-    """Version 2 is an ordinary retraining, "hasty" stopped too soon, and "misled" learned from swapped vehicles."""
+    """Version 2 is an ordinary retraining; the others stopped too soon, or learned from bad labels or inputs."""
     past, later = (ride_rows(days=1460, rows=5, seed=seed) for seed in (98, 99))
     models = {
         "1": trained(past),
         "2": trained(later),
         "hasty": trained(later, trees=3),
+        "skewed": trained(later.assign(label=later.label * 1.2)),
         "misled": trained(later.assign(vehicle=swapped(later.vehicle))),
     }
     return Life(ride_rows(days=180), models, prediction="served")

@@ -18,6 +18,7 @@ from monitor.wording import listed
 _ROW_BOUND, _DAY_BOUND = 4.0, 8.0  # of the evidence that one row, and one side on one day, can give
 _RIDGE = 0.05
 _EACH_SIDE = 1.5  # evidence; a shift of one value's labels has only one side
+_TELLING = 0.3  # the mean log-odds that the other columns give a healthy row's own value
 _FULL = 0.6  # of the evidence that a true swap would give
 
 
@@ -66,6 +67,8 @@ class Swap(RowDiagnosis):
         sides = [_total(by_profile[after.meet(side)], after.take(after.meet(side)), 0) for side in pair]
         # A mere change of the mix would move the shares too, but not exactly into each other's places.
         mirrored = np.mean(by_profile + by_share) >= -_FULL * noise.mean and min(sides) > -_EACH_SIDE
+        if healthy[0].mean() < -_TELLING and by_profile.mean() < -healthy[0].mean() / 4:
+            return None  # the other columns tell the two values apart, and do not side with a swap
         labels = [_label_evidence(pair, side, before, after, evidence) for side in pair]
         limit = evidence.parameters.swap_evidence
         weatherlike = evidence.is_clumped(pair[0].column) and not evidence.is_daily(pair[0].column)
@@ -73,7 +76,9 @@ class Swap(RowDiagnosis):
         in_shares = mirrored and _mirrors_shares(pair, *everything) and not evidence.is_clumped(pair[0].column)
         sure = (in_profiles or in_shares) and inputs >= limit
         total = sum(labels) + (inputs if in_profiles or in_shares else min(inputs, 0))
-        if total < limit or inputs <= -limit or not (sure or (min(labels) >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence))):
+        if total < limit or inputs <= -limit:
+            return None
+        if not sure and not (min(labels) >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence)):
             return None
         columns = tuple(dict.fromkeys(side.column for side in pair))
         values = tuple(side.values[0] for side in pair) if len(columns) == 1 else ()
