@@ -74,7 +74,7 @@ $(BIN)/uv:
 	touch $@
 
 bench-kernel: .venv/dev.stamp
-	$(BIN)/python -m benchmarks.kernel shap scaling plain deep models
+	$(BIN)/python -m benchmarks.kernel shap scaling plain deep models wrappers
 
 bench-daily: .venv/dev.stamp
 	for case in big-day "big-day --source" growth paper tonight; do $(BIN)/python -m benchmarks.daily $$case || exit; done
@@ -85,12 +85,15 @@ bench-commands: .venv/dev.stamp
 		OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.daily_commands $$case --peer $(PEER) || exit; \
 	done
 
-bench-detection: .venv/dev.stamp
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
-
-bench-estimates: .venv/dev.stamp
+.venv/nannyml.stamp: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing .venv/nannyml
 	$(BIN)/uv pip install --quiet --python .venv/nannyml nannyml==0.13.1 statsmodels
+	touch $@
+
+bench-detection: .venv/dev.stamp .venv/nannyml.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
+
+bench-estimates: .venv/dev.stamp .venv/nannyml.stamp
 	$(BIN)/python -m benchmarks.estimates .venv/nannyml/bin/python
 
 false-pages: .venv/dev.stamp

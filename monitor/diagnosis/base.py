@@ -149,7 +149,9 @@ class RowDiagnosis(Diagnosis):
             return hypothesis
         level = float(signal[known].mean())
         peak = max(level - (hypothesis.usual or 0.0), 0.0 if young else hypothesis.peak)
-        return self.sized(replace(hypothesis, level=level, peak=peak), evidence, rows.take(inside))
+        return self.sized(
+            replace(hypothesis, level=level, peak=peak, seen=int(rows.day[known].max())), evidence, rows.take(inside)
+        )
 
     def _resized_on(self, hypothesis: Hypothesis, daily: DailyMeans, evidence: Evidence) -> int:
         """The day on which the share of struck rows last stepped up or down."""

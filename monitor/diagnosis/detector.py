@@ -178,8 +178,8 @@ class Detector:
             with suppress(VersionUnavailableError):
                 confirmed = bool(incident.harm and incident.harm.confirmed)
                 harm = estimate_harm(parts, evidence.given(known), confirmed)
-                # Days without labels must not turn a measured figure back into an estimate.
-                if harm and (not confirmed or evidence.day.judged):
+                # A measured figure stands against days without labels, and against a version trained on the fault.
+                if harm and (not confirmed or (evidence.day.judged and harm.added_loss > 0)):
                     self.tracker.weigh(index, harm, self.today)
 
 

@@ -61,7 +61,7 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     simulated, simulated_blind = _simulated(imitable, before, evidence)
     estimate = _mean(divergence, rows).value + simulated.value
 
-    counts, selective = _usable_labels(repaired, evidence)
+    counts, selective = _usable_labels(repaired, not lost, evidence)
     telling = divergence + rows.meet(lead.rows) * 1e-12
     days, added, refuted, removed = rows.day, estimate, False, None
     if len(set(rows.day[counts].tolist())) >= 2:
@@ -134,10 +134,10 @@ def _weighed(first: _Figure, second: _Figure) -> _Figure:
     return _Figure(weight * first.value + (1 - weight) * second.value, first.error * np.sqrt(weight))
 
 
-def _usable_labels(mended: Scored, evidence: Evidence) -> tuple[Flags, bool]:
+def _usable_labels(mended: Scored, wholly: bool, evidence: Evidence) -> tuple[Flags, bool]:
     """The rows whose labels count, with the early ones if they are a fair sample; and whether those are selective.
 
-    Early labels are fair if their rows are predicted like the rest, and, once mended, predicted rightly.
+    Early labels are fair if their rows are predicted like the rest, and, once `wholly` mended, predicted rightly.
     """
     rows = mended.rows
     counts = evidence.counts(rows)
@@ -150,4 +150,4 @@ def _usable_labels(mended: Scored, evidence: Evidence) -> tuple[Flags, bool]:
         if np.any(gap**2 > limit**2 * prediction.var(axis=0) * (1 / early.sum() + 1 / waiting.sum())):
             return counts, True
     bias = mended.residual[early].sum(axis=0) ** 2 > limit**2 * mended.variance[early].sum(axis=0)
-    return (counts, False) if bias.any() else (counts | early, False)
+    return (counts, wholly) if bias.any() else (counts | early, False)

@@ -39,6 +39,7 @@ class Hypothesis:
     fit: float = 0.0  # how much it explains, to choose among those of one diagnosis
     figures: dict[str, float] = field(default_factory=dict)  # whatever else its diagnosis keeps
     note: str = ""  # and a word, such as the name of a class
+    seen: int = 0  # the newest day on which it showed
     calm: int | None = None  # the first of the newest days on which it does not show
     ended: bool = False
     present_tense: str = ""

@@ -8,6 +8,7 @@ from monitor.wording import day_words, percent
 WITHDRAWN = "Withdrawn, as its days no longer show the harm: "
 WHEN = "\ufff9"  # where a clause names its days; a character that is reserved for such marks
 _PARTS_TOLD = 3
+_LAG = 2  # days; a figure that ends earlier than this before the fault's newest day names its days
 _REMEDIES = {"rename": "restoring the old names", "rescale": "converting back"}
 
 
@@ -35,7 +36,8 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
 
 def _cost(harm: Harm, incident: Incident) -> str:
     added, repair = percent(harm.added_loss, signed=True), incident.lead.repair
-    days = f" from {_day(harm.first)} to {_day(harm.last)}" if harm.first > incident.lead.since else ""
+    partly = harm.first > incident.lead.since or harm.last < incident.lead.seen - _LAG
+    days = f" from {_day(harm.first)} to {_day(harm.last)}" if partly else ""
     if harm.refuted and not incident.withdrawn:
         return ": labels show little or no harm"
     if not harm.confirmed:

@@ -20,6 +20,8 @@ from monitor.wording import listed, number
 
 _OUTSIDE = 0.4  # of the rows' own move; if the other rows moved more, the change is not theirs
 _NEWEST_DAYS = 14
+_NAMED_VALUES = 8
+_GROWN = 1.5  # times its first size, at which a step has turned out to be a drift
 _ROW_Z, _ROW_Z_BESIDE_FAULTS = 3.0, 6.0  # beside a fault, the alarm itself may be its echo
 
 
@@ -75,7 +77,12 @@ class Shift(RowDiagnosis):
             )
         classes = evidence.recent.scorer.model_of(evidence.day.version).classes or ()
         note = classes[int(figures["output"])] if len(classes) > 2 else ""
-        return replace(hypothesis, figures=figures, note=note, usual=max(hypothesis.usual or 0.0, 0.0))
+        first = figures.setdefault("first_level", hypothesis.level)
+        growing = (
+            evidence.today - hypothesis.onset >= evidence.parameters.compared_days and hypothesis.level > _GROWN * first
+        )
+        kind = "drift" if growing and hypothesis.kind == "shift" else hypothesis.kind
+        return replace(hypothesis, kind=kind, figures=figures, note=note, usual=max(hypothesis.usual or 0.0, 0.0))
 
     def undo(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample:
         figures, offset = hypothesis.figures, rows.offset.copy()
@@ -129,7 +136,7 @@ class Shift(RowDiagnosis):
             return None
         columns = tuple(each.column for each in rows.any_of)
         kind = "model_wide" if not rows.conditions else "drift" if alarm.gradual else "shift"
-        values = tuple(text for each in rows.any_of for text in each.values or (each.range_words,))
+        values = tuple(text for each in rows.any_of for text in _values_of(each, evidence))
         share = float(inside[0].mean())
         found = self.new(
             columns, alarm.onset, kind=kind, values=values, rows=rows, vague=True,
@@ -137,8 +144,11 @@ class Shift(RowDiagnosis):
             figures={"direction": direction, "output": alarm.output},
         )  # fmt: skip
         fitted = self.fit(found, evidence, redate=False)
-        # The rows of its segment date it better than the alarm's did.
-        return self.fit(fitted, evidence) if fitted and fitted.rows != rows and not alarm.gradual else fitted
+        if not fitted or fitted.rows == rows:
+            return fitted
+        # Confined to a segment, it explains more, and those rows date it better than the alarm's did.
+        fitted = replace(fitted, fit=fitted.fit * share / max(float(after.rows.meet(fitted.rows).mean()), 1e-9))
+        return fitted if alarm.gradual else self.fit(fitted, evidence)
 
 
 def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selection, float]]:
@@ -153,6 +163,15 @@ def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selectio
         texts = {evidence.recent.codebook.text(rows.column, level) for level in levels[levels == levels]}
         for other in texts - set(rows.values):
             yield Selection((Condition(rows.column, (other,)),)), -1
+
+
+def _values_of(rows: Condition, evidence: Evidence) -> tuple[str, ...]:
+    """The values themselves where a range holds only a few, as one can look those up."""
+    frozen = evidence.recent.frozen
+    values = np.unique(frozen[rows.column][frozen.meet(rows)])
+    if rows.values or rows.missing or not 0 < len(values) <= min(_NAMED_VALUES, frozen.meet(rows).sum() / 10):
+        return rows.values or (rows.range_words,)
+    return tuple(frozen.codebook.text(rows.column, value) for value in values)
 
 
 def _bias(scored: Scored, inside: Flags) -> float:
