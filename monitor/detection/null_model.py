@@ -7,7 +7,6 @@ into the next days, plus the sampling error of its rows.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import fdtrc, ndtr, softmax
 
 from monitor.arrays import Flags, Floats, Ints
@@ -110,13 +109,12 @@ def _day_variance(deviation: Floats, readings: Readings, units: Floats, pooling_
 def _learn_prior(likelihood: Floats, counted: Flags, groups: Ints, wider: Floats) -> Floats:
     """Each group's distribution of τ², by EM. A few imaginary members keep it near the `wider` one."""
     _, first, group = np.unique(groups, return_index=True, return_inverse=True)
-    members = csr_array((counted.astype(float), (np.arange(len(group)), group)))
-    prior = wider[:, first]
+    order, members = np.argsort(group, kind="stable"), np.bincount(group, counted)
+    starts, prior = np.searchsorted(group[order], np.arange(len(first))), wider[:, first]
     for _ in range(40):
         joint = prior[:, group] * likelihood
-        prior = ((joint / joint.sum(axis=0)) @ members + _IMAGINARY * wider[:, first]) / (
-            members.sum(axis=0) + _IMAGINARY
-        )
+        votes = np.add.reduceat((joint * (counted / joint.sum(axis=0)))[:, order], starts, axis=1)
+        prior = (votes + _IMAGINARY * wider[:, first]) / (members + _IMAGINARY)
     learned: Floats = prior[:, group]
     return learned
 

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from difflib import SequenceMatcher
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 _SHARE_WANDERS = 0.15  # of itself, beyond sampling error
 _SAME_SPELLING = 10.0  # what equal names add to the log-likelihood of a pair
@@ -19,6 +18,8 @@ def old_names(new: Mapping[str, float], vanished: Mapping[str, float], rows: int
     """
     if not new or not vanished:
         return {}
+    from scipy.optimize import linear_sum_assignment  # slow to import, and seldom needed
+
     names, olds = list(new), list(vanished)
     now, usual = np.array(list(new.values()))[:, None], np.array(list(vanished.values()))
     variance = usual * (1 - usual) / rows + (_SHARE_WANDERS * usual) ** 2
