@@ -38,7 +38,7 @@ _ADVICE = {
     ),
     "shift": Advice(
         _SOURCE + "about a release or a change of practice on {day}. If the data is right, retrain.",
-        "{rows} suddenly stopped behaving as the model learned",
+        "{rows} stopped behaving as the model learned",
         acceptable=True,
     ),
     "drift": Advice(
