@@ -46,13 +46,15 @@ def onset(series: EffectSeries) -> tuple[int, bool]:
     return int(known.days[steps.argmax()]), False
 
 
-def calm_since(series: EffectSeries, calm_days: int, parameters: Parameters) -> tuple[int | None, bool]:
+def calm_since(
+    series: EffectSeries, calm_days: int, parameters: Parameters, was_calm: bool = False
+) -> tuple[int | None, bool]:
     """The first of the newest days that look healthy, if any do, and whether they prove that the change is gone."""
     known = series.known
     # Each day's log-likelihood ratio of health against the change.
     evidence = np.clip(known.precision * (0.5 - known.strength), -2 * _RECOVERY_PER_DAY, _RECOVERY_PER_DAY)
     totals = np.cumsum(evidence[::-1])[::-1]
-    if totals.max(initial=0) < _RECOVERY_PER_DAY:
+    if totals.max(initial=0) < (1e-9 if was_calm else _RECOVERY_PER_DAY):
         return None, False
     first = int(totals.argmax())
     after, weights = known.strength[first:], known.precision[first:]

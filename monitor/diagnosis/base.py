@@ -98,7 +98,9 @@ class RowDiagnosis(Diagnosis):
         recent = self._daily(hypothesis, evidence, evidence.rows(hypothesis.onset))
         if not len(recent.days):
             return hypothesis
-        calm, proven = dating.calm_since(self._series(hypothesis, recent), calm_days, evidence.parameters)
+        calm, proven = dating.calm_since(
+            self._series(hypothesis, recent), calm_days, evidence.parameters, hypothesis.calm is not None
+        )
         if calm is not None:
             whole = calm == recent.days[0]  # it shows on none of the days that are held
             first = hypothesis.onset if whole and evidence.today - hypothesis.onset < len(recent.days) + 7 else calm
@@ -165,7 +167,8 @@ class RowDiagnosis(Diagnosis):
         z = abs(share_z(before, after, max(dispersion_of(before), dispersion_of(after))))
         low, high = sorted(each.mean - (hypothesis.usual or 0.0) for each in (before, after))
         stepped = len(after.days) >= 2 and z >= evidence.parameters.step_z and high >= _RESIZED * low
-        return int(after.days[0]) if stepped else hypothesis.since
+        remains = after.mean - (hypothesis.usual or 0.0) > evidence.parameters.left_over * high
+        return int(after.days[0]) if stepped and remains else hypothesis.since
 
 
 def place_words(hypothesis: Hypothesis) -> str:

@@ -21,6 +21,7 @@ from monitor.wording import listed, number
 _OUTSIDE = 0.4  # of the rows' own move; if the other rows moved more, the change is not theirs
 _NEWEST_DAYS = 14
 _NAMED_VALUES = 8
+_ALL = 0.9
 _GROWN = 1.5  # times its first size, at which a step has turned out to be a drift
 _ROW_Z, _ROW_Z_BESIDE_FAULTS = 3.0, 6.0  # beside a fault, the alarm itself may be its echo
 
@@ -62,8 +63,11 @@ class Shift(RowDiagnosis):
 
     def sized(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Hypothesis:
         within = hypothesis.rows.within
-        if hypothesis.kind == "model_wide" and within:  # it has turned out to be one slice's
-            hypothesis = replace(hypothesis, diagnosis=Shift.name, kind="shift")
+        if within and rows.meet(hypothesis.rows).mean() >= _ALL:  # then the segment alone names its rows
+            kind = "drift" if hypothesis.kind == "drift" else "shift"
+            hypothesis = replace(
+                hypothesis, diagnosis=Shift.name, kind=kind, columns=(), values=(), rows=Selection(within=within)
+            )
             if within.column in evidence.recent.model_columns:
                 hypothesis = replace(
                     hypothesis, columns=(within.column,), values=within.values, rows=Selection((within,))
