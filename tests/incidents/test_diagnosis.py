@@ -6,7 +6,7 @@ import pytest
 from tests.support.life import ONSET, at_random, shop_life
 from tests.support.shop import day
 
-LAST = 72
+LAST = 67
 
 
 def only_page(life, rows, kind, feature, last=LAST, within=4):
@@ -149,7 +149,7 @@ def test_a_sudden_shift_of_one_slice(life, rows):
 
 def test_a_gradual_drift(life, rows):
     rows["label"] -= (rows.day - ONSET).clip(lower=0) * 0.04 * (rows.age > 70)
-    [page] = life.pages(rows, 110, first=ONSET)
+    [page] = life.pages(rows, first=90)
     assert (page["kind"], page["feature"]) == ("drift", "age")
     assert abs((page["started_on"] - day(ONSET)).days) <= 10
     assert "drifting below" in page["summary"]

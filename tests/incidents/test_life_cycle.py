@@ -39,18 +39,18 @@ def test_a_fault_that_only_shrinks_stays_open(life, rows):
 
 def test_independent_faults_during_an_open_one_get_their_own_pages(life, rows):
     rows.loc[(rows.day >= 50) & (rows.till == "6"), "label"] += 2
-    swap_regions(rows, 70)
-    rows.loc[rows.day >= 95, "urgent"] = np.nan
-    found = [(page["kind"], page["feature"], page["resolved_on"]) for page in life.pages(rows, 105, first=50)]
+    swap_regions(rows, 60)
+    rows.loc[rows.day >= 70, "urgent"] = np.nan
+    found = [(page["kind"], page["feature"], page["resolved_on"]) for page in life.pages(rows, 80, first=50)]
     assert found == [("shift", "till", None), ("swap", "region", None), ("missing", "urgent", None)]
 
 
 def test_a_shift_shows_through_an_open_swap(life, rows):
     swap_regions(rows, 50)
-    rows.loc[(rows.day >= 80) & (rows.till == "6"), "label"] += 8
-    assert [(page["feature"], page["started_on"]) for page in life.pages(rows, 90, first=50)] == [
+    rows.loc[(rows.day >= 65) & (rows.till == "6"), "label"] += 8
+    assert [(page["feature"], page["started_on"]) for page in life.pages(rows, 72, first=50)] == [
         ("region", day(50)),
-        ("till", day(80)),
+        ("till", day(65)),
     ]
 
 
@@ -63,6 +63,6 @@ def test_the_share_of_missing_values_follows_the_first_days(life, rows):
 
 def test_a_change_too_small_to_matter_is_a_notice(life, rows):
     rows.loc[(rows.day >= 50) & (rows.till == "6"), "label"] += 1.5
-    [notice] = life.incidents(rows, 90, first=50, min_added_loss=0.2)
+    [notice] = life.incidents(rows, 75, first=50, min_added_loss=0.2)
     assert (notice["severity"], notice["feature"]) == ("notice", "till")
     assert 0.02 < notice["added_loss"] < 0.08  # a third of the rows, off by 1.5 against errors of 4
