@@ -128,7 +128,12 @@ class Shift(RowDiagnosis):
             return None
         elsewhere, elsewhere_error, _ = rise(residuals, outside=True)
         if rows.conditions:
-            if elsewhere > _OUTSIDE * moved or elsewhere_error == np.inf:
+            # Most rows must not be blamed for what the few did.
+            if (
+                elsewhere > _OUTSIDE * moved
+                or elsewhere_error == np.inf
+                or (inside[0].mean() > 0.5 and -elsewhere > moved)
+            ):
                 return None
             if not evidence.is_daily(rows.conditions[0].column):  # the day's other rows share its luck
                 error = rise(
