@@ -28,9 +28,12 @@ from monitor.project.project import Project
 HERE = Path(__file__).parents[1]
 FEATURES = ["hour", "weekday", "month", "temperature", "humidity", "wind"]
 ANALYZE = """
-import sys, json, pandas, monitor
-found = monitor.analyze(sys.argv[1], pandas.read_parquet("traffic.parquet"), **json.loads(sys.argv[2]))
+import json, pathlib, sys, time, lightgbm, pandas
+from monitor import analyze
+rows, started = pandas.read_parquet("traffic.parquet"), time.process_time()
+found = analyze(sys.argv[1], rows, **json.loads(sys.argv[2]))
 found.incidents, found.series
+pathlib.Path("seconds").write_text(str(time.process_time() - started))
 """
 
 
@@ -82,9 +85,11 @@ def ingest_and_run(checkout, folder, **variables):
 
 
 def analyze(folder):
+    """The whole process, and the call alone."""
     [settings] = load_config(folder / "monitor.yaml").settings.models.values()
     keywords = settings.columns.model_dump() | {"reference": settings.reference.model_dump(mode="json")}
-    return cpu_seconds(HERE, folder, "-c", ANALYZE, settings.model, json.dumps(keywords))
+    whole = cpu_seconds(HERE, folder, "-c", ANALYZE, settings.model, json.dumps(keywords))
+    return whole, float((folder / "seconds").read_text())
 
 
 def a_year(folder, options):
@@ -98,12 +103,13 @@ def small_days(folder, options):
     folder = a_year(folder, options)
     # The quickest of the turns, as the first also fills numba's cache.
     turns = [
-        (ingest_and_run(options.peer, folder), ingest_and_run(HERE, folder), analyze(folder))
+        (ingest_and_run(options.peer, folder), ingest_and_run(HERE, folder), *analyze(folder))
         for _ in range(options.turns)
     ]
-    peer, own, in_memory = np.min(turns, axis=0)
+    peer, own, in_memory, call = np.min(turns, axis=0)
     print(f"ingest and run: {own:.1f} s against {peer:.1f} s, {peer / own:.1f} times less")
     print(f"analyze, with its imports: {in_memory:.1f} s, {peer / in_memory:.1f} times less")
+    print(f"analyze, the call alone: {call:.1f} s, {peer / call:.1f} times less")
 
 
 def first_run(folder, options):
