@@ -34,8 +34,10 @@ def check_claims(life, rows, page, today):
     assert struck[during & inside].sum() >= 0.95 * struck[during].sum(), "the fault lies outside the rows named"
     _CHECKS[page["kind"]](what, life, rows[during & inside], healthy[during & inside])
     if before := re.search(rf"{SIGNED} before\)", what):
-        earlier = rows[inside & rows.day.between(first - 28, first - 1)]
-        assert figure(before[1]) == pytest.approx(_errors(life, earlier).mean(), abs=0.25)
+        # The four weeks before it, without the reference; or the reference, where that leaves too few days.
+        days = range(max(first - 28, life.reference_days), first)
+        earlier = rows[inside & rows.day.isin(days if len(days) >= 8 else range(life.reference_days))]
+        assert figure(before[1]) == pytest.approx(_errors(life, earlier).mean(), abs=0.15)
     _check_cost(cost, life, rows, healthy, during)
 
 

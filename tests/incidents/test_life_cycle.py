@@ -63,6 +63,6 @@ def test_the_share_of_missing_values_follows_the_first_days(life, rows):
 
 def test_a_change_too_small_to_matter_is_a_notice(life, rows):
     rows.loc[(rows.day >= 50) & (rows.till == "6"), "label"] += 1.5
-    [notice] = life.incidents(rows, 75, first=50, min_added_loss=0.2)
+    [notice] = life.incidents(rows, 90, first=50, min_added_loss=0.2)
     assert (notice["severity"], notice["feature"]) == ("notice", "till")
     assert 0.02 < notice["added_loss"] < 0.08  # a third of the rows, off by 1.5 against errors of 4

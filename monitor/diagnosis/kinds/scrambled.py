@@ -49,7 +49,7 @@ class Scrambled(RowDiagnosis):
                 by_inputs, sure=True, fit=(1 - by_inputs.figures["retained"]) * 100 + label_z * bool(harmful)
             )
         if by_labels and harmful and (input_z >= _SIGNIFICANT or alarm.strength >= 1):
-            return replace(by_labels, fit=label_z + input_z * related)
+            return replace(by_labels, sure=True, fit=label_z + input_z * related)
         return None
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
