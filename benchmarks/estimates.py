@@ -19,7 +19,7 @@ import pandas as pd
 from monitor.config.settings import ModelSettings
 from monitor.performance.loss_model import LossModel
 from monitor.performance.meter import add_up, quantities, row_cells, row_totals
-from monitor.performance.periods import MeasuredDay, PerformanceHistory
+from monitor.performance.periods import PerformanceDay, PerformanceHistory
 from monitor.stats.feature_slices import choose_slices
 from monitor.stats.slice_index import Slicing
 
@@ -130,7 +130,7 @@ def ours(case, labelled):
         cells = row_cells(prediction, targets, weights, 0.5)
     columns = row_totals(prediction, targets, loss, weights, forecast)
     by_day = add_up(rows["day"].to_numpy().astype("datetime64[D]"), {}, columns, cells, "squared_error")
-    days = [MeasuredDay(day, sums.rows, sums.labelled, True, sums) for day, sums in by_day.items()]
+    days = [PerformanceDay(day, sums.rows, sums.labelled, True, sums) for day, sums in by_day.items()]
     settings = ModelSettings.model_construct(task=case.task)
     return PerformanceHistory(days, settings, [], case.every, since=rows["day"][~reference].min().date()).by()
 

@@ -20,7 +20,7 @@ from monitor.stats.sums import BySlice, Sums
 
 if TYPE_CHECKING:
     from monitor.attribution.explainer import LossExplainer
-    from monitor.performance.periods import Every, MeasuredDay, PeriodPerformance
+    from monitor.performance.periods import Every, PerformanceDay, PeriodPerformance
 
 INCIDENT_FIELDS = (
     "id", "model", "version", "severity", "kind", "features", "values", "segment", "started_on", "opened_on",
@@ -175,7 +175,7 @@ class Analysis:
         return self._history.scorer.for_version(version).explainer
 
     @cached_property
-    def _measured_days(self) -> list["MeasuredDay"]:
+    def _measured_days(self) -> list["PerformanceDay"]:
         from monitor.performance.frames import measure_days
 
         root = self._history.scorer

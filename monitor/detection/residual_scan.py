@@ -205,11 +205,12 @@ class ResidualScan:
     def _suspects_of_a_jump(self) -> list[Alarm]:
         """After a few days of a loss higher than on any two before, the features whose excess rose most."""
         days = np.flatnonzero(self._losses[1, :, -1])[-self._parameters.compared_days - _JUMP_DAYS :]
+        days = days[days >= self._newest_fault(DAYS)]
         daily = self._losses[0, days, -1] / self._losses[1, days, -1]
         lengths = [
             n for n in range(2, min(_JUMP_DAYS, len(days) - _FRESH_DAYS) + 1) if daily[-n:].min() > _record(daily[:-n])
         ]
-        if not lengths or self._moves[days[-lengths[-1]] - 1 :, 0].max() >= _UNKNOWN * self.series.units[0]:
+        if not lengths:
             return []
         first, own = days[-lengths[-1]], np.flatnonzero(self.series.signal == Signal.EXCESS)
         rise = (self._deviation[first:, own] - self._level[first - 1, own]).mean(axis=0) * self.series.importance
@@ -219,6 +220,10 @@ class ResidualScan:
             for k in np.argsort(-rise)[:2]
             if rise[k] > 0
         ]
+
+    def _newest_fault(self, stop: int) -> int:
+        """Where a fault last began or ended before a place in the window. Earlier days are not comparable."""
+        return int(np.flatnonzero(self._moves[:stop, 0] >= _UNKNOWN * self.series.units[0]).max(initial=0))
 
     def _is_due(self, precision: Floats, strength: float) -> bool:
         """An alarm that its rows have not borne out for a week is looked at less often, as each look costs."""
@@ -230,7 +235,8 @@ class ResidualScan:
         """For its own rows or for all, over both the four weeks before and the reference."""
         at, days = onset - self.today + DAYS - 1, self._parameters.compared_days
         losses = self._losses[:, :, [series, -1]]
-        after, before = losses[:, max(at, DAYS - days) :].sum(axis=1), losses[:, max(at - days, 0) : at].sum(axis=1)
+        first = max(at - days, self._newest_fault(at))
+        after, before = losses[:, max(at, DAYS - days) :].sum(axis=1), losses[:, first:at].sum(axis=1)
         now, *usual = (ratio(*each) for each in (after, before, self._reference_losses[:, [series, -1]]))
         return bool(np.any(now > np.fmax(*usual) * [1, 1 + self._parameters.loss_rise]))
 

@@ -11,7 +11,7 @@ from monitor.diagnosis.kinds.scrambled import Scrambled
 from monitor.diagnosis.kinds.shift import Shift
 from monitor.diagnosis.kinds.stuck import Stuck
 from monitor.diagnosis.kinds.swap import Swap
-from monitor.diagnosis.kinds.units import Units
+from monitor.diagnosis.kinds.units import UnitChange
 from monitor.diagnosis.kinds.unnamed import Unnamed
 from monitor.diagnosis.kinds.worse_version import WorseVersion
 
@@ -21,7 +21,7 @@ DIAGNOSES: dict[str, Diagnosis] = {
         Missing(),
         Stuck(),
         Exchanged(),
-        Units(),
+        UnitChange(),
         NewCategory(),
         Swap(),
         WorseVersion(),

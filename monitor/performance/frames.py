@@ -13,7 +13,7 @@ from monitor.baseline.frozen import Baseline
 from monitor.config.settings import ModelSettings
 from monitor.performance.breaks import InputBreak
 from monitor.performance.meter import PerformanceMeter
-from monitor.performance.periods import Every, MeasuredDay, PerformanceHistory, PeriodPerformance
+from monitor.performance.periods import Every, PerformanceDay, PerformanceHistory, PeriodPerformance
 from monitor.performance.segments import refuse_id_like
 from monitor.performance.sums import PerformanceSums
 from monitor.traffic.rows import Rows
@@ -22,7 +22,7 @@ ServedRows = tuple[LossExplainer, Baseline, Rows]  # one version, and rows that 
 _BATCH_CELLS = 2_000_000
 
 
-def measure_days(versions: Iterable[ServedRows], settings: ModelSettings) -> list[MeasuredDay]:
+def measure_days(versions: Iterable[ServedRows], settings: ModelSettings) -> list[PerformanceDay]:
     """Score the rows and add them up. This is the costly part, so keep its result."""
     by_day: dict[date, PerformanceSums] = {}
     for explainer, baseline, rows in versions:
@@ -36,13 +36,13 @@ def measure_days(versions: Iterable[ServedRows], settings: ModelSettings) -> lis
                 by_day[day] = by_day.get(day, PerformanceSums()) + sums
     newest = max(by_day, default=date.min)
     return [
-        MeasuredDay(day, sums.rows, sums.labelled, (newest - day).days >= settings.labels_final_after_days, sums)
+        PerformanceDay(day, sums.rows, sums.labelled, (newest - day).days >= settings.labels_final_after_days, sums)
         for day, sums in sorted(by_day.items())
     ]
 
 
 def performance_of(
-    days: Sequence[MeasuredDay],
+    days: Sequence[PerformanceDay],
     settings: ModelSettings,
     incidents: Iterable[Mapping[str, Any]],
     reference_loss: float | None,

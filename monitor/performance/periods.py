@@ -24,7 +24,7 @@ Every = Literal["day", "week", "month"]
 
 
 @dataclass(frozen=True)
-class MeasuredDay:
+class PerformanceDay:
     """A day of a model, over all its versions."""
 
     day: date
@@ -65,7 +65,7 @@ class PerformanceHistory:
 
     def __init__(
         self,
-        days: Sequence[MeasuredDay],
+        days: Sequence[PerformanceDay],
         settings: ModelSettings,
         breaks: Sequence[InputBreak],
         every: Every | None = "day",
@@ -75,7 +75,7 @@ class PerformanceHistory:
             raise InputError(f"{every!r} is no period; {suggestion(str(every), list(get_args(Every)))}")
         self._settings, self._breaks = settings, breaks
         first = start_of(since, every) if since else min((each.day for each in days), default=date.min)
-        self._periods: dict[date, list[MeasuredDay]] = defaultdict(list)
+        self._periods: dict[date, list[PerformanceDay]] = defaultdict(list)
         for each in days:
             if since is None or each.day >= first:
                 self._periods[start_of(each.day, every) if every else first].append(each)

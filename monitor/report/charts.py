@@ -9,7 +9,7 @@ import pandas as pd
 
 from monitor.explain.words import loss_words
 from monitor.report.exhibit import Exhibit
-from monitor.report.harm import Harm, fix_words, place_words
+from monitor.report.harm import HarmInWords, fix_words, place_words
 from monitor.report.history import BEFORE_DAYS, DailyHistory
 from monitor.report.incident import BREAKS, ReportedIncident
 from monitor.report.scored import AFTER_DAYS, CHARTED_DAYS, ScoredRows, fixed
@@ -122,7 +122,7 @@ class IncidentCharts:
         long = sum(map(self.incident.covers, self.history.days.index)) > 2 * CHARTED_DAYS
         return f"Of the incident, the first and last {CHARTED_DAYS} days are drawn." * long
 
-    def of_harm(self, scored: ScoredRows, harm: Harm) -> list[Exhibit]:
+    def of_harm(self, scored: ScoredRows, harm: HarmInWords) -> list[Exhibit]:
         """The measure of the headline, day by day, and what the repair does to the loss."""
         incident, table, classes = self.incident, scored.table, scored.explainer.classes
         mirrors = len(incident.groups) == 2 and harm.measure != "prediction" and table["error"].notna().any()

@@ -5,7 +5,7 @@ import pandas as pd
 
 from monitor.explain.words import cells
 from monitor.report.exhibit import Exhibit
-from monitor.report.harm import Harm, fix_words, precise
+from monitor.report.harm import HarmInWords, fix_words, precise
 from monitor.report.scored import FIXED, ScoredRows, fixed, mean
 from monitor.wording import day_words, listed, percent, printable
 
@@ -13,7 +13,7 @@ EXAMPLES = 5
 CANDIDATES = 100  # rows that are explained, to see which of them lose through the blamed features
 
 
-def examples_of(scored: ScoredRows, harm: Harm) -> Exhibit | None:
+def examples_of(scored: ScoredRows, harm: HarmInWords) -> Exhibit | None:
     incident, explainer = scored.incident, scored.explainer
     caption, scores = _ranked(scored, harm)
     chosen = scored.table.loc[scores[scores > 0].sort_values(ascending=False, kind="stable").index]
@@ -52,7 +52,7 @@ def examples_of(scored: ScoredRows, harm: Harm) -> Exhibit | None:
     return Exhibit("Example rows", caption, table=[[*heading, *(listed([name]) for name in names)], *lines], wide=True)
 
 
-def _ranked(scored: ScoredRows, harm: Harm) -> tuple[str, pd.Series]:
+def _ranked(scored: ScoredRows, harm: HarmInWords) -> tuple[str, pd.Series]:
     """How the rows are chosen, and a score for each that is positive only if the row is an example."""
     incident, rows = scored.incident, scored.concerned
     if harm.measure == "prediction":

@@ -21,7 +21,7 @@ Measure = Literal["error", "miss", "loss", "prediction"]  # a column of the scor
 
 
 @dataclass(frozen=True)
-class Harm:
+class HarmInWords:
     """An incident's harm in words. `headline` holds the figure, and `basis` says on what it was measured."""
 
     headline: str
@@ -63,7 +63,7 @@ def place_words(scored: ScoredRows) -> str:
     return "" if scored.share_concerned == 1 or not str(scored.incident.rows) else f" where {scored.incident.rows}"
 
 
-def harm_of(scored: ScoredRows, label: str) -> Harm | None:
+def harm_of(scored: ScoredRows, label: str) -> HarmInWords | None:
     """Measured with labels if they have confirmed or refuted the incident, and estimated if they have not come."""
     incident, now = scored.incident, scored.concerned.dropna(subset="loss")
     if not (incident.is_page or incident.confirmed or incident.kind == "performance"):
@@ -84,7 +84,7 @@ def _usual(scored: ScoredRows, group: int | None = None) -> tuple[pd.DataFrame, 
     return before[before["in_segment"]], not scored.incident.rows.any_of or scored.share_concerned > NEARLY_ALL
 
 
-def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> Harm:
+def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> HarmInWords:
     incident, classes = scored.incident, scored.explainer.classes
     usual, alike = _usual(scored)
     earlier = "on the reference" if incident.kind == "performance" else "before"
@@ -145,7 +145,7 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> Harm:
         basis += f" “{_earlier(scored)}” is {span_words(days_in(usual))}."
     if incident.is_page and not incident.is_withdrawn and mean(now, "loss") <= mean(then, "loss"):
         basis += f" On these days their loss is no higher than {when}, so check this page before you act."
-    return Harm(headline, basis, measure, _table(scored))
+    return HarmInWords(headline, basis, measure, _table(scored))
 
 
 def _earlier(scored: ScoredRows) -> str:
@@ -201,7 +201,7 @@ def _table(scored: ScoredRows) -> list[list[str]]:
     return [["Rows", "When", "Count", *columns.values(), "Loss"], *lines]
 
 
-def _estimated(scored: ScoredRows, label: str) -> Harm | None:
+def _estimated(scored: ScoredRows, label: str) -> HarmInWords | None:
     incident, classes = scored.incident, scored.explainer.classes
     # Unknown rows of the chosen ones are broken, so planting values would also shuffle the healthy ones.
     changes = None if incident.repair and incident.repair.partial else scored.changes()
@@ -230,9 +230,9 @@ def _estimated(scored: ScoredRows, label: str) -> Harm | None:
     how = "as logged and once repaired" if scored.has_fix else "as they were, and with the broken values put in"
     basis = f"No labels have confirmed this. It is the average difference when {rows} are scored {how}."
     if scored.concerned["loss"].count() < LEAST_ROWS:
-        return Harm(headline, basis, "prediction")
+        return HarmInWords(headline, basis, "prediction")
     basis += " The table has the labels so far, which may be no fair sample."
-    return Harm(headline, basis, "prediction", _table(scored))
+    return HarmInWords(headline, basis, "prediction", _table(scored))
 
 
 def _is_one_way(changes: pd.DataFrame) -> bool:

@@ -8,7 +8,7 @@ from monitor.report import advice, day_evidence
 from monitor.report.charts import IncidentCharts
 from monitor.report.examples import examples_of
 from monitor.report.exhibit import Exhibit, attempted
-from monitor.report.harm import NEARLY_ALL, Harm, harm_of, place_words
+from monitor.report.harm import NEARLY_ALL, HarmInWords, harm_of, place_words
 from monitor.report.history import DailyHistory
 from monitor.report.incident import BREAKS, ReportedIncident
 from monitor.report.row_evidence import RowEvidence
@@ -26,7 +26,7 @@ class IncidentSection:
     incident: ReportedIncident
     what: str
     action: str
-    harm: Harm | None = None
+    harm: HarmInWords | None = None
     reach: str = ""  # which rows it concerns
     commands: Sequence[tuple[str, str]] = ()
     overlaps: Sequence[ReportedIncident] = ()

@@ -81,9 +81,10 @@ class Shift(RowDiagnosis):
             )
         classes = evidence.recent.scorer.model_of(evidence.day.version).classes or ()
         note = classes[int(figures["output"])] if len(classes) > 2 else ""
-        first = figures.setdefault("first_level", hypothesis.level)
+        earlier = evidence.rows(hypothesis.onset, evidence.today - evidence.parameters.compared_days)
+        first = self._daily(hypothesis, evidence, earlier) if hypothesis.kind == "shift" and len(earlier) else None
         growing = (
-            evidence.today - hypothesis.onset >= evidence.parameters.compared_days and hypothesis.level > _GROWN * first
+            first and len(first.days) >= evidence.parameters.lasting_days and hypothesis.level > _GROWN * first.mean
         )
         kind = "drift" if growing and hypothesis.kind == "shift" else hypothesis.kind
         return replace(hypothesis, kind=kind, figures=figures, note=note, usual=max(hypothesis.usual or 0.0, 0.0))

@@ -21,7 +21,7 @@ _ALL = 0.85  # of rows; above it the rest are those that merely look unconverted
 _FIRST_DAYS = 7  # in which the factor is fitted again
 
 
-class Units(RowDiagnosis):
+class UnitChange(RowDiagnosis):
     """Overnight, values have become the old ones times a factor. A season takes weeks, and stretches them unevenly."""
 
     name, role, is_share = "units", "break", True

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, and_, delete, select
 from monitor.config.settings import ModelSettings
 from monitor.performance.breaks import InputBreak
 from monitor.performance.estimates import HISTORY_DAYS
-from monitor.performance.periods import Every, MeasuredDay, PerformanceHistory, PeriodPerformance, start_of
+from monitor.performance.periods import Every, PerformanceDay, PerformanceHistory, PeriodPerformance, start_of
 from monitor.performance.sums import PerformanceSums
 from monitor.store.bulk import insert_many, upsert
 from monitor.store.results.performance_schema import (
@@ -106,11 +106,11 @@ def group_by_day(served: Iterable[ServedDay]) -> dict[date, list[ServedDay]]:
     return by_day
 
 
-def outlines(by_day: Mapping[date, Sequence[ServedDay]], settings: ModelSettings) -> list[MeasuredDay]:
+def outlines(by_day: Mapping[date, Sequence[ServedDay]], settings: ModelSettings) -> list[PerformanceDay]:
     """Each day over all its versions, without its sums."""
     newest = max(by_day, default=date.min)
     return [
-        MeasuredDay(
+        PerformanceDay(
             day,
             sum(each.rows for each in versions),
             sum(each.labelled for each in versions),
