@@ -107,7 +107,11 @@ class UnitChange(RowDiagnosis):
         return Density(before[column]).log_ratio(rows[column], hypothesis.repair.factor, hypothesis.repair.offset)
 
     def _repair_helps(self, hypothesis: Hypothesis, evidence: Evidence) -> bool:
-        """Other customers would explain these values too, so only labels can call them a change of units."""
+        """Other customers would explain these values too, so only labels can call them a change of units.
+
+        The residuals must follow the repair: a lower loss alone may be that of a model which was always biased.
+        """
         rows = evidence.labelled(evidence.rows(hypothesis.onset)).thinned(evidence.parameters.scored_rows)
-        mended = self.undo(hypothesis, evidence, rows)
-        return bool(len(rows) and np.sum(evidence.score(rows).loss - evidence.score(mended).loss) > 0)
+        logged, mended = evidence.score(rows), evidence.score(self.undo(hypothesis, evidence, rows))
+        expected = evidence.reference.calibration.shift(logged.prediction, logged.margin, mended.prediction)
+        return bool(np.sum((logged.residual - expected / 2) * expected) > 0 and np.sum(logged.loss - mended.loss) > 0)
