@@ -8,7 +8,8 @@ from typing import Any
 from monitor.detection.reference_checks import reference_warnings
 from monitor.diagnosis.detector import Detector
 from monitor.diagnosis.history import MeasuredDay
-from monitor.incidents.records import columns_of, public
+from monitor.incidents.public import public
+from monitor.incidents.records import columns_of
 from monitor.progress import Progress
 from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.detector_input import DaySampler, models_of, parameters_of, reference_model

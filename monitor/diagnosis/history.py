@@ -149,7 +149,7 @@ class RecentDays:
         self.measured[day] = measured = sorted(measured, key=lambda each: -each.sums.rows)
         if self._serving not in (None, measured[0].version):
             self.new_versions.add(day)
-        self._serving = measured[0].version
+        self._serving = self.scorer.serving = measured[0].version
         for each in measured:
             if each.judged:
                 self.scan_of(each.reference).take(day, each.sums)

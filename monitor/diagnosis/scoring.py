@@ -60,6 +60,7 @@ class RowScorer:
 
     def __init__(self, model_of: Callable[[str], ScoringModel], days: dict[int, Sample]) -> None:
         self.model_of, self._days = model_of, days
+        self.serving = ""  # the version that scored most of the newest day
         self._kept: dict[int, Floats] = {}
         self._places: dict[tuple[int, str, object], int] = {}
         self._mended: Floats = np.empty((2, 0, 1))
@@ -87,9 +88,16 @@ class RowScorer:
             loss[..., own] = model.loss.value(margin[..., own, :], target[own])
         return loss
 
+    def _model_or_newest(self, version: str) -> ScoringModel:
+        """An old version's file may be gone, and its days are still needed for comparison."""
+        try:
+            return self.model_of(version)
+        except VersionUnavailableError:
+            return self.model_of(self.serving)
+
     def _by_version(self, rows: Sample) -> Iterator[tuple[ScoringModel, Flags | slice]]:
         for version in sorted(versions := set(rows.version.tolist())):
-            yield self.model_of(version), rows.version == version if len(versions) > 1 else slice(None)
+            yield self._model_or_newest(version), rows.version == version if len(versions) > 1 else slice(None)
 
     def _scored(self, rows: Sample) -> Floats:
         """Margins and targets: (2, rows, outputs)."""

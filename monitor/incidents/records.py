@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
-from datetime import UTC, date, datetime
+from datetime import date
 from functools import cache
 from typing import Any
 
@@ -96,29 +96,6 @@ def from_row(row: Mapping[str, Any], columns_of_feature: Mapping[str, tuple[str,
         resolved=None if through == date.max else through.toordinal(),
         id=row["id"],
     )
-
-
-def public(row: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) -> Stored:
-    """A row with the fields of `incidents --json`."""
-    details, muted_until = row["details"], row["muted_until"]
-    muted = muted_until and muted_until.replace(tzinfo=muted_until.tzinfo or UTC) > datetime.now(UTC)
-    return {
-        **{key: row[key] for key in ("id", "model", "version", "severity", "kind", "features")},
-        "values": row["category_values"],
-        "segment": details.get("segment"),
-        **{key: row[key] for key in ("started_on", "opened_on", "resolved_on", "added_loss")},
-        "confirmed": details.get("confirmed", row["added_loss"] is not None),
-        "summary": row["summary"],
-        "recovered_on": details.get("recovered_on"),
-        "repair": details.get("repair"),
-        "example_ids": details.get("example_ids", []),
-        "acknowledged_by": row["acknowledged_by"],
-        "muted_until": muted_until if muted else None,
-        "actions": [
-            {"action": a["action"], "by": a["actor"], "at": a["acted_at"], "until": a["expires_at"], "note": a["note"]}
-            for a in actions
-        ],
-    }
 
 
 def _old_hypothesis(row: Mapping[str, Any], feature: str, columns: tuple[str, ...]) -> Hypothesis:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from monitor.incidents.records import public
+from monitor.incidents.public import public
 from monitor.project.project import Project
 from monitor.store.results import incidents
 

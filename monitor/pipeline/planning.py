@@ -7,6 +7,7 @@ from datetime import date, timedelta
 from pydantic import BaseModel
 
 from monitor.config.settings import ModelSettings
+from monitor.models.loading import model_hash
 from monitor.pipeline.bad_rows import screen_days
 from monitor.pipeline.changes import ChangeFinder
 from monitor.pipeline.freeze import freeze, retire_outdated_readings
@@ -86,6 +87,8 @@ def plan(
         done = max((period.record.checked_through or date.min for period in periods), default=date.min)
         asked = max(min(until or yesterday, yesterday), done)
         expected = yesterday if until and until < done and _had_stopped(project, name) else asked
+        if not settings.is_pattern and not any(period.record.frozen_at for period in periods):
+            model_hash(settings.model, project.folder)  # a wrong path must not wait for the reference to show
         if span is None:
             return Plan(model=name, through=None, expected_through=expected)
         through = asked if until else max(span[1], done)

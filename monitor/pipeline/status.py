@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
 from monitor.project.project import Project
-from monitor.store.results import baselines, days, incidents, states
+from monitor.store.results import baselines, incidents, states
 
 State = Literal["ok", "warming_up", "no_traffic", "waiting_for_labels", "unwatched", "failed"]
 _VERSIONS_NAMED = 5
@@ -68,7 +68,7 @@ def _entry(connection: Connection, name: str, row: dict[str, Any] | None) -> dic
 
 
 def _incomplete_days(connection: Connection, name: str) -> Iterator[str]:
-    found = days.incomplete(connection, name)
+    found = states.incomplete_days(connection, name)
     if refused := sorted({row.day for row in found if row.refused_fingerprint}):
         yield (
             f"The traffic of {_some_days(refused)} now has under half of its rows or labels, so the earlier results "

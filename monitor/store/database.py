@@ -103,10 +103,14 @@ class Database:
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
+        kinds = DBAPIError, self.engine.dialect.loaded_dbapi.Error
         try:
             yield
-        except (DBAPIError, self.engine.dialect.loaded_dbapi.Error) as error:
-            lines = str(getattr(error, "orig", error)).strip().splitlines() or ["the connection was lost"]
+        except kinds as error:
+            first = error
+            while isinstance(first.__context__, kinds):  # the rollback after a lost connection fails too
+                first = first.__context__
+            lines = str(getattr(first, "orig", first)).strip().splitlines() or ["the connection was lost"]
             raise self._failure(" ".join(lines[0].split())) from error
 
     @contextmanager

@@ -108,9 +108,13 @@ def _worst_rows(evidence: Evidence) -> Selection:
 
 
 def _removed_by_recalibration(evidence: Evidence) -> float | None:
-    """An offset for each output and one slope, fitted on the earlier two weeks and tried on the later two."""
+    """An offset for each output and one slope, fitted on the earlier two weeks and tried on the later two.
+
+    None unless the version that serves now served in both.
+    """
     middle, most = evidence.today - evidence.parameters.compared_days // 2, evidence.parameters.scored_rows
     rows = evidence.labelled(evidence.rows(0))
+    rows = rows.take(rows.version == evidence.day.version)
     earlier, later = (
         evidence.score(rows.take(own).thinned(most)).plausible(evidence.absurd_loss)
         for own in (rows.day <= middle, rows.day > middle)

@@ -41,6 +41,8 @@ class WorseVersion(RowDiagnosis):
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
         """A fault upstream is no excuse, nor a charge: both versions get the rows as logged."""
+        if not evidence.can_score(hypothesis.values[1]):
+            return hypothesis
         return super().review(hypothesis, evidence.given(()), calm_days)
 
     def sized(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Hypothesis:

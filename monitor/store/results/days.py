@@ -205,13 +205,6 @@ def newest_first(connection: Connection, model: str) -> Generator[tuple[date, li
         yield from ((day, list(rows)) for day, rows in groupby(found, lambda row: row.day))
 
 
-def incomplete(connection: Connection, model: str) -> list[Any]:
-    """(day, unscored, refused_fingerprint) of the days that have either, in order."""
-    c = _days.c
-    query = select(c.day, c.unscored, c.refused_fingerprint).where(_of_model(model)).order_by(c.day)
-    return list(connection.execute(query.where(c.unscored.is_not(None) | c.refused_fingerprint.is_not(None))))
-
-
 def newest_days(connection: Connection, model: str, until: date = date.max) -> dict[int, date]:
     """The newest day that each current baseline served."""
     c = _days.c

@@ -45,3 +45,11 @@ def label_coverage(connection: Connection, model: str) -> list[dict[str, Any]]:
         for day, rows, labelled, is_open in found
         if is_open or day == found[-1].day
     ]
+
+
+def incomplete_days(connection: Connection, model: str) -> list[Any]:
+    """(day, unscored, refused_fingerprint) of the days that have either, in order."""
+    c, baseline = schema.days.c, schema.baselines.c
+    query = select(c.day, c.unscored, c.refused_fingerprint).join(schema.baselines).order_by(c.day)
+    query = query.where(baseline.model == model, ~baseline.superseded)
+    return list(connection.execute(query.where(c.unscored.is_not(None) | c.refused_fingerprint.is_not(None))))
