@@ -68,7 +68,10 @@ class InputScan:
         parameters, names, days = self._parameters, self.series.codebook.columns, self._days
         readings, unusual = self._readings, np.zeros(self._readings.shape, bool)
         for spell in spells:
-            own = (np.arange(SIGNALS)[:, None] * len(names) + [names.index(name) for name in spell.columns]).ravel()
+            own = (
+                np.arange(SIGNALS)[:, None] * len(names)
+                + np.array([names.index(name) for name in spell.columns], dtype=int)
+            ).ravel()
             unusual[np.ix_((days >= spell.start) & (days < (spell.end or spell.start + _LAGS)), own)] = True
             if spell.end:
                 readings = readings.copy()
@@ -88,7 +91,7 @@ class InputScan:
             length = int((sums / root[:, series]).argmax())
             signal, column = divmod(series, len(names))
             effect = float(sums[length] / max(counts[length, series], 1) * scale[series])
-            where = (Signal(signal), (names[column],))
+            where: tuple[Signal, tuple[str, ...]] = (Signal(signal), (names[column],))
             if series >= SIGNALS * len(names):
                 where, effect = (Signal.VOLUME, ()), effect * (1 if series == len(scale) - 2 else -1)
             found.append(Alarm(*where, self.today - length, float(strength[series]), effect))
@@ -138,7 +141,7 @@ class InputScan:
 
 def _typical(rows: Floats) -> float:
     """The size of the day in which the average row lies."""
-    return float(max(rows @ rows / max(rows.sum(), 1), 1))
+    return max(float(rows @ rows) / max(float(rows.sum()), 1), 1)
 
 
 def _mean(readings: Floats) -> Floats:

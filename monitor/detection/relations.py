@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monitor.arrays import Flags, Floats
+from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.sample import Sample
 
 _RIDGE = 0.01
@@ -63,7 +63,7 @@ class Relations:
         return np.where(self._related & own.any(axis=0), np.log(mean + _RIDGE), np.nan)
 
 
-def _standard(places: Floats, counts: Floats) -> Floats:
+def _standard(places: Floats, counts: Ints) -> Floats:
     centred = places - np.average(places, weights=counts)
     standard: Floats = centred / max(np.sqrt(np.average(centred**2, weights=counts)), 1e-9)
     return standard

@@ -62,7 +62,9 @@ class ResidualScan:
         self._block_inflation = self._null.inflation(np.array([float(parameters.wander_block)]))[0]
         calendar = np.zeros((2, days[-1] - days[0] + 1, len(series.units)))
         calendar[:, days - days[0]] = self._null.deviations(readings, days % 7)
-        self._reference_blocks = block_surprises(*calendar, self._block_inflation, parameters.wander_block)
+        self._reference_blocks = block_surprises(
+            calendar[0], calendar[1], self._block_inflation, parameters.wander_block
+        )
         self._groups = [(series.feature < 0).astype(int), series.feature + 1]
         self._arrays = np.zeros((7, DAYS, len(series.units)))
         self._deviation, self._precision, self._jump, self._skew, self._level, self._variance, self._moves = (
@@ -70,7 +72,7 @@ class ResidualScan:
         )
         self._losses = np.zeros((2, DAYS, len(series.units)))  # the capped loss of each series' rows, and their weight
         self._reference_losses = series.losses(sum((reference[day] for day in days[1:]), reference[days[0]]))
-        self._wander = np.zeros(len(series.units))
+        self._wander: Floats = np.zeros(len(series.units))
         self._fitted: tuple[int, Interventions] | None = None
         self._filtered = 0  # the last day that the level has been through
         self._shapes = self._shapes_of(np.array(_STEPS + _RAMPS), np.arange(len(_STEPS + _RAMPS)) >= len(_STEPS))
@@ -229,7 +231,7 @@ class ResidualScan:
         """An alarm that its rows have not borne out for a week is looked at less often, as each look costs."""
         if not precision[-1]:
             return False
-        return np.count_nonzero(precision) <= _FRESH_DAYS or self.today % (2 if strength >= 1 else 7) == 0
+        return int(np.count_nonzero(precision)) <= _FRESH_DAYS or self.today % (2 if strength >= 1 else 7) == 0
 
     def _loss_is_up(self, series: int, onset: int) -> bool:
         """For its own rows or for all, over both the four weeks before and the reference."""

@@ -66,7 +66,7 @@ class Sample:
     values: Floats  # (rows, columns); NaN where missing
     day: Ints  # ordinals
     id: NDArray[np.object_]
-    label: NDArray[np.object_]
+    label: NDArray[np.object_]  # None where the row has none, or no weight
     labelled: Flags
     weight: Floats
     version: NDArray[np.object_]
@@ -81,13 +81,14 @@ class Sample:
         order = np.lexsort((uniform_hash(log["id"]), day))
         day, weight = day[order], log["weight"].to_numpy(dtype=float)[order]
         first, stop = np.searchsorted(day, day), np.searchsorted(day, day, side="right")
+        labelled = log["label"].notna().to_numpy()[order] & (weight > 0)
         return cls(
             codebook,
             codebook.encode(features)[order],
             day,
             log["id"].to_numpy(dtype=object)[order],
-            log["label"].to_numpy(dtype=object)[order],
-            log["label"].notna().to_numpy()[order] & (weight > 0),
+            np.where(labelled, log["label"].to_numpy(dtype=object)[order], np.array(None)),
+            labelled,
             weight,
             np.broadcast_to(np.asarray(versions, dtype=object), len(day))[order],
             (np.arange(len(day)) - first + 0.5) / (stop - first),

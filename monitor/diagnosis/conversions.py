@@ -35,14 +35,16 @@ class Density:
         )
 
     def place(self, values: Floats) -> Floats:
-        return np.arcsinh(np.clip(values / self._unit, -1e300, 1e300))
+        places: Floats = np.arcsinh(np.clip(values / self._unit, -1e300, 1e300))
+        return places
 
     def log_density(self, values: Floats) -> Floats:
         at, total = self.place(values), np.full(values.shape, _UNLIKELY)
         for width, weight in self._parts:
             near = self.places.searchsorted(at + width) - self.places.searchsorted(at - width)
             total += weight * near / (2 * width * max(len(self.places), 1))
-        return np.log(total)
+        density: Floats = np.log(total)
+        return density
 
     def log_ratio(self, values: Floats, factor: Floats | float, offset: Floats | float) -> Floats:
         """The log-likelihood ratio of each value having been converted; NaN where that would not have changed it."""

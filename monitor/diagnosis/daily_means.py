@@ -79,4 +79,5 @@ def dispersion_of(share: DailyMeans) -> float:
     """How many rows count as one: 1 for an age, and a whole day's for the weather."""
     if not share.rows or not 0 < share.mean < 1:
         return 1.0
-    return 1 + share.day_variance / (share.mean * (1 - share.mean)) * (share.counts @ share.counts / share.rows - 1)
+    rows_a_day = float(share.counts @ share.counts) / share.rows
+    return 1 + share.day_variance / (share.mean * (1 - share.mean)) * (rows_a_day - 1)

@@ -73,6 +73,8 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
         left = _Figure(*_daily(kept).rise_from(_daily(earlier)))
         shown = gain + left if lost else gain
         measured = gain + _weighed(left, simulated) if imitable else shown
+        if lead.diagnosis == "shift" and left.value > parameters.confirm_z * left.error:
+            measured = gain + left  # the rows' loss rose by more than one offset takes away
         # A repair that helps while the loss is no higher than before proves nothing.
         really_up = gain.value + left.value + (left.error if lead.sure else 0) >= gain.value / 3
         proven = shown.value > (parameters.confirm_z - lead.sure) * shown.error or (lead.vague and not lost)

@@ -52,6 +52,9 @@ class Scored:
         kept = ~(self.loss > absurd_loss)
         if kept.all() or np.sum(~kept) > max(2, len(kept) // 1000):
             return self
+        return self.take(kept)
+
+    def take(self, kept: Flags) -> "Scored":
         return Scored(self.rows.take(kept), *(each[kept] for each in list(vars(self).values())[1:]))
 
 
@@ -101,7 +104,7 @@ class RowScorer:
 
     def _scored(self, rows: Sample) -> Floats:
         """Margins and targets: (2, rows, outputs)."""
-        found, labels = np.empty((2, *rows.offset.shape)), np.where(rows.labelled, rows.label, None)
+        found, labels = np.empty((2, *rows.offset.shape)), rows.label
         for model, own in self._by_version(rows):
             try:
                 found[0, own] = model.score(rows.codebook.decode(rows.values[own])).margin
@@ -117,9 +120,7 @@ class RowScorer:
             2
         ) + np.uint64(1)
         hashes = ((bits ^ (bits >> np.uint64(32))) * factors).sum(axis=1)
-        keys = list(
-            zip(hashes.tolist(), rows.version.tolist(), np.where(rows.labelled, rows.label, None).tolist(), strict=True)
-        )
+        keys = list(zip(hashes.tolist(), rows.version.tolist(), rows.label.tolist(), strict=True))
         if not self._places or self._mended.shape[1] > _ROWS_KEPT:
             self._places, self._mended = {}, np.empty((2, 0, rows.offset.shape[1]))
         places = np.array([self._places.get(key, -1) for key in keys])

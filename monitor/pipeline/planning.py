@@ -110,7 +110,8 @@ def plan(
         periods = current_periods(project, name)
         survey = TrafficSurvey(traffic, min(period.record.reference_start for period in periods))
         finder = ChangeFinder(project, periods, survey, through, since, allow_shrink)
-        work, failed = [], {}
+        work: list[Work] = []
+        failed: dict[date, str] = {}
         for period in (period for period in periods if period.record.frozen_at and not period.record.parent_id):
             changes = finder.changes(period, any(period.record.id == each.record.id for each in waiting))
             unfit = _screened(project, period, traffic, changes.due)

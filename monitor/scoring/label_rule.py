@@ -31,4 +31,4 @@ def rule_for(settings: ModelSettings, models: Sequence[Model]) -> LabelRule:
 
 
 def _numbered_classes(model: Model) -> Sequence[object]:
-    return range(len(model.structure.form.bias)) if model.structure else ()
+    return range(model.structure.form.width) if model.structure else ()

@@ -61,7 +61,8 @@ class Scorer:
         """Another version on the same baseline."""
         if version == self.version:
             return self
-        self._others[version] = self._others.pop(version, None) or Scorer(self.deployment, version, self.baseline)
+        known = version in self._others
+        self._others[version] = self._others.pop(version) if known else Scorer(self.deployment, version, self.baseline)
         if len(self._others) > _VERSIONS_KEPT:
             del self._others[next(iter(self._others))]
         return self._others[version]

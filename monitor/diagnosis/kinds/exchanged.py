@@ -57,4 +57,5 @@ class Exchanged(RowDiagnosis):
 
 def _quantiles(rows: Sample, columns: tuple[str, ...]) -> Floats:
     known = [rows[column][np.isfinite(rows[column])] for column in columns]
-    return np.arcsinh(np.array([np.quantile(own if len(own) else [np.nan], _QUANTILES) for own in known]))
+    quantiles: Floats = np.arcsinh([np.quantile(own if len(own) else [np.nan], _QUANTILES) for own in known])
+    return quantiles

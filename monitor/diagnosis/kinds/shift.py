@@ -113,6 +113,9 @@ class Shift(RowDiagnosis):
         direction, parameters = sign * float(np.sign(alarm.effect)), evidence.parameters
         first = max(alarm.onset, evidence.today - _NEWEST_DAYS + 1) if alarm.gradual else alarm.onset
         after, before = (evidence.scored(each) for each in (evidence.rows(first), evidence.before(alarm.onset)))
+        for known in evidence.known:  # one offset does not mend all of a shift's rows, so they are left out
+            if known.diagnosis == Shift.name and abs(known.onset - alarm.onset) <= parameters.near_onset:
+                after, before = (each.take(~each.rows.meet(known.rows)) for each in (after, before))
         inside = [each.rows.meet(rows) for each in (after, before)]
 
         def rise(values: list[Floats], outside: bool = False) -> tuple[float, float, DailyMeans]:
@@ -125,7 +128,8 @@ class Shift(RowDiagnosis):
         residuals = [each.residual[:, alarm.output] * direction for each in (after, before)]
         moved, error, _ = rise(residuals)
         # A bias that merely changes sides does no new harm.
-        if not moved > 0 or _bias(after, inside[0]) - _bias(before, inside[1]) < parameters.loss_rise / 4:
+        bias, old_bias = _bias(after, inside[0]), _bias(before, inside[1])
+        if not moved > 0 or bias < min(old_bias + parameters.loss_rise / 4, 3 * old_bias):
             return None
         elsewhere, elsewhere_error, _ = rise(residuals, outside=True)
         if rows.conditions:

@@ -78,7 +78,8 @@ class Swap(RowDiagnosis):
         total = sum(labels) + (inputs if in_profiles or in_shares else min(inputs, 0))
         if total < limit or inputs <= -limit:
             return None
-        if not sure and not (min(labels) >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence)):
+        by_side = np.add(labels, np.maximum(sides, 0) * (not weatherlike))
+        if not sure and not (by_side.min() >= _EACH_SIDE and _loss_is_up(pair, *everything, evidence)):
             return None
         columns = tuple(dict.fromkeys(side.column for side in pair))
         values = tuple(side.values[0] for side in pair) if len(columns) == 1 else ()
@@ -90,7 +91,7 @@ class Swap(RowDiagnosis):
             values=values,
             rows=Selection(pair, evidence.segment),
             repair=repair,
-            sure=sure,
+            sure=sure or (in_profiles and inputs >= limit / 2),  # half the evidence, and the labels gave the rest
             fit=total,
             figures=figures,
         )
