@@ -20,6 +20,7 @@ from monitor.cli.common import (
 if TYPE_CHECKING:
     from monitor.performance.periods import PeriodPerformance
 
+_MOST_LABELS = 0.9
 _ONLY_IN_JSON = ("average_precision", "calibration_error")
 
 
@@ -55,24 +56,32 @@ def performance(
 def _print(entries: "list[PeriodPerformance]", by: str | None) -> None:
     names = [name for name in entries[0].metrics if name not in _ONLY_IN_JSON]
     headline = "mae" if "mae" in names else "roc_auc"
+    # Labels that have come so far may be those of the period's first days alone, so the estimate stands beside them.
+    lines = [(entry, guess) for entry in entries for guess in (False, True) if _is_shown(entry, guess)]
     rows = [
         [entry.start, *([entry.segment] if by else []), entry.rows, entry.labelled]
-        + [_cell(entry, name) for name in names]
-        + [" to ".join(map(_number, entry.intervals[headline] or ()))]
-        for entry in entries
+        + [_cell(entry, name, guess) for name in names]
+        + ["" if guess else " to ".join(map(_number, entry.intervals[headline] or ()))]
+        for entry, guess in lines
     ]
     print_table(["start", *([by] if by else []), "rows", "labelled", *names, f"95% interval of {headline}"], rows)
-    if any(not entry.labelled for entry in entries):
+    if any(guess and entry.labelled for entry, guess in lines):
+        tell("A period that lacks many labels has two lines: its labelled rows, and an estimate for all its rows.")
+    if any(guess for _, guess in lines):
         tell("~ marks an estimate made without labels. It cannot see a change in what the inputs mean for the label.")
-    if any(entry.includes_harm and not entry.labelled for entry in entries):
-        tell("Estimates for the days of a broken input include its estimated harm.")
+    if any(entry.includes_harm and guess for entry, guess in lines):
+        tell("Estimates for the days of a broken input include its estimated harm, spread evenly over its days.")
     if any(entry.labelled and entry.metrics["loss"] is None for entry in entries):
         tell("? marks what is unknown, as when a day's rows were gone before its performance was measured.")
 
 
-def _cell(entry: "PeriodPerformance", name: str) -> str:
-    value = entry.metrics[name] if entry.labelled else entry.estimated[name]
-    return "?" if value is None else ("" if entry.labelled else "~") + _number(value)
+def _is_shown(entry: "PeriodPerformance", estimate: bool) -> bool:
+    return entry.labelled < _MOST_LABELS * entry.rows if estimate else entry.labelled > 0
+
+
+def _cell(entry: "PeriodPerformance", name: str, estimate: bool) -> str:
+    value = (entry.estimated if estimate else entry.metrics)[name]
+    return "?" if value is None else "~" * estimate + _number(value)
 
 
 def _number(value: float) -> str:

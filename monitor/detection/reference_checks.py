@@ -48,21 +48,23 @@ def _holds_a_change(series: ResidualSeries, reference: Mapping[date, Sums]) -> I
     if len(reference) < 3 * _SHORTEST_PART:
         return
     slicing = series.slicing
-    rows = np.array([[day.rows] for day in reference.values()])
-    nulls = np.array([day.by_slice[BySlice.ROWS, slicing.missing] for day in reference.values()]) / rows
-    usual = (np.sum(nulls * rows, axis=0) + 1) / (rows.sum() + 2)
+    sizes = np.array([[day.rows] for day in reference.values()])
+    nulls = np.array([day.by_slice[BySlice.ROWS, slicing.missing] for day in reference.values()]) / sizes
+    usual = (np.sum(nulls * sizes, axis=0) + 1) / (sizes.sum() + 2)
     panels = [
         Readings.stack([series.read(day) for day in reference.values()]),
-        Readings(nulls, usual * (1 - usual) / rows, np.broadcast_to(1 / rows, nulls.shape), np.ones(1)),
+        Readings(nulls, usual * (1 - usual) / sizes, np.broadcast_to(1 / sizes, nulls.shape), np.ones(1)),
     ]
     z = np.hstack([_split_scores(readings) for readings in panels])
     split, at = np.unravel_index(z.argmax(), z.shape)
     if z[split, at] >= _CHANGE:
         feature = np.concatenate([series.feature, np.arange(len(slicing.names))])[at]
         what = f"in {slicing.names[feature]}" if feature >= 0 else "of the whole model's errors"
+        rows = series.rows_of(int(at)) if at < len(series.feature) else None
+        where = f" (in the errors where {rows})" if rows else " (in its nulls)" * int(at >= len(series.feature))
         yield (
-            f"The reference itself holds a change {what} around {list(reference)[split + _SHORTEST_PART]}, which dulls "
-            "the tests; move the reference, or list the bad days under `exclude`."
+            f"The reference itself holds a change {what} around {list(reference)[split + _SHORTEST_PART]}"
+            f"{where}, which dulls the tests; move the reference, or list the bad days under `exclude`."
         )
 
 

@@ -1,5 +1,6 @@
 """The daily drift tests. What they find is stored and exported, and never pages."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
 
@@ -56,13 +57,28 @@ def _windows(project: Project, name: str, since: date | None, until: date | None
             return {}
         # A window reaches back a week from its day, or from the last one that has labels before it.
         reach = min(since or newest, judged_through or newest) - timedelta(days=_LOOK_BACK_DAYS)
-        ends = {record.id: record.reference_end for record in baselines.of_model(connection, name)}
+        records = {record.id: record for record in baselines.of_model(connection, name)}
         served = {
-            key: {day: stored for day, stored in own.items() if stored.in_force and ends[key] < day <= newest}
+            key: {
+                day: stored
+                for day, stored in own.items()
+                if stored.in_force and records[key].reference_end < day <= newest
+            }
             for key, own in days.index_of_model(connection, name, reach).items()
         }
     first = since or max((day for own in served.values() for day in own), default=date.max)
-    found = {key: [window_on(day, own, judged_through) for day in own if day >= first] for key, own in served.items()}
+    # A week is that of all versions which share a baseline: part of one would lack some weekdays.
+    weeks: dict[int, dict[date, days.DayRecord]] = {}
+    for key, own in served.items():
+        shared = weeks.setdefault(records[key].root_id, {})
+        shared |= {
+            day: replace(stored, rows=stored.rows + (shared[day].rows if day in shared else 0))
+            for day, stored in own.items()
+        }
+    found = {
+        key: [window_on(day, weeks[records[key].root_id], judged_through) for day in own if day >= first]
+        for key, own in served.items()
+    }
     return {baseline_id: windows for baseline_id, windows in found.items() if windows}
 
 
@@ -75,7 +91,6 @@ def _test(project: Project, name: str, baseline_id: int, windows: list[DriftWind
 
 
 def _score(column: DriftColumn) -> dict[str, Any]:
-
     found = drift_score(column)
     return {
         "subject": column.subject,

@@ -88,7 +88,7 @@ class WindowSampler:
         return {"input": inputs, "prediction": self._predictions(rows), "shap_loss": self._shap_loss(labelled)}
 
     def _sample(self, week: Week | None) -> Rows | None:
-        return draw(self._monitored.read(week.first, week.last), self._size) if week else None
+        return draw(self._monitored.read_family(week.first, week.last), self._size) if week else None
 
     def _predictions(self, rows: Rows) -> pd.DataFrame:
         explainer = self._monitored.explainer

@@ -46,6 +46,7 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
         "page",
         f"Page: {model}, incident {number} ({', '.join(about)})",
         incident["summary"],
+        "Added loss is a share of the mean loss on the reference days.",
         f"To take it: monitor ack {number}",
         f"To silence it: monitor mute {number} --for 3d",
     )
