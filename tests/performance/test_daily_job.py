@@ -225,3 +225,12 @@ def test_the_command_marks_estimates(open_shop, performance):
     assert entries[0]["intervals"]["mae"][0] < entries[0]["metrics"]["mae"] < entries[0]["intervals"]["mae"][1]
     lines = CliRunner().invoke(app, [*command, "--since", str(day(30))]).stdout.splitlines()
     assert [line.count("~") for line in lines] == [0, 0, 4]
+
+
+def test_a_week_whose_labels_have_only_begun_to_come_shows_its_estimate_too(open_shop, performance):
+    shop = open_shop()
+    shop.ingest(unlabelled(shop_rows(), "minutes", since=36))
+    performance(shop)
+    command = ["performance", "shop", "--config", str(shop.folder / "monitor.yaml"), "--every", "week"]
+    lines = CliRunner().invoke(app, [*command, "--since", str(day(35))]).stdout.splitlines()
+    assert [(line.split()[0], line.count("~")) for line in lines[1:]] == [(str(day(35)), 0), (str(day(35)), 4)]

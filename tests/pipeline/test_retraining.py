@@ -10,6 +10,8 @@ import pytest
 from monitor import analyze
 from monitor.checks.project import check_model
 from monitor.cli.common import to_json
+from monitor.drift.daily import check_drift
+from monitor.drift.windows import WindowSampler
 from monitor.errors import InputError
 from monitor.pipeline import attribute, planning
 from monitor.pipeline.detect import detect
@@ -248,3 +250,26 @@ def test_versions_come_from_an_mlflow_registry(open_shop, tmp_path, monkeypatch)
     named = frame.assign(release=np.where(frame.index < 900, "w1", "w2"))
     np.testing.assert_allclose(mean_loss_by_day(shop), true_loss_by_day(named, lambda k: trained(100 + k)), 1e-5)
     assert (status(shop)["state"], shop.project.version("shop").name) == ("ok", "2")
+
+
+def test_a_drift_test_sees_a_whole_week_on_a_versions_first_day(open_shop, monkeypatch):
+    shop = open_shop(reference_days=14, **PATTERN)
+    deploy(shop, *range(4))
+    shop.ingest(weekly(traffic(22, 20)))
+    shop.run(day(21))
+    seen, columns = [], WindowSampler.columns
+    monkeypatch.setattr(WindowSampler, "columns", lambda *args: seen.extend(found := columns(*args)) or found)
+    check_drift(shop.project, "shop")
+    assert {len(column.current) for column in seen if column.subject == "input"} == {7 * 20}
+
+
+def test_a_fault_in_the_labels_pages_although_older_versions_files_are_gone(open_shop):
+    shop, frame = open_shop(**PATTERN), weekly(traffic(47, 60, swap_from=44))
+    deploy(shop, *range(7))
+    shop.ingest(frame)
+    shop.run(day(42))
+    for path in (shop.folder / "models").glob("w[0-5].*"):
+        path.unlink()
+    shop.change()
+    shop.run(day(46))
+    assert [(page["kind"], page["started_on"]) for page in shop.incidents("page")] == [("swap", day(44))]
