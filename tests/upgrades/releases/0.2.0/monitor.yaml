@@ -1,0 +1,1 @@
+{"models": {"shop": {"model": "model.txt", "task": "regression", "columns": {"id": "case_id", "timestamp": "scored_at", "label": "minutes"}, "reference": {"start": "2022-01-10", "end": "2022-02-06"}, "background_rows": 50}}}
