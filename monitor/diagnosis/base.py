@@ -55,6 +55,7 @@ class RowDiagnosis(Diagnosis):
 
     is_share: ClassVar[bool] = False  # the signal is 1 for a row that looks struck, else 0
     repeats: ClassVar[bool] = False  # that signal is a value, which a column such as the weather keeps by nature
+    confinable: ClassVar[bool] = True  # it may lie in one segment alone
 
     @abstractmethod
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
@@ -137,7 +138,7 @@ class RowDiagnosis(Diagnosis):
         rows = evidence.rows(hypothesis.since)
         signal, usual = self.signal(hypothesis, evidence, rows), hypothesis.usual or 0.0
         within, young = hypothesis.rows.within, evidence.today - hypothesis.since <= evidence.parameters.settling_days
-        if hypothesis.columns or not within:  # else the segment is all that it names
+        if self.confinable and (hypothesis.columns or not within):  # else the segment is all that it names
             if young or within:
                 within = confining_segment(signal - usual, rows, hypothesis.columns, evidence, hypothesis.day_variance)
             if within != hypothesis.rows.within:

@@ -69,6 +69,8 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
         own = counts & np.isin(rows.id, kept.rows.id) if len(kept.loss) < counts.sum() else counts
         gain = _mean(np.where(own, logged.loss - repaired.loss, np.nan), rows)
         usual = evidence.labelled(before) or evidence.labelled(evidence.frozen)
+        # The reference's rows stand in for days before the onset, so the version of those days scores them.
+        usual = usual.with_version(evidence.pinned(lead), usual.day <= max(evidence.reference.days).toordinal())
         earlier = evidence.score(usual).plausible(evidence.absurd_loss)
         left = _Figure(*_daily(kept).rise_from(_daily(earlier)))
         shown = gain + left if lost else gain

@@ -43,6 +43,7 @@ class ReferenceModel:
     log: pd.DataFrame
     days: Mapping[date, Sums]  # the healthy days of the reference that have rows
     read: RowReader
+    last_version: str  # the one that served most of its last day
     traffic: str = ""  # names its part of the traffic, where baselines serve side by side
 
     @cached_property
@@ -130,7 +131,8 @@ class RecentDays:
         parameters: Parameters,
         predecessor: str | None,
     ) -> None:
-        self._parameters, self.predecessor = parameters, predecessor  # the version that served before these days
+        self._parameters = parameters
+        self.predecessor = predecessor or first.last_version  # the version that served before these days
         self.codebook = Codebook(first.features, len(first.whole.residual))
         frozen = Sample.of(self.codebook, first.features, first.log, "")
         self.frozen = replace(frozen, place=np.full(len(frozen), -1))

@@ -28,7 +28,7 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
     if end is None or end <= part.since:
         text, days = part.present_tense, f"since {_day(part.since)}"
     else:
-        text, days = part.past_tense, f"from {_day(part.since)} to {_day(end - 1)}"
+        text, days = part.past_tense, _span(part.since, end - 1)
     if incident.started < part.since and part is incident.lead:
         days += f" (first seen on {_day(incident.started)})"
     return text.replace(WHEN, days)
@@ -37,7 +37,7 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
 def _cost(harm: Harm, incident: Incident) -> str:
     added, repair = percent(harm.added_loss, signed=True), incident.lead.repair
     partly = harm.first > incident.lead.since or harm.last < incident.lead.seen - _LAG
-    days = f" from {_day(harm.first)} to {_day(harm.last)}" if partly else ""
+    days = f" {_span(harm.first, harm.last)}" if partly else ""
     if harm.refuted and not incident.withdrawn:
         return ": labels show little or no harm"
     if not harm.confirmed:
@@ -47,6 +47,10 @@ def _cost(harm: Harm, incident: Incident) -> str:
         return f": {added} loss{days}"
     remedy = _REMEDIES.get(repair.action, "swapping them back")
     return f": {added} loss{days}; {remedy} removes {harm.removed:.0%} of the added loss"
+
+
+def _span(first: int, last: int) -> str:
+    return f"on {_day(first)}" if first == last else f"from {_day(first)} to {_day(last)}"
 
 
 def _day(ordinal: int) -> str:

@@ -61,7 +61,7 @@ class IncidentTracker:
             if first_signs:
                 self.change(first_signs[0], parts=(hypothesis,), started=hypothesis.onset, harm=None)
             elif (index := self._broke_with(hypothesis)) is not None:
-                self.change(index, parts=(*self.incidents[index].parts, hypothesis))
+                self._join(index, hypothesis)
             else:
                 self.incidents.append(Incident((hypothesis,), hypothesis.onset, today, version))
 
@@ -124,6 +124,12 @@ class IncidentTracker:
                 self.change(index, parts=parts, paged=None if known.withdrawn else known.paged, **again)
         elif unsettled and (found.rows, found.kind, found.repair) != (old.rows, old.kind, old.repair):
             self.change(index, parts=parts, started=known.started if known.relapsed else found.onset)
+
+    def _join(self, index: int, found: Hypothesis) -> None:
+        """A page keeps its first part. Until then, what is sure comes before what is only suspected."""
+        known = self.incidents[index]
+        leads = found.sure and not known.is_page and not known.lead.sure
+        self.change(index, parts=(found, *known.parts) if leads else (*known.parts, found))
 
     def _refines(self, known: Hypothesis, found: Hypothesis) -> bool:
         if not known.vague or found.role == "notice":

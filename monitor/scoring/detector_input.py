@@ -81,6 +81,8 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
 
     sample, settings = baseline.sample, scorer.settings
     traffic = scorer.version if settings.columns.version and not settings.is_pattern else ""
+    newest = scorer.versions_of(sample)[(sample.log["day"] == sample.log["day"].max()).to_numpy()]
+    last = str(pd.Series(newest).mode()[0])
     return ReferenceModel(
-        baseline.slicing, baseline.calibration, sample.features, sample.log, healthy, with_versions, traffic
+        baseline.slicing, baseline.calibration, sample.features, sample.log, healthy, with_versions, last, traffic
     )

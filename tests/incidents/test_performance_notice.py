@@ -1,12 +1,14 @@
 """A model that ages wakes nobody; one notice tells how much worse it is."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from monitor.diagnosis.kinds.performance import Performance
 from tests.diagnosis.scenarios import SCENARIOS
-from tests.support.life import ONSET, REFERENCE_DAYS, at_random
+from tests.support.life import ONSET, REFERENCE_DAYS, at_random, ordinal
 from tests.support.shop import day
 
 
@@ -44,3 +46,13 @@ def test_it_says_where(life, rows):
 def test_the_days_of_a_page_raise_no_notice_of_their_own(life, rows):
     rows.loc[rows.day.between(50, 60), "age"] = np.nan
     assert [each["kind"] for each in life.incidents(rows, 80, first=50)] == ["missing"]
+
+
+def test_a_notice_that_a_page_takes_over_does_not_say_that_the_model_was_good_again(life, rows):
+    rows.loc[rows.day >= 50, "label"] += np.random.default_rng(0).normal(0, 4, (rows.day >= 50).sum())
+    history = life.history(rows, 90)
+    [notice] = history.replay(first=50).by_day[90]
+    evidence = replace(history.evidence(), paged=[(ordinal(45), ordinal(91))])
+    evidence = replace(evidence, parameters=replace(evidence.parameters, compared_days=50, lasting_days=2))
+    reviewed = Performance().review(notice.lead, evidence, 0)
+    assert (reviewed.ended, reviewed.calm) == (True, ordinal(90))

@@ -70,6 +70,12 @@ def test_inputs_that_break_together_are_one_incident_until_the_last_is_mended():
     assert tracker.open() == [0, 1]
 
 
+@pytest.mark.parametrize(("harm", "columns"), [(ESTIMATED, ("till", "age")), (CONFIRMED, ("age", "till"))])
+def test_a_sure_break_is_named_before_a_suspicion_unless_that_has_paged(harm, columns):
+    [incident] = tracking(broken("age", sure=False), broken("till", 101), harm=harm).incidents
+    assert incident.columns == columns
+
+
 @pytest.mark.parametrize(("onset", "started"), [(128, [100]), (129, [100, 129])])
 def test_a_fault_that_is_soon_back_is_the_same_incident(onset, started):
     mend(tracker := tracking(broken()), 110, 114)

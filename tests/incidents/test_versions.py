@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.diagnosis.claims import check_claims
-from tests.support.life import ONSET, at_random
+from tests.support.life import ONSET, REFERENCE_DAYS, at_random
 from tests.support.rides import rides_life, swapped
 from tests.support.shop import day
 
@@ -25,6 +25,21 @@ def test_a_worse_version_pages_also_as_a_canary(life, rows, version, share):
     [page] = life.pages(rows, ONSET + 7, first=ONSET)
     assert (page["kind"], page["category_values"]) == ("worse_version", [version, "1"])
     check_claims(life, rows, page, ONSET + 7)
+
+
+@pytest.mark.parametrize("first", [REFERENCE_DAYS, REFERENCE_DAYS + 2])
+def test_a_worse_version_pages_right_after_the_reference(life, rows, first):
+    rows.loc[rows.day >= first, "version"] = "hasty"
+    [page] = life.pages(rows, first + 7)
+    assert (page["kind"], page["category_values"], page["started_on"]) == ("worse_version", ["hasty", "1"], day(first))
+    check_claims(life, rows, page, first + 7)
+
+
+@pytest.mark.parametrize(("version", "kinds"), [("wider", ["units"]), ("hasty_wider", ["units", "worse_version"])])
+def test_a_version_is_not_worse_for_its_answer_to_a_broken_input(life, rows, version, kinds):
+    rows.loc[rows.day >= ONSET, "distance"] *= 1000
+    rows.loc[rows.day >= ONSET + 3, "version"] = version
+    assert [page["kind"] for page in life.pages(rows, ONSET + 14, first=ONSET)] == kinds
 
 
 def test_a_break_on_the_day_of_a_retraining_is_not_the_versions_fault(life, rows):

@@ -67,7 +67,9 @@ def test_a_page_and_its_resolution_are_each_sent_once_even_by_runs_side_by_side(
         assert [desk.send().sent, desk.send().sent] == [1, 0]
     assert hook.titles() == ["Page: m, incident 1 (swap, age, site = south)", "Resolved: m, incident 1"]
     assert [each["type"] for each in hook.received] == ["failure", "success"]
-    assert hook.received[0]["message"].startswith("It broke.\nTo take it: monitor ack 1\n")
+    assert hook.received[0]["message"].startswith(
+        "It broke.\nAdded loss is a share of the mean loss on the reference days.\nTo take it: monitor ack 1\n"
+    )
 
 
 def test_a_performance_notice_warns_and_a_withdrawn_page_says_so(desk, hook):

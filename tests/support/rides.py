@@ -47,12 +47,15 @@ def swapped(vehicles):
 
 @cache
 def rides_life():
-    """Version 2 is an ordinary retraining; the others stopped too soon, or learned from bad labels or inputs."""
+    """Version 2 is an ordinary retraining; most others stopped too soon, or learned from bad labels or inputs."""
     past, later = (ride_rows(days=1460, rows=5, seed=seed) for seed in (98, 99))
+    far = pd.concat([later, later.head(300).assign(distance=60.0, label=later.label + 180 - 3 * later.distance)])
     models = {
         "1": trained(past),
         "2": trained(later),
         "hasty": trained(later, trees=3),
+        "wider": trained(far),  # has also seen very long rides
+        "hasty_wider": trained(far, trees=6),
         "skewed": trained(later.assign(label=later.label * 1.2)),
         "misled": trained(later.assign(vehicle=swapped(later.vehicle))),
     }

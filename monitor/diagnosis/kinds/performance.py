@@ -57,6 +57,8 @@ class Performance(Diagnosis):
         if worse <= parameters.good_again:
             excess = np.cumsum(((ratios - parameters.worse) * weights)[newest][::-1])[::-1]
             calm = max(int(days[newest][excess.argmin()]), hypothesis.since + 1)
+            # Days that a page has taken over were no better for that.
+            calm = max([calm, *(min(end, evidence.today) for start, end in evidence.paged if start <= calm < end)])
             return replace(hypothesis, calm=calm, ended=True)
         hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1))
         due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS

@@ -20,6 +20,7 @@ _RIDGE = 0.05
 _EACH_SIDE = 1.5  # evidence; a shift of one value's labels has only one side
 _TELLING = 0.3  # the mean log-odds that the other columns give a healthy row's own value
 _FULL = 0.6  # of the evidence that a true swap would give
+_LOOSENED = 2.0  # times the squared error with which the other columns predicted this one
 
 
 class Swap(RowDiagnosis):
@@ -72,6 +73,7 @@ class Swap(RowDiagnosis):
         labels = [_label_evidence(pair, side, before, after, evidence) for side in pair]
         limit = evidence.parameters.swap_evidence
         weatherlike = evidence.is_clumped(pair[0].column) and not evidence.is_daily(pair[0].column)
+        mirrored = mirrored and _others_fit(pair, *everything, evidence)
         in_profiles = mirrored and min(sides) >= _EACH_SIDE and not weatherlike
         in_shares = mirrored and _mirrors_shares(pair, *everything) and not evidence.is_clumped(pair[0].column)
         sure = (in_profiles or in_shares) and inputs >= limit
@@ -121,6 +123,13 @@ def _input_evidence(pair: Pair, before: Sample, rows: Sample, evidence: Evidence
 def _excludes(rows: Sample, pair: Pair, column: str) -> bool:
     """Whether a column is of the pair's one-hot block."""
     return not rows[column][rows.meet(pair[0]) | rows.meet(pair[1])].any()
+
+
+def _others_fit(pair: Pair, before: Sample, after: Sample, evidence: Evidence) -> bool:
+    """Whether the other values' rows still go with the other columns. Once one is scrambled, some pair will mirror."""
+    relations = evidence.inputs.relations
+    old, new = (relations.surprise(rows.take(~(rows.meet(pair[0]) | rows.meet(pair[1])))) for rows in (before, after))
+    return not np.any((new - old)[np.array(relations.columns) == pair[0].column] > np.log(_LOOSENED))
 
 
 def _mirrors_shares(pair: Pair, before: Sample, after: Sample) -> bool:

@@ -21,7 +21,7 @@ _MOST_VERSIONS = 4  # that are new at once
 class WorseVersion(RowDiagnosis):
     """Both versions score the very same rows, so neither the season nor a canary's customers can favour one."""
 
-    name, role = "worse_version", "change"
+    name, role, confinable = "worse_version", "change", False
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         first_days: dict[str, int] = {}
@@ -61,7 +61,7 @@ class WorseVersion(RowDiagnosis):
 
     def _compared(self, new: str, first_day: int, evidence: Evidence) -> Hypothesis | None:
         old, logged = evidence.version_before(first_day), evidence.given(())
-        old = (evidence.recent.predecessor or old) if old == new else old
+        old = evidence.recent.predecessor if old == new else old
         bad = [each.values for each in evidence.known if each.diagnosis == self.name]
         if old == new or bad or not evidence.day.judged or not evidence.can_score(old):
             return None
@@ -76,7 +76,19 @@ class WorseVersion(RowDiagnosis):
         # Few days cannot show how much days differ, and an ordinary version wins some and loses some.
         usual = (evidence.parameters.version_rise * (loss.mean - gap.mean)) ** 2
         error = gap.error(max(usual, float(np.var(gap.means, ddof=1)) - gap.row_variance * np.mean(1 / gap.counts)))
-        if gap.mean < evidence.parameters.step_z * error:
+        if gap.mean < evidence.parameters.step_z * error or not _worse_without_breaks(new, old, first_day, evidence):
             return None
-        found = self.new((), first_day, values=(new, old), fit=gap.mean / error)
-        return self.fit(found, logged, redate=False)
+        found = self.fit(self.new((), first_day, values=(new, old), fit=gap.mean / error), logged, redate=False)
+        return found and replace(found, version=old)
+
+
+def _worse_without_breaks(new: str, old: str, first_day: int, evidence: Evidence) -> bool:
+    """Two good versions may answer a broken input very differently, so the new one must lose on sound rows too."""
+    breaks = [each for each in evidence.known if each.role == "break" and (each.calm or np.inf) > first_day]
+    if not breaks:
+        return True
+    mendable = all(map(evidence.given(breaks).can_undo, breaks))
+    rows = evidence.given(breaks).rows(first_day) if mendable else evidence.before(min(each.onset for each in breaks))
+    rows = evidence.labelled(rows).thinned(evidence.parameters.scored_rows)
+    losses = [evidence.score(rows.with_version(version)).loss @ rows.weight for version in (new, old)]
+    return bool(losses[0] >= (1 + evidence.parameters.version_rise) * losses[1])
