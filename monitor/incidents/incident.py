@@ -63,7 +63,7 @@ class Harm:
 
 @dataclass(frozen=True)
 class Incident:
-    """One cause. Inputs that broke on one day have lost one source, so it may have several parts."""
+    """One cause. It may have several parts, such as the inputs that broke on one day."""
 
     parts: tuple[Hypothesis, ...]
     started: int

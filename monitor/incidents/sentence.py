@@ -31,6 +31,8 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
         text, days = part.past_tense, _span(part.since, end - 1)
     if incident.started < part.since and part is incident.lead:
         days += f" (first seen on {_day(incident.started)})"
+    if part.role == "change" and part is not incident.lead:  # such a clause opens with our word, not a column's name
+        text = text[:1].lower() + text[1:]
     return text.replace(WHEN, days)
 
 

@@ -60,7 +60,7 @@ class IncidentTracker:
             replaceable -= set(first_signs)
             if first_signs:
                 self.change(first_signs[0], parts=(hypothesis,), started=hypothesis.onset, harm=None)
-            elif (index := self._broke_with(hypothesis)) is not None:
+            elif (index := self._began_with(hypothesis)) is not None:
                 self._join(index, hypothesis)
             else:
                 self.incidents.append(Incident((hypothesis,), hypothesis.onset, today, version))
@@ -138,7 +138,15 @@ class IncidentTracker:
         near = abs(known.onset - found.onset) <= self._near or "drift" in (known.kind, found.kind)
         return near and (shared or known.role == "change")
 
-    def _broke_with(self, found: Hypothesis) -> int | None:
+    def _began_with(self, found: Hypothesis) -> int | None:
         leads = {index: self.incidents[index].lead for index in self.open() if not self.incidents[index].accepted}
-        together = (k for k, lead in leads.items() if lead.role == "break" and abs(lead.onset - found.onset) <= 1)
-        return next(together, None) if found.role == "break" else None
+        return next((index for index, lead in leads.items() if self._is_part(lead, found)), None)
+
+    def _is_part(self, lead: Hypothesis, found: Hypothesis) -> bool:
+        """Inputs that break on one day have lost one source, and a new slope moves both ends of a number's range."""
+        if found.role == "break":
+            return lead.role == "break" and abs(lead.onset - found.onset) <= 1
+        ends = {(each.low is None, each.high is None) for one in (lead, found) for each in one.rows.any_of}
+        opposite = lead.figures.get("direction", 0) * found.figures.get("direction", 0) < 0
+        together = abs(lead.onset - found.onset) <= self._relapse_days or "drift" in (lead.kind, found.kind)
+        return lead.columns == found.columns and ends == {(True, False), (False, True)} and opposite and together

@@ -1,8 +1,10 @@
 """No open incident makes the detector deaf."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pytest
 
 from monitor.operations.actions import mute
 from tests.support.life import ONSET, at_random, pages_of
@@ -59,3 +61,12 @@ def test_another_swap_after_a_muted_one_pages_anew(open_shop):
     assert (first["id"], first["recovered_on"]) == (muted["id"], day(38).isoformat())
     assert first["muted_until"]
     assert (second["kind"], second["started_on"], second["muted_until"]) == ("swap", day(46), None)
+
+
+def test_a_drifting_slope_is_one_page_although_it_moves_both_ends_of_a_range(life, rows):
+    rows["label"] += (rows.day - ONSET + 1).clip(lower=0) * (rows.age - 53.5) / 80
+    [page] = life.pages(rows, ONSET + 25, first=ONSET)
+    assert (page["features"], page["resolved_on"]) == (["age"], None)
+    assert re.match("Labels .* below the predictions where age is under .*; labels .* above ", page["summary"])
+    loss = ((rows.label - life.predictions(rows)) ** 2).groupby(rows.day).mean()
+    assert page["added_loss"] == pytest.approx(loss.loc[ONSET : ONSET + 25].mean() / loss[:ONSET].mean() - 1, rel=0.3)

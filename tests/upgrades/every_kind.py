@@ -1,25 +1,25 @@
 """Saves a project with open and closed pages of every kind, an ack, a mute, an accept and two versions.
 
-It drives the command alone, so any release can write it: from a checkout of that release,
-`PYTHONPATH=. python PATH/TO/every_kind.py FOLDER`. Never change a folder once it is written.
+Run `python -m tests.upgrades.every_kind` once for each release, and never change a released folder.
 """
 
 import gzip
 import json
 import os
 import shutil
-import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from lightgbm import Booster
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
 from tests.support.postgres import Postgres
 from tests.support.shop import FEATURES, day, model_text, traffic
-from tests.upgrades.dumping import dump
+from tests.upgrades.dumping import RELEASES, dump
 
 ROWS, NEXT_DAYS = 50, 2
 FAULTS = {
@@ -31,6 +31,8 @@ FAULTS = {
     "shift": lambda rows, _: {"minutes": rows.minutes + 12 * (rows.region == "Zürich, CH")},
     "drift": lambda rows, days: {"minutes": rows.minutes + 0.3 * days * (rows.age - 53.5) / 20},
     "model_wide": lambda rows, _: {"minutes": rows.minutes + 6},
+    "scrambled": lambda rows, _: {"region": np.roll(rows.region, 7)},
+    "worse_version": lambda rows, _: {"release": "undertrained"},
 }
 # For each model its number of days, and each fault's first and last day.
 STORIES = {
@@ -39,17 +41,22 @@ STORIES = {
         {"swap": (30, 36), "missing": (46, 51), "units": (61, 66), "stuck": (76, 83), "new_category": (93, 99)}
         | {"shift": (109, 115)},
     ),
-    "accepted_drift": (50, {"drift": (29, 99)}),  # its new baseline is still warming up
+    "accepted_shift": (40, {"shift": (30, 99)}),  # its new baseline is still warming up
     "past_model_wide": (58, {"model_wide": (30, 35)}),
     "inputs": (38, {"swap": (29, 99), "missing": (34, 99)}),
     "units": (34, {"units": (29, 99)}),
     "new_category": (37, {"new_category": (29, 99)}),
     "stuck": (37, {"stuck": (29, 99)}),
     "shift": (37, {"shift": (30, 99)}),
-    "drift": (50, {"drift": (29, 99)}),
+    "drift": (70, {"drift": (29, 99)}),
+    "past_drift": (80, {"drift": (29, 69)}),
     "model_wide": (38, {"model_wide": (30, 99)}),
     "accepted": (62, {"swap": (30, 99)}),
     "retrained": (44, {"missing": (38, 99)}),
+    "scrambled": (37, {"scrambled": (30, 99)}),
+    "past_scrambled": (50, {"scrambled": (30, 36)}),
+    "worse_version": (36, {"worse_version": (30, 99)}),
+    "past_worse_version": (48, {"worse_version": (30, 35)}),
 }
 
 
@@ -59,16 +66,16 @@ def monitor(*words):
     return result.stdout
 
 
-def seen():
+def seen(models=STORIES):
     """What a user can see of the project, as JSON values."""
-    series = {name: json.loads(monitor("series", name, "--feature", "region", "--json")) for name in STORIES}
+    series = {name: json.loads(monitor("series", name, "--feature", "region", "--json")) for name in models}
     return {"incidents": json.loads(monitor("incidents", "--json")), "series": series}
 
 
 def rows_of(name):
     length, faults = STORIES[name]
     rows = traffic(length + NEXT_DAYS, ROWS, seed=list(STORIES).index(name.removeprefix("accepted_")))
-    rows = rows[["case_id", "scored_at", *FEATURES, "minutes"]].astype({"age": float})
+    rows = rows[["case_id", "scored_at", *FEATURES, "minutes"]].astype({"age": float}).assign(release="model")
     number = np.arange(len(rows)) // ROWS
     for kind, (first, last) in faults.items():
         for column, values in FAULTS[kind](rows, number - first + 1).items():
@@ -82,9 +89,12 @@ def write_project(folder):
     shared["reference"] = {"start": day(0), "end": day(27)}
     second = {"name": "second", "model": "model.txt", "from": day(33), "reference": {"start": day(4), "end": day(32)}}
     models = dict.fromkeys(STORIES, shared) | {"retrained": shared | {"versions": [second]}}
+    by_column = {"model": "{version}.txt", "columns": shared["columns"] | {"version": "release"}}
+    models |= dict.fromkeys(["worse_version", "past_worse_version"], shared | by_column)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "monitor.yaml").write_text(json.dumps({"models": models}, default=str))
     (folder / "model.txt").write_text(model_text("regression"), encoding="utf-8")
+    Booster(model_file=folder / "model.txt").save_model(folder / "undertrained.txt", num_iteration=2)
 
 
 def live_through(folder):
@@ -95,14 +105,15 @@ def live_through(folder):
     [page] = [each for each in seen()["incidents"] if each["severity"] == "page"]
     monitor("accept", page["id"], "--note", "The codes stay.")
     monitor("run")
-    [page] = [each for each in seen()["incidents"] if (each["model"], each["severity"]) == ("accepted_drift", "page")]
+    [page] = [each for each in seen()["incidents"] if (each["model"], each["severity"]) == ("accepted_shift", "page")]
     monitor("accept", page["id"])
     still_open = [each["id"] for each in seen()["incidents"] if each["severity"] == "page" and not each["resolved_on"]]
     monitor("ack", still_open[0], "--note", "Looking into it.")
     monitor("mute", still_open[1], "--for", "3650d")
 
 
-def main(target):
+def main():
+    target = RELEASES / f"{version('shap-loss-monitor')}-every-kind"
     write_project(target)
     for name in STORIES:
         rows_of(name)[1].to_csv(target / f"next_{name}.csv", index=False)
@@ -119,4 +130,4 @@ def main(target):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

@@ -6,20 +6,22 @@ import shutil
 import pytest
 
 from tests.upgrades.dumping import RELEASES
-from tests.upgrades.every_kind import FAULTS, NEXT_DAYS, STORIES, monitor, seen
+from tests.upgrades.every_kind import FAULTS, NEXT_DAYS, monitor, seen
 from tests.upgrades.test_upgrades import holds, restore
 
 SAVED = sorted(RELEASES.glob("*-every-kind"))
 KEPT = ("model", "severity", "acknowledged_by", "muted_until", "actions")
+LATER_KINDS = {"0.1.0-every-kind": {"scrambled", "worse_version"}}
 
 
 @pytest.mark.parametrize("saved", SAVED, ids=lambda path: path.name)
 def test_the_project_holds_what_it_should(saved):
     incidents = json.loads((saved / "sqlite.json").read_text())["incidents"]
     pages = {(each["kind"], bool(each["resolved_on"])) for each in incidents if each["severity"] == "page"}
-    assert pages == {(kind, closed) for kind in FAULTS for closed in (False, True)}
+    kinds = FAULTS.keys() - LATER_KINDS.get(saved.name, set())
+    assert pages == {(kind, closed) for kind in kinds for closed in (False, True)}
     assert {action["action"] for each in incidents for action in each["actions"]} == {"ack", "mute", "accept"}
-    assert len({each["version"] for each in incidents}) == 2
+    assert len({each["version"] for each in incidents if each["model"] in ("retrained", "past")}) == 2
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "postgres"])
@@ -29,12 +31,13 @@ def test_no_page_is_lost_reopened_or_sent_twice(saved, engine, tmp_path, request
     monkeypatch.setenv("MONITOR_DATABASE_URL", restore(saved, engine, folder, request))
     monkeypatch.setenv("MONITOR_CONFIG", str(folder / "monitor.yaml"))
     expected = json.loads((saved / f"{engine}.json").read_text())
-    assert holds(seen(), expected)
+    models = list(expected["series"])
+    assert holds(seen(models), expected)
 
-    for name in STORIES:
+    for name in models:
         monitor("ingest", name, folder / f"next_{name}.csv")
-    assert monitor("run").count(f": {NEXT_DAYS} days done") == len(STORIES)
-    after = seen()
+    assert monitor("run").count(f": {NEXT_DAYS} days done") == len(models)
+    after = seen(models)
     for name, series in expected["series"].items():
         assert holds(after["series"][name][:-NEXT_DAYS], series)
 
