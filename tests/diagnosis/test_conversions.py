@@ -45,3 +45,10 @@ def test_values_that_a_factor_leaves_alone_say_nothing():
     ratios = Density(prices(0)).log_ratio(np.array([0, np.nan, np.inf, 2000, 20]), 100, 0)
     assert np.isnan(ratios[:3]).all()
     assert ratios[3] > 0 > ratios[4]
+
+
+def test_a_trend_in_the_other_rows_does_not_hide_the_converted_ones():
+    old, new = np.repeat(np.linspace(44, 50, 28), 30), np.repeat([54.0, 55.0, 56.0], 30)
+    new[::10] *= 100
+    found = best_conversion(old, new, Density(old), is_daily=True)
+    assert (found.factor, found.offset, found.share) == (100, 0, 0.1)

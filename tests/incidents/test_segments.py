@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.diagnosis.claims import check_claims
-from tests.support.life import ONSET, at_random, shop_life
-from tests.support.rides import rides_life
+from tests.support.life import ONSET, Life, at_random, shop_life
+from tests.support.rides import ride_rows, rides_life, trained
 
 LAST = ONSET + 6
 
@@ -66,3 +66,14 @@ def test_of_two_columns_that_go_together_the_scrambled_one_is_named():
     rows.loc[late, "quote"] = np.random.default_rng(0).permutation(rows.quote[late])
     found = life.incidents(rows, LAST, first=ONSET)
     assert [(each["kind"], each["features"]) for each in found] == [("scrambled", ["quote"])]
+
+
+def test_a_column_that_is_the_same_all_day_changes_units_in_some_rows():
+    rows = ride_rows(days=ONSET + 200, rows=40)
+    rows["temperature"] = rows.groupby("day").temperature.transform("first") + 20
+    life = Life(rows[rows.day <= LAST], {"1": trained(rows[rows.day > LAST])})
+    rows = life.frame()
+    rows.loc[(rows.day >= ONSET) & at_random(rows, 0.3), "temperature"] *= 100
+    [page] = life.pages(rows, LAST, first=ONSET)
+    assert (page["kind"], page["features"]) == ("units", ["temperature"])
+    assert "(× 100) in about" in page["summary"]

@@ -68,7 +68,7 @@ def test_demo_and_init_work(source, place):
         return call(programs / "monitor", *arguments, cwd=home, env=env, **user)
 
     printed = monitor("demo")
-    assert "room_6 and room_13 look swapped" in printed
+    assert "room_6 and room_13 looked swapped from 4 May 2022" in printed
     assert (home / "demo" / "report.html").stat().st_uid != 0
     assert "shaploss_incident_open{" in monitor("metrics", "--config", "demo/monitor.yaml")
 

@@ -17,6 +17,7 @@ from monitor.wording import listed, percent
 
 _FITTED_ROWS = 300
 _LEAST_VALUES = 5  # a flag or a month's number has no unit
+_LEAST_FACTOR = 1.1  # a smaller one is growth, not a unit
 _ALL = 0.85  # of rows; above it the rest are those that merely look unconverted
 _FIRST_DAYS = 7  # in which the factor is fitted again
 
@@ -36,7 +37,7 @@ class UnitChange(RowDiagnosis):
             return None
         found = self._converted(self.new(alarm.columns, alarm.onset), evidence)
         fitted = found and self.fit(found, evidence)
-        if not fitted or not fitted.repair or (fitted.repair.partial and evidence.is_daily(column)):
+        if not fitted or not fitted.repair or (fitted.repair.partial and self._strikes_whole_days(fitted, evidence)):
             return None
         plain = abs(np.log(fitted.repair.factor)) >= np.log(evidence.parameters.plain_factor) or fitted.repair.offset
         if not (plain or (fitted.share == 1 and not fitted.rows.within)) or not self.stands_out(fitted, evidence):
@@ -91,7 +92,7 @@ class UnitChange(RowDiagnosis):
         old, new = old[np.isfinite(old)], new[np.isfinite(new)]
         if len(np.unique(old)) < _LEAST_VALUES or len(np.unique(new[new != 0])) < 2:
             return None
-        found = best_conversion(old, new, Density(old))
+        found = best_conversion(old, new, Density(old), evidence.is_daily(column))
         size = abs(np.log(found.factor))
         plain = size >= np.log(evidence.parameters.plain_factor) or found.offset != 0
         sure = (found.is_known and plain) or (size >= np.log(10) and found.share >= _ALL)
@@ -99,12 +100,18 @@ class UnitChange(RowDiagnosis):
         # Where few rows are struck, a row must look converted more clearly to count as such.
         figures = {"odds": float(np.clip(np.log((1 - found.share) / found.share), 0, 3))}
         fitted = replace(hypothesis, repair=repair, sure=bool(sure), fit=found.evidence, figures=figures)
-        return fitted if found.evidence > 0 else None
+        return fitted if found.evidence > 0 and (size >= np.log(_LEAST_FACTOR) or found.offset) else None
 
     def _log_ratio(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
         assert hypothesis.repair
         column, before = hypothesis.columns[0], evidence.before(hypothesis.onset)
         return Density(before[column]).log_ratio(rows[column], hypothesis.repair.factor, hypothesis.repair.offset)
+
+    def _strikes_whole_days(self, hypothesis: Hypothesis, evidence: Evidence) -> bool:
+        """In a column that is the same all day, a share of the rows may be just a few odd days."""
+        daily = self._daily(hypothesis, evidence, evidence.rows(hypothesis.onset))
+        mixed_days = np.sum((daily.means > 0) & (daily.means < 1))
+        return evidence.is_daily(hypothesis.columns[0]) and bool(mixed_days < 2)
 
     def _repair_helps(self, hypothesis: Hypothesis, evidence: Evidence) -> bool:
         """Other customers would explain these values too, so only labels can call them a change of units.
