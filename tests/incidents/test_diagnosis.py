@@ -1,9 +1,14 @@
 """Each kind of fault gets one page that names it; harmless change gets none."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from tests.support.life import ONSET, at_random, shop_life
+from monitor.detection.alarm import Alarm, Signal
+from monitor.diagnosis.kinds.shift import Shift
+from monitor.incidents.selection import Condition
+from tests.support.life import ONSET, at_random, ordinal, shop_life
 from tests.support.shop import day
 
 LAST = 67
@@ -170,3 +175,12 @@ def test_one_storm_day_and_one_absurd_label_are_no_page(life, rows):
     rows.loc[(rows.day == ONSET) & (rows.region == "NA"), "label"] += 30
     rows.loc[rows.index[rows.day == ONSET + 1][0], "label"] = 1e12
     assert life.pages(rows, 85, first=ONSET) == []
+
+
+@pytest.mark.parametrize(("others", "blamed"), [(0, True), (2, False)])
+def test_a_suspect_slice_is_not_blamed_if_the_other_rows_moved_too(life, rows, others, blamed):
+    rows["label"] += (rows.day >= ONSET) * np.where(rows.region == "NA", 8, others)
+    onset, evidence = ordinal(ONSET), life.history(rows, ONSET + 6).evidence()
+    suspect = Alarm(Signal.RESIDUAL, ("region",), onset, 0.8, 1.0, rows=Condition("region", ("NA",)))
+    evidence = replace(evidence, alarms=[Alarm(Signal.LEVEL, (), onset, 1.5, 1.0), suspect])
+    assert bool(Shift().propose(suspect, evidence)) == blamed

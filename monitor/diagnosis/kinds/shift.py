@@ -133,10 +133,11 @@ class Shift(RowDiagnosis):
             return None
         elsewhere, elsewhere_error, _ = rise(residuals, outside=True)
         if rows.conditions:
-            # Most rows must not be blamed for what the few did.
+            # Most rows must not be blamed for what the few did, nor a mere suspect for what the others did too.
             if (
                 elsewhere > _OUTSIDE * moved
                 or elsewhere_error == np.inf
+                or (alarm.strength < 1 and elsewhere > _ROW_Z * elsewhere_error)
                 or (inside[0].mean() > 0.5 and -elsewhere > moved)
             ):
                 return None
