@@ -35,7 +35,7 @@ class InputScan:
 
     def __init__(self, series: InputSeries, reference: Sample, sizes: dict[int, int], parameters: Parameters) -> None:
         self.series, self._parameters, self.today = series, parameters, 0
-        self._noise = np.append(series.noise.ravel(), [1.0, 1.0])
+        self._noise, self._step = np.append(series.noise, [1.0, 1.0]), np.append(series.step, [0.0, 0.0])
         self._readings = np.full((parameters.row_days, len(self._noise)), np.nan)
         self._rows = np.zeros(parameters.row_days)
         self._single: Floats = np.full((parameters.row_days, len(series.codebook.columns)), np.nan)
@@ -116,7 +116,8 @@ class InputScan:
         sizes = np.sort(np.abs(surprises), axis=0)
         everyday = sizes[((sizes == sizes).sum(axis=0) * _QUANTILE).astype(int), np.arange(sizes.shape[1])]
         record = np.fmax.reduce(np.minimum(surprises[1:], surprises[:-1]), axis=0, initial=0)
-        least = np.fmax(self._noise / np.sqrt(_typical(rows)), record / self._parameters.record_z)
+        chance = np.fmax(self._noise / np.sqrt(_typical(rows)), self._step / _typical(rows))
+        least = np.fmax(chance, record / self._parameters.record_z)
         scale: Floats = np.fmax(everyday / _QUANTILE_Z, least)
         return scale
 
@@ -130,7 +131,8 @@ class InputScan:
             values = np.concatenate([self._reference_single[:, column], later])
             starts = np.flatnonzero(values[1:] != values[:-1]) + 1
             lengths = np.log(np.diff(starts)[values[starts[:-1]] == values[-1]])
-            if len(lengths) >= _LEAST_RUNS:
+            alternates = np.nanmin(values) < np.nanmax(values)  # a rare flag is only ever set in a few of a day's rows
+            if alternates and len(lengths) >= _LEAST_RUNS:
                 length = min(len(values) - int(starts[-1]), len(days))
                 z = (np.log(length) - lengths.mean()) / max(lengths.std(), _RUN_SPREAD)
                 onset = int(days[min(int(np.exp(lengths.mean()) + 0.5) - length, -1)]) if z > 0 else self.today

@@ -48,6 +48,11 @@ class InputSeries:
         # The least that a series varies on a day of one row.
         self.noise = np.full((SIGNALS, len(codebook.columns)), 0.5)
         self.noise[[Signal.RISE, Signal.FALL]] = np.maximum(self.spread / 2, 1e-9)
+        # What one row adds to a day's total. A rare flag's mean moves in such steps, which dwarf its spread.
+        self.step = np.zeros(self.noise.shape)
+        apart = np.abs(np.nan_to_num(placed - np.sort(placed, axis=0)[counts // 2, np.arange(len(counts))]))
+        usual = (apart**2).sum(axis=0) / np.maximum(apart.sum(axis=0), 1e-9)
+        self.step[[Signal.RISE, Signal.FALL]] = np.where(placed.any(axis=0), usual, np.arcsinh(1))  # or never yet set
 
     def read(self, rows: Sample) -> tuple[Floats, Floats]:
         """The day's readings (signals, columns), NaN where there is none, and each column's sole value, if any."""

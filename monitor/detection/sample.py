@@ -25,6 +25,7 @@ class Codebook:
         self.position = {name: k for k, name in enumerate(self.columns)}
         self.is_category: Flags = np.array([isinstance(dtype, pd.CategoricalDtype) for dtype in features.dtypes])
         self.outputs = outputs
+        self._numbers = features.columns[~self.is_category]
         self._texts: dict[float, str] = {}
 
     def number(self, column: str, text: str) -> float:
@@ -41,8 +42,7 @@ class Codebook:
 
     def encode(self, features: pd.DataFrame) -> Floats:
         values = np.empty((len(features), len(self.columns)))
-        numbers = np.flatnonzero(~self.is_category)
-        values[:, numbers] = features[[self.columns[k] for k in numbers]].to_numpy(dtype=float)
+        values[:, ~self.is_category] = features[self._numbers].to_numpy(dtype=float)
         for k in np.flatnonzero(self.is_category).tolist():
             column = features[self.columns[k]].astype("category").cat
             codes = [self.number(self.columns[k], str(text)) for text in column.categories]
@@ -50,12 +50,14 @@ class Codebook:
         return values
 
     def decode(self, values: Floats) -> pd.DataFrame:
-        columns: dict[str, Any] = dict(zip(self.columns, values.T, strict=True))
+        """The numbers come first, as one block: pandas is slow with thousands of separate columns."""
+        categories = {}
         for k in np.flatnonzero(self.is_category).tolist():
             codes, distinct = pd.factorize(values[:, k])
             texts = [self._texts[code] for code in distinct.tolist()]
-            columns[self.columns[k]] = pd.Categorical.from_codes(codes, texts, validate=False)
-        return pd.DataFrame(columns, copy=False)
+            categories[self.columns[k]] = pd.Categorical.from_codes(codes, texts, validate=False)
+        numbers = pd.DataFrame(values.compress(~self.is_category, axis=1), columns=self._numbers, copy=False)
+        return pd.concat([numbers, pd.DataFrame(categories, copy=False)], axis=1) if categories else numbers
 
 
 @dataclass(frozen=True)

@@ -116,10 +116,8 @@ class RowScorer:
     def _altered(self, rows: Sample) -> Floats:
         """An open fault's rows are mended again each day, so they are kept under a hash of their content."""
         bits = np.ascontiguousarray(rows.values).view(np.uint64)
-        factors = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) * np.uint64(
-            2
-        ) + np.uint64(1)
-        hashes = ((bits ^ (bits >> np.uint64(32))) * factors).sum(axis=1)
+        odd_factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64) | np.uint64(1)
+        hashes = (bits ^ (bits >> np.uint64(32))) @ odd_factors
         keys = list(zip(hashes.tolist(), rows.version.tolist(), rows.label.tolist(), strict=True))
         if not self._places or self._mended.shape[1] > _ROWS_KEPT:
             self._places, self._mended = {}, np.empty((2, 0, rows.offset.shape[1]))

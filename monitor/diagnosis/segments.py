@@ -18,13 +18,13 @@ def confining_segment(
 ) -> Condition | None:
     """`excess` is each row's signal less its healthy mean; NaN where a row says nothing."""
     known, parameters = excess == excess, evidence.parameters
-    excess, values, columns = excess[known], rows.values[known], evidence.recent.model_columns
-    declared = [name for name in rows.codebook.columns if name not in set(columns)]
+    excess, columns = excess[known], evidence.recent.model_columns
+    declared = sorted(set(rows.codebook.columns).difference(columns), key=rows.codebook.columns.index)
     best, best_z, count = None, parameters.segment_z, len(excess)
     for name in [*declared, *columns[:_MOST_COLUMNS]] if count >= 2 * _LEAST_ROWS else []:
         if name in own or not evidence.is_code(name) or (evidence.is_daily(name) and name not in declared):
             continue
-        levels, member = np.unique(values[:, rows.codebook.position[name]], return_inverse=True)
+        levels, member = np.unique(rows[name][known], return_inverse=True)
         inside, totals = np.bincount(member), np.bincount(member, excess)
         outside = np.maximum(count - inside, 1)
         mean_in, mean_out = totals / inside, (excess.sum() - totals) / outside
