@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from monitor.performance.periods import Every, PerformanceDay, PeriodPerformance
 
 INCIDENT_FIELDS = (
-    "id", "model", "version", "severity", "kind", "features", "values", "segment", "started_on", "opened_on",
-    "resolved_on", "added_loss", "confirmed", "summary", "recovered_on", "repair", "example_ids", "acknowledged_by",
-    "muted_until", "actions",
+    "id", "model", "version", "severity", "origin", "kind", "features", "values", "segment", "started_on",
+    "opened_on", "resolved_on", "added_loss", "confirmed", "summary", "recovered_on", "repair", "example_ids",
+    "acknowledged_by", "muted_until", "actions",
 )  # fmt: skip
 _DAY_FIELDS = ("started_on", "opened_on", "resolved_on", "recovered_on")
 _SHOWN_INCIDENTS = 20

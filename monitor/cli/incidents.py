@@ -33,6 +33,6 @@ def print_incidents(found: list[dict[str, Any]]) -> None:
         return "no, muted" if incident["muted_until"] else "no, acked" if incident["acknowledged_by"] else "no"
 
     print_table(
-        ["id", "model", "severity", "opened", "resolved", "summary"],
-        ([i["id"], i["model"], i["severity"], i["opened_on"], standing(i), i["summary"]] for i in found),
+        ["id", "model", "severity", "origin", "opened", "resolved", "summary"],
+        ([i["id"], i["model"], i["severity"], i["origin"], i["opened_on"], standing(i), i["summary"]] for i in found),
     )

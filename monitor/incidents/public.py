@@ -10,7 +10,7 @@ def public(row: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) ->
     details, muted_until = row["details"], row["muted_until"]
     muted = muted_until and muted_until.replace(tzinfo=muted_until.tzinfo or UTC) > datetime.now(UTC)
     return {
-        **{key: row[key] for key in ("id", "model", "version", "severity", "kind", "features")},
+        **{key: row[key] for key in ("id", "model", "version", "severity", "origin", "kind", "features")},
         "values": row["category_values"],
         "segment": details.get("segment"),
         **{key: row[key] for key in ("started_on", "opened_on", "resolved_on", "added_loss")},

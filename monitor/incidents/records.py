@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 
 from monitor.errors import require_format
 from monitor.incidents.incident import Harm, Hypothesis, Incident
+from monitor.incidents.origins import Origin
 from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Condition, Selection
 from monitor.incidents.sentence import WHEN, summary
@@ -17,6 +18,9 @@ from monitor.incidents.sentence import WHEN, summary
 FORMAT = 2  # 1, which does not state its format, numbers features and slices, and holds no hypotheses
 
 Stored = dict[str, Any]
+
+_INPUT_KINDS = ("missing", "stuck", "units", "swap", "new_category", "scrambled", "input_shift")
+_ORIGINS: dict[str, Origin] = {"prediction_mismatch": "serving", "worse_version": "model"}
 
 
 @cache
@@ -46,6 +50,7 @@ def columns_of(incident: Incident) -> Stored:
     within = lead.rows.within
     return {
         "severity": "page" if incident.is_page else "notice",
+        "origin": "input" if lead.kind in _INPUT_KINDS else _ORIGINS.get(lead.kind, "world"),
         "kind": lead.kind,
         "feature": features[0] if features else "",
         "features": features,

@@ -177,6 +177,7 @@ incidents = Table(
     Column("details", JSON, nullable=False),
     Column("acknowledged_by", Text),
     Column("muted_until", DateTime(timezone=True)),
+    Column("origin", Text, nullable=False, server_default="world"),  # input, label, serving, model or world
     Index("ix_incidents_model", "model", "resolved_on"),
     sqlite_autoincrement=True,
 )
