@@ -119,7 +119,7 @@ class LossExplainer:
         structure = self.model.structure
         columns = len(cells.values) if structure is None else len(structure.sources)
         self._in_blocks(work, len(cells), block_rows(columns // 2), least=2048)
-        return self._scores(margin, target)
+        return self.scores_at(margin, target)
 
     def attribute(self, rows: Any, labels: Any = None) -> Attribution:
         """Scores, plain SHAP values, SHAP loss values and their expected part, in one pass. Labels may be null."""
@@ -147,7 +147,7 @@ class LossExplainer:
             values[block][missing] = base[block][missing] = np.nan
 
         self._in_blocks(work, len(cells), kernel.block_rows)
-        return Attribution(self._scores(margins, target), shap, values, expected, base)
+        return Attribution(self.scores_at(margins, target), shap, values, expected, base)
 
     @cached_property
     def _kernel(self) -> ExactKernel | SamplingKernel:
@@ -201,7 +201,8 @@ class LossExplainer:
         sums = self._form.sums(encoded)
         return encoded, sums, self._form.finish(sums)
 
-    def _scores(self, margin: Floats, target: Floats) -> Scores:
+    def scores_at(self, margin: Floats, target: Floats) -> Scores:
+        """The scores of any margins, against `targets`."""
         loss = self.loss
         return Scores(
             margin, loss.prediction(margin), loss.value(margin, target), loss.residual(margin, target),

@@ -28,6 +28,7 @@ def mismatches(
     classifies: bool,
     classes: Sequence[str] | None = None,
     threshold: float | None = None,
+    may_be_classes: bool = True,
 ) -> Flags:
     """Which logged predictions (NaN: none) are not the model's `own`, allowing for rounding and float32.
 
@@ -35,7 +36,7 @@ def mismatches(
     """
     wanted, tolerance = logged[:, None], 1e-3 * spread + 1e-5 * np.abs(own)
     agrees = (np.abs(own - wanted) <= tolerance).any(axis=1) | np.isnan(logged)
-    if classifies:
+    if classifies and may_be_classes:
         cut = 0.5 if threshold is None else threshold
         tops = [own.argmax(axis=1)] if own.shape[1] > 1 else [own[:, 0] > cut + hair for hair in (-1e-6, 1e-6)]
         numbers = pd.to_numeric(np.array(classes or ["none"], dtype=object), errors="coerce")

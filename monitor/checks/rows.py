@@ -36,7 +36,7 @@ def _predictions(scorer: Scorer, rows: Rows) -> CheckResult:
         fix = "fill that column" if scorer.settings.columns.prediction else "name it in columns.prediction"
         message = f"No prediction is logged, so nothing shows that this model is the one that served; log it and {fix}."
         return CheckResult("warning", "predictions", message)
-    differing = scorer.mismatched(rows, own)
+    differing = scorer.differing(logged, own)
     if not differing.any():
         return CheckResult("ok", "predictions", f"Those logged for {count:,} recent rows are the model's own.")
     row = int(differing.argmax())

@@ -91,8 +91,7 @@ class WindowSampler:
         return draw(self._monitored.read_family(week.first, week.last), self._size) if week else None
 
     def _predictions(self, rows: Rows) -> pd.DataFrame:
-        explainer = self._monitored.explainer
-        predictions = explainer.score(rows.features).prediction
+        explainer, predictions = self._monitored.explainer, self._monitored.served_scores(rows).prediction
         return pd.DataFrame(predictions, columns=explainer.classes if predictions.shape[1] > 1 else ["prediction"])
 
     def _shap_loss(self, rows: Rows | None) -> pd.DataFrame:

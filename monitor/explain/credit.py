@@ -1,8 +1,8 @@
 """What every method returns: a base, and each feature's credit for the way from there to the output."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.console import Group, RenderableType
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SHOWN_FEATURES = 12
+SERVING = "(serving)"  # beside the features: what the logged prediction loses beyond the model's own
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,13 @@ class Credit(Printable):
         fields = {"of": self.of, "base": self.base, "output": self.output, "values": self.values}
         fields |= {"caveat": self.caveat} if self.caveat else {}
         return fields | ({"standard_errors": self.standard_errors} if self.standard_errors else {})
+
+    def as_served(self, loss: float) -> Self:
+        """The same credits of a loss, with one more that leads to the loss of the logged prediction."""
+        errors = self.standard_errors and self.standard_errors | {SERVING: 0.0}
+        caveat = f"{self.caveat} {SERVING} is what the logged prediction loses beyond the model's own.".lstrip()
+        values = self.values | {SERVING: loss - self.output}
+        return replace(self, output=loss, values=values, standard_errors=errors, caveat=caveat)
 
     def plot(self) -> "Figure":
         from monitor.explain.plots.waterfall import waterfall

@@ -2,6 +2,7 @@
 
 For a classifier, each row counts as positive with its recalibrated probability (confidence-based performance
 estimation, as NannyML calls it). For a regressor, the loss model's forecasts are scaled by how they fared lately.
+Both believe the model's own prediction, and judge the one that was served.
 """
 
 from collections.abc import Sequence
@@ -66,12 +67,12 @@ class PerformanceEstimator:
         if self.outputs:
             cells = StackedHistograms.of([period.histogram for period in periods], self.outputs)
             return _of_classifier(cells, recalibrated(cells, self.corrections), totals[:, Tally.WEIGHT], harm)
-        forecast = ratio(moments(totals, Moment.WM), totals[:, [Tally.WEIGHT]])
-        loss, absolute, squared, _ = (forecast * self.corrections).T
+        forecast, added = (ratio(moments(totals, each), totals[:, [Tally.WEIGHT]]) for each in (Moment.WM, Moment.WS))
+        loss, absolute, squared, _ = np.maximum(forecast * self.corrections + added, 0).T
         growth = np.where(harm > 0, 1 + ratio(harm, loss), 1)
         stretch = growth ** (1 / self.loss_degree)
         # A break's harm has a size, but no known direction.
-        bias = np.where(harm > 0, np.nan, (forecast + self.corrections)[:, Quantity.ERROR])
+        bias = np.where(harm > 0, np.nan, (forecast + self.corrections + added)[:, Quantity.ERROR])
         return {"loss": loss + harm, "mae": absolute * stretch, "rmse": np.sqrt(squared) * stretch, "bias": bias}
 
 
@@ -79,8 +80,13 @@ def _scale_forecasts(totals: Floats, recent: Floats, prior: Floats | None) -> Fl
     if prior is None:
         prior = np.array([float(quantity != Quantity.ERROR) for quantity in Quantity])
     forecast_exists = ~np.isnan(moments(totals, Moment.WM_LABELLED)).any(axis=1, keepdims=True)
-    pooled = recent @ np.where(forecast_exists, totals, 0)
-    actual, forecast = moments(pooled, Moment.WX), moments(pooled, Moment.WM_LABELLED)
+    # Where serving has doubled the loss, the errors say little about the model's own.
+    is_own = (moments(totals, Moment.WS) <= moments(totals, Moment.WM))[:, [Quantity.LOSS]]
+    added = moments(totals, Moment.WS) * np.nan_to_num(
+        ratio(totals[:, [Tally.LABELLED_WEIGHT]], totals[:, [Tally.WEIGHT]])
+    )
+    pooled, added = (recent @ np.where(forecast_exists & is_own, each, 0) for each in (totals, added))
+    actual, forecast = moments(pooled, Moment.WX) - added, moments(pooled, Moment.WM_LABELLED)
     weight = pooled[:, [Tally.LABELLED_WEIGHT]]
     seen = ratio(actual, forecast)
     seen[:, [Quantity.ERROR]] = ratio((actual - forecast)[:, [Quantity.ERROR]], weight)

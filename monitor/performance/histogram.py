@@ -7,10 +7,11 @@ rows, not on how they were split into batches, shards or days.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from monitor.arrays import Flags, Floats, Ints
 
@@ -25,7 +26,8 @@ class ScoreHistogram:
     """The weight of rows by output, by whether the model decided for it, and by probability. Only used cells exist."""
 
     keys: Ints  # ascending
-    weights: Floats  # (3, cells): all rows, labelled rows of the class, labelled rows of other classes
+    # (4, cells): all rows; labelled rows of the class; those of other classes; believed less served probability
+    weights: Floats
     level: int = 0  # how often the bins have doubled
 
     @classmethod
@@ -81,6 +83,16 @@ class StackedHistograms:
             np.hstack([each.weights for each in histograms]),
         )
 
+    @cached_property
+    def believed_log_odds(self) -> Floats:
+        """Of the model's own mean probability for each cell's rows, whatever was served for them."""
+        rows, *_, surplus = self.weights
+        found, differs = self.log_odds.copy(), surplus != 0
+        found[differs] = logit(
+            np.clip(expit(found[differs]) + surplus[differs] / rows[differs], _EPSILON, 1 - _EPSILON)
+        )
+        return found
+
     def total(self, values: Floats) -> Floats:
         """The sum of a value of each cell: (histograms, outputs)."""
         return self.binned(values, 0, 1)[..., 0]
@@ -91,4 +103,4 @@ class StackedHistograms:
         return sums.astype(float).reshape(*self.shape, count)
 
 
-EMPTY = ScoreHistogram(np.zeros(0, dtype=np.int64), np.zeros((3, 0)))
+EMPTY = ScoreHistogram(np.zeros(0, dtype=np.int64), np.zeros((4, 0)))

@@ -12,10 +12,12 @@ from monitor.arrays import Floats, Ints
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline
+from monitor.baseline.served import ServedPredictions
 from monitor.config.settings import ModelSettings
 from monitor.performance.histogram import EMPTY, ScoreHistogram, keys_of
 from monitor.performance.loss_model import LossModel
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue, segment_values
+from monitor.performance.serving import added_by_serving
 from monitor.performance.sums import GroupSums, PerformanceSums, Quantity
 from monitor.traffic.rows import Rows
 
@@ -25,27 +27,32 @@ class PerformanceMeter:
 
     def __init__(self, explainer: LossExplainer, baseline: Baseline, settings: ModelSettings) -> None:
         self._explainer, self._baseline, self._settings = explainer, baseline, settings
+        self._served = ServedPredictions(explainer, baseline, settings.threshold)
 
-    def sums(self, rows: Rows, codes: Ints, scores: Scores) -> dict[date, PerformanceSums]:
-        """The sums of each day in a batch. `codes` are the rows' slices."""
+    def sums(self, rows: Rows, codes: Ints, own: Scores, served: Scores) -> dict[date, PerformanceSums]:
+        """The sums of each day in a batch. `codes` are the rows' slices.
+
+        What was `served` is measured. Estimates take the model's `own` prediction as their belief about the label.
+        """
         if not len(rows):
             return {}
         days, weights = rows.log["day"].to_numpy().astype("datetime64[D]"), rows.log["weight"].to_numpy(dtype=float)
         targets = self._explainer.targets(rows.log["label"], len(rows))
-        forecast = cells = None
+        forecast = added = cells = None
         if self._explainer.classes is None:
-            forecast = self._loss_model.predict(codes, scores.prediction[:, 0])
+            forecast = self._loss_model.predict(codes, own.prediction[:, 0])
+            added = added_by_serving(self._explainer.loss, own, served, forecast)
             forecast[days <= self._fitted_through] = np.nan  # the loss model has seen these days' labels
         else:
-            cells = row_cells(scores.prediction, targets, weights, self._settings.threshold)
-        columns = row_totals(scores.prediction, targets, scores.loss, weights, forecast)
+            cells = row_cells(served.prediction, targets, weights, self._settings.threshold, own.prediction)
+        columns = row_totals(served.prediction, targets, served.loss, weights, forecast, added)
         segments = {name: segment_values(rows.features[name]) for name in self._settings.segments}
         return add_up(days, segments, columns, cells, self._explainer.loss_name)
 
     def score_and_sum(self, rows: Rows) -> dict[date, PerformanceSums]:
         """The same, for rows that have not been scored yet."""
-        scores = self._explainer.score(rows.features, rows.log["label"])
-        return self.sums(rows, self._baseline.slicing.codes(rows.features), scores)
+        own = self._explainer.score(rows.features, rows.log["label"])
+        return self.sums(rows, self._baseline.slicing.codes(rows.features), own, self._served.scores(rows, own))
 
     @cached_property
     def _fitted_through(self) -> np.datetime64:
@@ -73,24 +80,41 @@ def quantities(prediction: Floats, targets: Floats, loss: Floats) -> Floats:
     return np.array([loss, np.abs(error), error**2, error])
 
 
-def row_totals(prediction: Floats, targets: Floats, loss: Floats, weights: Floats, forecast: Floats | None) -> Floats:
-    """What each row adds to a group's totals: (totals, rows). `forecast` is None for a classifier."""
+def row_totals(
+    prediction: Floats,
+    targets: Floats,
+    loss: Floats,
+    weights: Floats,
+    forecast: Floats | None,
+    added: Floats | None = None,
+) -> Floats:
+    """What each row adds to a group's totals: (totals, rows).
+
+    `forecast` is None for a classifier. `added` is what serving is expected to add to it.
+    """
     labelled = ~np.isnan(loss)
     weight = weights * labelled
     modelled = np.zeros((len(Quantity), len(loss))) if forecast is None else forecast.T
     values = np.vstack([loss, modelled[1:]]) if forecast is None else quantities(prediction, targets, loss)
     weighted = np.where(labelled, values * weight, 0)
     tallies = [np.ones(len(loss)), labelled, weights, weight, weight**2]
-    return np.vstack([*tallies, weighted, weighted * weight, weighted**2, modelled * weights, modelled * weight])
+    forecasts = [modelled * weights, modelled * weight, np.zeros_like(modelled) if added is None else added.T * weights]
+    return np.vstack([*tallies, weighted, weighted * weight, weighted**2, *forecasts])
 
 
-def row_cells(prediction: Floats, targets: Floats, weights: Floats, threshold: float) -> tuple[Ints, Floats]:
-    """What each row adds to a histogram: keys (rows, outputs) and weights (3, rows, outputs)."""
+def row_cells(
+    prediction: Floats, targets: Floats, weights: Floats, threshold: float, belief: Floats | None = None
+) -> tuple[Ints, Floats]:
+    """What each row adds to a histogram: keys (rows, outputs) and weights (4, rows, outputs).
+
+    `belief` is the chance of each class, where that is not `prediction`.
+    """
     if prediction.shape[1] > 1:
         decided = prediction.argmax(axis=1)[:, None] == np.arange(prediction.shape[1])
     else:
         decided = prediction > threshold  # a tie is negative, as in the libraries' own `predict`
-    shares = np.nan_to_num([np.ones_like(targets), targets, 1 - targets])
+    surplus = np.zeros_like(prediction) if belief is None else belief - prediction
+    shares = np.nan_to_num([np.ones_like(targets), targets, 1 - targets, surplus])
     return keys_of(prediction, decided), shares * weights[:, None]
 
 
@@ -128,4 +152,4 @@ def _histograms(group_of_row: Ints, groups: Ints, keys: Ints, weights: Floats) -
     ends = sizes.cumsum()
     for group in groups.tolist():
         own = order[ends[group] - sizes[group] : ends[group]]
-        yield ScoreHistogram.of(keys[own].ravel(), weights[:, own].reshape(3, -1), keys.shape[1])
+        yield ScoreHistogram.of(keys[own].ravel(), weights[:, own].reshape(len(weights), -1), keys.shape[1])

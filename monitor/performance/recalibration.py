@@ -23,9 +23,9 @@ _SEGMENT_PENALTY = _ALL_ROWS_PENALTY + np.eye(len(KNOTS)) / (len(KNOTS) * _SEGME
 
 def reliability(cells: StackedHistograms) -> Floats:
     """Labelled weight, positive weight and summed probability in coarse bins: (histograms, 3, outputs, bins)."""
-    bins = np.clip((cells.log_odds + _REACH) * _BINS / (2 * _REACH), 0, _BINS - 1).astype(int)
-    _, positive, negative = cells.weights
-    values = (positive + negative, positive, (positive + negative) * expit(cells.log_odds))
+    bins = np.clip((cells.believed_log_odds + _REACH) * _BINS / (2 * _REACH), 0, _BINS - 1).astype(int)
+    _, positive, negative, _ = cells.weights
+    values = (positive + negative, positive, (positive + negative) * expit(cells.believed_log_odds))
     return np.stack([cells.binned(each, bins, _BINS) for each in values], axis=1)
 
 
@@ -54,10 +54,10 @@ def fit_corrections(pooled: Floats, of_all_rows: Floats | None = None) -> Floats
 
 def recalibrated(cells: StackedHistograms, curves: Floats) -> Floats:
     """Each cell's chance of its class."""
-    place = (np.clip(cells.log_odds, KNOTS[0], KNOTS[-1]) - KNOTS[0]) / (KNOTS[1] - KNOTS[0])
+    place = (np.clip(cells.believed_log_odds, KNOTS[0], KNOTS[-1]) - KNOTS[0]) / (KNOTS[1] - KNOTS[0])
     below, flat = np.minimum(place.astype(int), len(KNOTS) - 2), curves.reshape(-1, len(KNOTS))
     correction = flat[cells.curve, below] * (below + 1 - place) + flat[cells.curve, below + 1] * (place - below)
-    chance: Floats = expit(_bounded(cells.log_odds) + correction)
+    chance: Floats = expit(_bounded(cells.believed_log_odds) + correction)
     return chance
 
 

@@ -16,7 +16,7 @@ from monitor.errors import require_format
 from monitor.performance.histogram import EMPTY, ScoreHistogram
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue
 
-_FORMAT = 1
+_FORMAT = 2  # 1 lacks the last moment and the histograms' last weight, which were 0
 _HEADER = struct.Struct("<2I")  # format, length of the description
 
 
@@ -45,8 +45,9 @@ class Moment(IntEnum):
     WX = 0
     WWX = 1
     WWXX = 2
-    WM = 3  # over all rows; the others are over labelled ones
+    WM = 3  # over all rows; those above are over labelled ones
     WM_LABELLED = 4
+    WS = 5  # over all rows: what serving something else than the model's own prediction is expected to add to m
 
 
 TOTALS = len(Tally) + len(Moment) * len(Quantity)
@@ -126,15 +127,17 @@ class PerformanceSums:
     def from_bytes(cls, stored: bytes, only: Collection[str] | None = None) -> Self:
         """`only` names the segments to keep, where not all are needed."""
         found, offset = _HEADER.unpack_from(stored)
-        require_format("A day's performance", found, _FORMAT)
+        require_format("A day's performance", found, 1, _FORMAT)
         content = zlib.decompress(stored[_HEADER.size :])
         listed, segments, outputs, loss_name = json.loads(content[:offset])
         groups, kept = {}, tuple(name for name in segments if only is None or name in only)
+        totals, lines = (TOTALS, 4) if found == _FORMAT else (TOTALS - len(Quantity), 3)
         for segment, value, cells, level in listed:
-            numbers = np.frombuffer(content, "<f8", TOTALS + 3 * cells, offset)
+            numbers = np.frombuffer(content, "<f8", totals + lines * cells, offset)
             keys = np.frombuffer(content, "<i8", cells, offset + numbers.nbytes)
             offset += numbers.nbytes + keys.nbytes
             if not segment or segment in kept:  # copied, so that the rest of the content can be freed
-                histogram = ScoreHistogram(keys.copy(), numbers[TOTALS:].reshape(3, cells).copy(), level)
-                groups[segment, value] = GroupSums(numbers[:TOTALS].copy(), histogram)
+                sums, weights = np.zeros(TOTALS), np.zeros((4, cells))
+                sums[:totals], weights[:lines] = numbers[:totals], numbers[totals:].reshape(lines, cells)
+                groups[segment, value] = GroupSums(sums, ScoreHistogram(keys.copy(), weights, level))
         return cls(groups, kept, outputs, loss_name)

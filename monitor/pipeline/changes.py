@@ -19,6 +19,7 @@ from monitor.store.results.days import DayRecord
 from monitor.traffic.rows import DayStamp
 
 SHRUNK_BELOW = 0.5  # of a day's stored rows, or of its stored labels
+OUTDATED = "outdated"  # the fingerprint that a migration gives to days that must be computed again
 _NO_ROWS = DayStamp(0, "no rows")
 
 logger = logging.getLogger(__name__)
@@ -102,6 +103,7 @@ class ChangeFinder:
         oldest = max(record.reference_start, self._survey.oldest if is_source else date.min)
         refused = [day for day, found in stored.items() if found.refused_fingerprint]
         again = self._scorable_at_last(record, stored)
+        again |= {day for day, found in stored.items() if found.fingerprint == OUTDATED and day > oldest}
         first = max(oldest, min(self._recheck_from(period, stored), self._since, *refused, *again))
         last = min(self._through, period.last)
         changes = DayChanges(refusals=dict.fromkeys(refused), irreplaceable=oldest > min(stored, default=oldest))

@@ -29,9 +29,10 @@ def loss_bridge(
         return []
     named = steps(history.clear_changes(before, days, blamed), 6)
     named.append(("everything else", finish - start - sum(change for _, change in named)))
+    serving = " the logged predictions that are not the model's," * history.has_mismatches([*before, *days])
     caption = (
         f"Change in mean SHAP loss of all rows, from {span_words(before)}, to {span_words(days)}. “Everything else” "
-        "is the features that stayed within their noise, and the labels themselves."
+        f"is the features that stayed within their noise,{serving} and the labels themselves."
     )
     return [Exhibit.of("What each feature added", caption, waterfall(start, named, "mean loss", ends=("Before", end)))]
 

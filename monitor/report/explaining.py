@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from monitor import explain
-from monitor.baseline.logged_predictions import mismatches
 from monitor.errors import InputError
 from monitor.explain.clusters import Clusters
 from monitor.explain.credit import Credit
@@ -50,11 +49,22 @@ def logged_row(project: Project, name: str, row_id: str) -> tuple[Monitored, Row
 
 
 def explain_row(project: Project, name: str, row_id: str, question: Question) -> Credit:
+    """A loss is that of the logged prediction, wherever the method's values add up to it."""
     monitored, row = logged_row(project, name, row_id)
-    labels, seed = row.log["label"] if question.of_loss else None, question.seed
-    if labels is not None and labels.isna().any():
+    if question.of_loss and row.log["label"].isna().any():
         raise InputError(f"Row {row_id!r} has no label yet, so no loss; explain its prediction with --method shap.")
-    _warn_if_not_served(monitored, row)
+    credit, logged = _credit(monitored, row, question), monitored.logged(row)
+    if not monitored.differing(logged, monitored.score(row).prediction).any():
+        return credit
+    if question.of_loss and type(credit) is Credit:
+        return credit.as_served(float(monitored.served_scores(row).loss[0]))
+    logger.warning("This explains the model's own prediction, which is not the logged one of %.6g.", logged[0])
+    return credit
+
+
+def _credit(monitored: Monitored, row: Rows, question: Question) -> Credit:
+    project, name = monitored.project, monitored.name
+    labels, seed = row.log["label"] if question.of_loss else None, question.seed
     causal = {"flow": explain.shapley_flow, "asymmetric": explain.asymmetric_shap}.get(question.method)
     case = explain.Case(monitored.explainer, row.features, labels, of_class=question.of_class)
     if causal:
@@ -77,15 +87,6 @@ def explain_row(project: Project, name: str, row_id: str, question: Question) ->
         "text": lambda: explain.column_lime(case, question.column, seed=seed),
     }
     return methods[question.method]()
-
-
-def _warn_if_not_served(monitored: Monitored, row: Rows) -> None:
-    logged, baseline = row.log["prediction"].to_numpy(), monitored.baseline
-    own = monitored.explainer.score(row.features).prediction
-    if mismatches(logged, own, baseline.prediction_spread, baseline.calibration.classifies).any():
-        logger.warning(
-            "This model does not give the logged prediction of %.6g, so it did not serve the row.", logged[0]
-        )
 
 
 def explain_incident(project: Project, name: str, incident_id: int, question: Question) -> Clusters | Pick:

@@ -128,6 +128,9 @@ class DailyHistory:
         total, weight = self.days.loc[list(days), ["summed_loss", "weight"]].sum()
         return float(total / weight) if weight else None
 
+    def has_mismatches(self, days: Sequence[date]) -> bool:
+        return bool(self.days.loc[list(days), "mismatched"].any())
+
     @cached_property
     def names(self) -> list[str]:
         """Of the features and the segments."""

@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 
+from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.explain import Case, shapley_flow
 from monitor.explain.causal.graph import around, names_in
 from monitor.explain.clusters import Clusters, clusters_of
 from monitor.explain.comparison import BeforeAndAfter
-from monitor.explain.credit import steps
+from monitor.explain.credit import SERVING, steps
 from monitor.explain.pairs import PairChanges, pair_changes
 from monitor.explain.plots.bars import before_and_after
 from monitor.explain.plots.graph import flow_graph
@@ -77,6 +78,13 @@ class RowEvidence:
         explainer = self.version.explainer()
         return pair_changes(explainer, self.rows, self._features(3)) if has_trees(explainer) else None
 
+    @cached_property
+    def _added_by_serving(self) -> Floats:
+        """For each of the incident's rows, the loss of the logged prediction less that of the model's own."""
+        during = self.sides[1]
+        own = self.version.explainer().score(during.features, during.log["label"])
+        return self.version.served_scores(during, own, self.subject.settings.threshold).loss - own.loss
+
     def clusters(self) -> list[Exhibit]:
         found = self.clustered()
         named = found.clusters[:-1]
@@ -88,6 +96,7 @@ class RowEvidence:
             f" A sample of {len(self.sides[1]):,} rows, clustered by their SHAP loss values; a row counts in one "
             "cluster only. The map shows their first two principal components."
         )
+        caption += " The loss is that of the model's own predictions." * bool(self._added_by_serving.any())
         table = [["Cluster", "Rows", "Added loss"], *lines] if named else []
         return [Exhibit.of("Which rows", caption, found.plot(), table=table)]
 
@@ -138,6 +147,7 @@ class RowEvidence:
             if not np.isnan(logged := log["prediction"][place]):
                 title += f", predicted {cell(float(logged))}"
             base = rows.loss[rows.split + place] - values.sum()
+            named += [(SERVING, float(self._added_by_serving[place]))] if self._added_by_serving[place] else []
             figures.append(waterfall(base, named, unit, title, ends=("Base", "Its loss")))
         through = f" through {listed(self.incident.blamed)}" if self.incident.blamed else ""
         return [Exhibit.of("The worst rows", f"The rows of the sample that lose most{through}.", *figures)]

@@ -1,4 +1,4 @@
-"""The rows around an incident, each scored by the version that served it, as logged and as put right."""
+"""The rows around an incident, each with the scores of what was served, and as put right."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ import pandas as pd
 
 from monitor.arrays import Floats
 from monitor.attribution.explainer import LossExplainer
+from monitor.attribution.results import Scores
 from monitor.errors import InputError
 from monitor.incidents.selection import Selection
 from monitor.report import samples
@@ -29,7 +30,7 @@ FIXED = "fixed_"  # leads the columns of rows as put right: repaired, or scored 
 class ScoredRows:
     """A sample of the rows around an incident, with their scores.
 
-    `table` has the log's columns, those of `_scores`, and `group`: the place in `incident.groups`, or −1. Its `period`
+    `table` has the log's columns, those of `_columns`, and `group`: the place in `incident.groups`, or −1. Its `period`
     is "before" and "during" on the days that figures are measured on, and empty on others. `part` and `place` say
     where a row is in `parts`.
     """
@@ -152,7 +153,8 @@ def _table(
 ) -> pd.DataFrame:
     samples.require_columns(incident, rows)
     explainer, labels = version.explainer(), rows.log["label"]
-    scores = _scores(explainer, rows.features, labels, threshold)
+    own = explainer.score(rows.features, labels)
+    scores = _columns(explainer, version.served_scores(rows, own, threshold), labels, threshold)
     better = scores * np.nan
     if (mended := samples.repaired_features(incident, rows)) is not None:
         better = _scores(explainer, mended, labels, threshold)
@@ -176,11 +178,14 @@ def _table(
 def _scores(
     explainer: LossExplainer, features: pd.DataFrame, labels: pd.Series | None, threshold: float
 ) -> pd.DataFrame:
+    return _columns(explainer, explainer.score(features, labels), labels, threshold)
+
+
+def _columns(explainer: LossExplainer, scores: Scores, labels: pd.Series | None, threshold: float) -> pd.DataFrame:
     """`miss` is the absolute error, or 1 for a wrong class. Of many classes, `prediction` is the likeliest's chance."""
-    scores = explainer.score(features, labels)
-    predicted, target = scores.prediction, explainer.targets(labels, len(features))
+    predicted, target = scores.prediction, explainer.targets(labels, len(scores.loss))
     prediction, actual = predicted[:, 0], target[:, 0]
-    decision: Floats = np.zeros(len(features))
+    decision: Floats = np.zeros(len(predicted))
     miss = np.abs(prediction - actual)
     if predicted.shape[1] > 1:
         prediction, decision = predicted.max(axis=1), predicted.argmax(axis=1).astype(float)

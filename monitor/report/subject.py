@@ -6,7 +6,9 @@ from datetime import date
 from typing import Any
 
 from monitor.attribution.explainer import LossExplainer
+from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline
+from monitor.baseline.served import ServedPredictions
 from monitor.config.settings import ModelSettings, Span
 from monitor.performance.periods import Every, PeriodPerformance
 from monitor.stats.sums import Sums
@@ -27,6 +29,10 @@ class ServedVersion:
     sums: Callable[[], Iterable[tuple[date, Sums]]]  # of the days on which it served
     explainer: Callable[[], LossExplainer]
     read: Callable[[date, date], Iterable[Rows]]  # the rows that it served, both days included
+
+    def served_scores(self, rows: Rows, own: Scores, threshold: float) -> Scores:
+        """The scores of what it logged for those rows, from the model's own."""
+        return ServedPredictions(self.explainer(), self.baseline, threshold).scores(rows, own)
 
 
 @dataclass(frozen=True)

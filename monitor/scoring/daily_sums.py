@@ -107,8 +107,8 @@ def _add(
             if version not in found[day].sums:
                 found[day].sums[version] = scorer.zeros()
         targets = [(found[day].sums[version], own) for day, own in ranges]
-        codes, scores = scorer.add(part, targets, [sizes[day] for day, _ in ranges])
-        for day, sums in scorer.meter.sums(part, codes, scores).items() if with_performance else ():
+        codes, scores, served = scorer.add(part, targets, [sizes[day] for day, _ in ranges])
+        for day, sums in scorer.meter.sums(part, codes, scores, served).items() if with_performance else ():
             found[day].performance[version] = found[day].performance.get(version, PerformanceSums()) + sums
 
 

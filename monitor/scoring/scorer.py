@@ -13,7 +13,7 @@ from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Attribution, Scores
 from monitor.baseline.frozen import Baseline
-from monitor.baseline.logged_predictions import mismatches
+from monitor.baseline.served import ServedPredictions
 from monitor.errors import InputError
 from monitor.performance.meter import PerformanceMeter
 from monitor.scoring.deployment import Deployment
@@ -48,6 +48,10 @@ class Scorer:
         explainer = self.deployment.explainer(self.version, baseline.sample.features, baseline.background_rows)
         require_fit(explainer, self.version, baseline.slicing, baseline.objective)
         return explainer
+
+    @cached_property
+    def _served(self) -> ServedPredictions:
+        return ServedPredictions(self.explainer, self.baseline, self.settings.threshold)
 
     @cached_property
     def meter(self) -> PerformanceMeter:
@@ -99,10 +103,17 @@ class Scorer:
         """The predictions that this version logged; NaN where there is none."""
         return np.where(self.served(rows), rows.log["prediction"], np.nan)
 
-    def mismatched(self, rows: Rows, own: Floats) -> Flags:
-        """Which rows' logged predictions are not the model's `own`."""
-        spread, classes = self.baseline.prediction_spread, self.explainer.classes
-        return mismatches(self.logged(rows), own, spread, classes is not None, classes, self.settings.threshold)
+    def differing(self, logged: Floats, own_prediction: Floats) -> Flags:
+        """Which logged predictions (NaN: none) are not the model's own."""
+        return self._served.differing(logged, own_prediction)
+
+    def served_margin(self, logged: Floats, own_margin: Floats) -> Floats:
+        """The margin that stands for what was served: (rows, outputs). It is the model's own unless the log differs."""
+        return self._served.margin(logged, own_margin)
+
+    def served_scores(self, rows: Rows) -> Scores:
+        """As `score`, but of the predictions that this version logged, where there are any."""
+        return self._served.scores(rows, self.score(rows), self.logged(rows))
 
     def zeros(self) -> Sums:
         return Sums.zeros(len(self.baseline.slicing), self.baseline.slicing.explained, self.baseline.outputs)
@@ -121,8 +132,8 @@ class Scorer:
         for start in range(0, len(rows), step):
             yield rows if len(rows) <= step else rows.take(np.arange(start, min(start + step, len(rows))))
 
-    def add(self, rows: Rows, days: Sequence[tuple[Sums, slice]], sizes: Sequence[int]) -> tuple[Ints, Scores]:
-        """Add each day's range of `rows` to its sums, and return the rows' slices and scores.
+    def add(self, rows: Rows, days: Sequence[tuple[Sums, slice]], sizes: Sequence[int]) -> tuple[Ints, Scores, Scores]:
+        """Add each day's range of `rows` to its sums, and return the rows' slices, own scores and served scores.
 
         `sizes` are those of the whole days, of which a costly model explains only a sample.
         """
@@ -142,9 +153,11 @@ class Scorer:
                     among_drawn, codes[drawn], attribution, (weights / chances)[drawn], baseline.calibration
                 )
             scores = self.score(rows)
-        differing = self.mismatched(rows, scores.prediction)
-        add_scores(days, codes, scores, weights, differing, baseline.calibration)
-        return codes, scores
+        logged = self.logged(rows)
+        differing = self.differing(logged, scores.prediction)
+        served = self._served.scores(rows, scores, logged) if differing.any() else scores
+        add_scores(days, codes, scores, served.loss, weights, differing, baseline.calibration)
+        return codes, scores, served
 
     def _attribute(self, features: pd.DataFrame, labels: pd.Series) -> Attribution:
         """SHAP values in the baseline's order of features. One that this version does not read gets 0."""

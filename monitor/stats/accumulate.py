@@ -15,18 +15,24 @@ Targets = Sums | Sequence[tuple[Sums, slice]]  # all rows go into one, or each r
 
 
 def add_scores(
-    targets: Targets, codes: Ints, scores: Scores, weights: Floats, mismatched: Flags, calibration: Calibration
+    targets: Targets,
+    codes: Ints,
+    scores: Scores,
+    served_loss: Floats,
+    weights: Floats,
+    mismatched: Flags,
+    calibration: Calibration,
 ) -> None:
-    """Add what needs no attribution. Every row goes through here."""
+    """Add what needs no attribution. Every row goes through here. The residuals are of the model's own `scores`."""
     residuals = calibration.residuals(scores)
     labelled, ones = ~np.isnan(scores.loss), np.ones(len(codes))
     weight = np.where(labelled, weights, 0.0)
-    values, capped_loss = np.nan_to_num(residuals.values), np.nan_to_num(residuals.capped_loss)
+    values, capped_loss = np.nan_to_num(residuals.values), np.nan_to_num(np.minimum(served_loss, calibration.loss_cap))
     totals = {
         Total.ROWS: ones,
         Total.LABELLED: labelled,
         Total.MISMATCHED: mismatched,
-        Total.LOSS: weight * np.where(labelled, scores.loss, 0.0),
+        Total.LOSS: weight * np.where(labelled, served_loss, 0.0),
         Total.CAPPED_LOSS_SQUARED: weight * capped_loss**2,
     }
     plain = {

@@ -21,11 +21,10 @@ _SHIFTS = np.linspace(-CLIP, CLIP, 33)  # of the labels, in standard deviations
 
 @dataclass(frozen=True)
 class Residuals:
-    """Rows' calibrated residuals and capped losses; NaN where a row has no label."""
+    """Rows' calibrated residuals; NaN where a row has no label."""
 
     values: Floats  # (rows, outputs); positive where labels are higher than on the reference
     variances: Floats  # (rows, outputs); of `values`, if nothing has changed
-    capped_loss: Floats  # (rows,)
 
 
 @dataclass(frozen=True)
@@ -47,13 +46,12 @@ class Calibration:
         return bool(self.slopes)
 
     def residuals(self, scores: Scores) -> Residuals:
-        capped_loss = np.minimum(scores.loss, self.loss_cap)
         if self.classifies:
             chance = self._chance(scores.prediction)
-            return Residuals(_outcomes(scores) - chance, chance * (1 - chance), capped_loss)
+            return Residuals(_outcomes(scores) - chance, chance * (1 - chance))
         centre, scale = (np.interp(scores.margin, self.knots, curve) for curve in (self.centres, self.scales))
         values = np.clip((scores.residual / scores.residual_scale - centre) / scale, -CLIP, CLIP)
-        return Residuals(values, np.ones_like(values), capped_loss)
+        return Residuals(values, np.ones_like(values))
 
     def shift(self, prediction: Floats, margin: Floats, truer: Floats) -> Floats:
         """The mean residual that rows have if `truer`, not `prediction`, is the right prediction for them."""

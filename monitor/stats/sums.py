@@ -1,4 +1,7 @@
-"""A day's sums. Those of any two sets of rows add up to those of both."""
+"""A day's sums. Those of any two sets of rows add up to those of both.
+
+Losses are those of the predictions that were served. Residuals and SHAP values are those of the model's own.
+"""
 
 import struct
 import zlib

@@ -68,6 +68,13 @@ def model_text(kind):
     return lightgbm.train(options, lightgbm.Dataset(features, labels), 30).model_to_string()
 
 
+def own_predictions(kind, frame):
+    import lightgbm
+
+    features = frame[FEATURES].astype({"region": "category", "till": "category"})
+    return lightgbm.Booster(model_str=model_text(kind)).predict(features, num_threads=1)
+
+
 def write_config(folder, kind="regression", reference_days=28, roles=None, **settings):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.txt").write_text(model_text(kind), encoding="utf-8")

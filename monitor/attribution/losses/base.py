@@ -19,12 +19,17 @@ class Loss(ABC):
     domain = "a finite number"  # what a label must be
     smooth = False  # a few terms give its slopes, so tables can hold them
     canonical = False  # its slopes depend on the label through −residual alone
+    quantile: float | None = None  # of the label, that a prediction aims at; None for its mean
 
     def accepts(self, labels: Floats) -> Flags:
         return np.isfinite(labels)
 
     @abstractmethod
     def prediction(self, margin: Floats) -> Floats: ...
+
+    @abstractmethod
+    def margin(self, prediction: Floats) -> Floats:
+        """The inverse of `prediction`. One that the loss cannot judge, such as a certainty, gets the nearest."""
 
     @abstractmethod
     def value(self, margin: Floats, target: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss, midpoints, secant
-from monitor.models.stages import EXPIT, LOG_SOFTMAX, ROUNDING, SMALLEST_PROBABILITY
+from monitor.models.stages import EXPIT, LOG_SHARE, LOG_SOFTMAX, LOGIT, ROUNDING, SMALLEST_PROBABILITY
 
 
 class LogLoss(Loss):
@@ -48,6 +48,9 @@ class Logistic(LogLoss):
     def prediction(self, margin: Floats) -> Floats:
         return EXPIT.forward(margin)
 
+    def margin(self, prediction: Floats) -> Floats:
+        return LOGIT.forward(prediction)
+
     def log_probabilities(self, margin: Floats) -> Floats:
         logs: Floats = -np.logaddexp(0, np.concatenate([margin, -margin], axis=-1))
         return logs
@@ -69,6 +72,9 @@ class Softmax(LogLoss):
     def prediction(self, margin: Floats) -> Floats:
         return np.exp(self.log_probabilities(margin))
 
+    def margin(self, prediction: Floats) -> Floats:
+        return LOG_SHARE.forward(prediction)
+
     def log_probabilities(self, margin: Floats) -> Floats:
         return LOG_SOFTMAX.forward(margin.T).T
 
@@ -83,6 +89,9 @@ class Probability(LogLoss):
 
     def prediction(self, margin: Floats) -> Floats:
         return np.clip(margin, 0, 1)
+
+    def margin(self, prediction: Floats) -> Floats:
+        return prediction
 
     def _shares(self, margin: Floats) -> Floats:
         shares = _every_class(margin)

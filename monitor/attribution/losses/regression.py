@@ -6,7 +6,7 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats
 from monitor.attribution.losses.base import Loss, midpoints, secant
-from monitor.models.stages import SMALLEST_MEAN
+from monitor.models.stages import LOG_MEAN, SMALLEST_MEAN
 
 
 class SquaredError(Loss):
@@ -15,6 +15,9 @@ class SquaredError(Loss):
 
     def prediction(self, margin: Floats) -> Floats:
         return margin
+
+    def margin(self, prediction: Floats) -> Floats:
+        return prediction
 
     def value(self, margin: Floats, target: Floats) -> Floats:
         return np.square(margin - target)[..., 0]
@@ -36,11 +39,16 @@ class SquaredError(Loss):
 class Quantile(Loss):
     """The pinball loss. The absolute error is twice that of the median."""
 
+    quantile: float
+
     def __init__(self, name: str, quantile: float, factor: float = 1.0) -> None:
         self.name, self.quantile, self.factor = name, quantile, factor
 
     def prediction(self, margin: Floats) -> Floats:
         return margin
+
+    def margin(self, prediction: Floats) -> Floats:
+        return prediction
 
     def value(self, margin: Floats, target: Floats) -> Floats:
         error = (target - margin)[..., 0]
@@ -75,6 +83,9 @@ class Deviance(Loss):
 
     def prediction(self, margin: Floats) -> Floats:
         return np.exp(margin)
+
+    def margin(self, prediction: Floats) -> Floats:
+        return LOG_MEAN.forward(prediction)
 
     def value(self, margin: Floats, target: Floats) -> Floats:
         return self._from_moments(_power(margin, 2 - self.power), _power(margin, 1 - self.power), target)[..., 0]
@@ -123,7 +134,7 @@ class Relinked(Loss):
 
     def __init__(self, inner: Loss, margin_is_log: bool) -> None:
         self.inner, self.margin_is_log = inner, margin_is_log
-        self.name, self.domain = inner.name, inner.domain
+        self.name, self.domain, self.quantile = inner.name, inner.domain, inner.quantile
 
     def _inner(self, margin: Floats) -> Floats:
         return np.exp(margin) if self.margin_is_log else np.log(np.maximum(margin, SMALLEST_MEAN))
@@ -136,6 +147,9 @@ class Relinked(Loss):
 
     def prediction(self, margin: Floats) -> Floats:
         return self.inner.prediction(self._inner(margin))
+
+    def margin(self, prediction: Floats) -> Floats:
+        return LOG_MEAN.forward(prediction) if self.margin_is_log else prediction
 
     def value(self, margin: Floats, target: Floats) -> Floats:
         return self.inner.value(self._inner(margin), target)
