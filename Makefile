@@ -8,7 +8,7 @@ TEST_TOOLS := pytest pytest-xdist hypothesis polars shap category-encoders featu
 QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist loadfile \
 	tests/config tests/stats tests/attribution tests/detection tests/traffic tests/analysis tests/pipeline/test_daily_job.py
 
-.PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-celery \
+.PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-deliveries test-celery \
 	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages
 
 demo: .venv/base.stamp
@@ -37,9 +37,12 @@ test-lowest test-newest: $(BIN)/uv
 test-installed: .venv/dev.stamp
 	$(BIN)/pytest tests/installed/installed_run.py $(if $(FROM),-k $(FROM))
 
-test-sequences: .venv/dev.stamp
+test-sequences: .venv/dev.stamp test-deliveries
 	MONITOR_TEST_SEQUENCES=500 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
 		$(BIN)/pytest --numprocesses 2 tests/faults/test_any_sequence.py
+
+test-deliveries: .venv/dev.stamp
+	MONITOR_TEST_DELIVERIES=1000 $(BIN)/pytest --quiet tests/faults/test_any_delivery.py
 
 test-celery: .venv/dev.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest tests/airflow_dags/celery_run.py

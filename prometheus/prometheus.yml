@@ -1,14 +1,12 @@
-# The host names are those of docker-compose.yml. Elsewhere, change the two targets and the two links.
+# The host names are those of docker-compose.yml. Elsewhere, change the two targets, and the links in links.yml.
 
 global:
   scrape_interval: 30s
   scrape_timeout: 25s # longer than the exporter waits for its database, so that it can say which of them is down
   evaluation_interval: 30s # under 5m, or the rules cannot keep an alert through an outage
-  external_labels:
-    grafana_url: http://localhost:3000
-    runbook_url: http://localhost:9090/user/runbooks.html # served with --web.user-assets=docs
 
 rule_files:
+  - links.yml
   - rules.yml
 
 scrape_configs:
@@ -17,10 +15,6 @@ scrape_configs:
       - targets: ["exporter:9747"]
 
 alerting:
-  # These two are for the rules' links, and are no part of an alert's identity.
-  alert_relabel_configs:
-    - action: labeldrop
-      regex: grafana_url|runbook_url
   alertmanagers:
     - static_configs:
         - targets: ["alertmanager:9093"]

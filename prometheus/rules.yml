@@ -7,7 +7,7 @@
 # While the exporter or its database is away the metrics vanish, which must not pass for recovery. So each rule ends
 # with a clause that keeps what it had `unless` everything is readable: min(shaploss_database_up or up) == 1.
 #
-# Links begin with the external labels grafana_url and runbook_url (see prometheus.yml).
+# Links begin with the addresses in links.yml.
 
 groups:
   - name: shaploss_incidents
@@ -63,9 +63,9 @@ groups:
             {{ . | first | label "report_url" }}
             {{- end }}
           dashboard_url: >-
-            {{ or $externalLabels.grafana_url "http://localhost:3000" -}}
+            {{ with query "shaploss:links" }}{{ first . | label "grafana_url" }}{{ else }}http://localhost:3000{{ end -}}
             /d/shaploss-feature?var-model={{ urlquery $labels.model }}&var-feature={{ urlquery $labels.feature }}
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossfeaturedrift'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossfeaturedrift'
 
       - alert: ShapLossModelDrift
         expr: |
@@ -80,9 +80,9 @@ groups:
           description: *diagnosis
           report_url: *report
           dashboard_url: &model_dashboard >-
-            {{ or $externalLabels.grafana_url "http://localhost:3000" -}}
+            {{ with query "shaploss:links" }}{{ first . | label "grafana_url" }}{{ else }}http://localhost:3000{{ end -}}
             /d/shaploss-model?var-model={{ urlquery $labels.model }}
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossmodeldrift'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossmodeldrift'
 
       - alert: ShapLossWorseVersion
         expr: |
@@ -97,7 +97,24 @@ groups:
           description: *diagnosis
           report_url: *report
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossworseversion'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossworseversion'
+
+      # It was over before any run saw it open, as after missed nights, so no page has fired for it.
+      - alert: ShapLossMissedFault
+        expr: |
+          max by (model, incident) (shaploss_incident_missed)
+          or max by (model, incident) (ALERTS{alertname="ShapLossMissedFault"})
+            unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: A fault harmed {{ $labels.model }} and ended between two runs
+          description: >-
+            {{ with printf "shaploss_incident_missed{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
+            {{ . | first | label "summary" }}
+            {{- end }}
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossmissedfault'
 
       - alert: ShapLossPerformance
         expr: |
@@ -112,9 +129,9 @@ groups:
           description: *diagnosis
           report_url: *report
           dashboard_url: >-
-            {{ or $externalLabels.grafana_url "http://localhost:3000" -}}
+            {{ with query "shaploss:links" }}{{ first . | label "grafana_url" }}{{ else }}http://localhost:3000{{ end -}}
             /d/shaploss-performance?var-model={{ urlquery $labels.model }}
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossperformance'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossperformance'
 
       - alert: ShapLossNotice
         expr: |
@@ -129,7 +146,7 @@ groups:
           description: *diagnosis
           report_url: *report
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossnotice'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossnotice'
 
       - alert: ShapLossDistributionDrift
         expr: |
@@ -141,7 +158,7 @@ groups:
         annotations:
           summary: Evidently finds that the last week of {{ $labels.model }} differs from its reference
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossdistributiondrift'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossdistributiondrift'
 
   - name: shaploss_health
     rules:
@@ -157,7 +174,7 @@ groups:
         annotations:
           summary: The monitor has had no successful run for {{ $labels.model }} in 36 hours
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossmonitorstale'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossmonitorstale'
 
       - alert: ShapLossRunFailed
         expr: |
@@ -170,7 +187,7 @@ groups:
         annotations:
           summary: The monitor's last run for {{ $labels.model }} failed
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossrunfailed'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossrunfailed'
 
       - alert: ShapLossUnwatched
         expr: |
@@ -183,7 +200,7 @@ groups:
         annotations:
           summary: Traffic of {{ $labels.model }} comes, but a fault in it could not page
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossunwatched'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossunwatched'
 
       - alert: ShapLossNoTraffic
         expr: |
@@ -198,7 +215,7 @@ groups:
         annotations:
           summary: No traffic of {{ $labels.model }} is reaching the monitor
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossnotraffic'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossnotraffic'
 
       - alert: ShapLossLabelsOverdue
         expr: |
@@ -213,7 +230,7 @@ groups:
         annotations:
           summary: Labels of {{ $labels.model }} are overdue, so only broken inputs can page
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplosslabelsoverdue'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplosslabelsoverdue'
 
       - alert: ShapLossRowsSetAside
         expr: |
@@ -226,7 +243,7 @@ groups:
         annotations:
           summary: Rows of {{ $labels.model }} cannot be read, and are left out of the tests
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossrowssetaside'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossrowssetaside'
 
       - alert: ShapLossShrunkenDays
         expr: |
@@ -239,11 +256,11 @@ groups:
         annotations:
           summary: Days of {{ $labels.model }} came back with far fewer rows or labels
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossshrunkendays'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossshrunkendays'
 
       - alert: ShapLossMessagesWaiting
         expr: |
-          max by (model) (shaploss_messages_waiting > 0)
+          max by (model) (shaploss_messages_waiting > 0 or shaploss_destinations_missing > 0)
           or max by (model) (ALERTS{alertname="ShapLossMessagesWaiting", alertstate="firing"})
             unless on () min(shaploss_database_up or up{job="shaploss"}) == 1
         for: 1h
@@ -252,7 +269,7 @@ groups:
         annotations:
           summary: Messages on {{ $labels.model }} are not reaching their destination
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossmessageswaiting'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossmessageswaiting'
 
       # A backlog holds new pages back, so one that lasts must be heard of.
       - alert: ShapLossBacklog
@@ -266,7 +283,7 @@ groups:
         annotations:
           summary: The monitor has been days behind the traffic of {{ $labels.model }} for 12 hours, and holds pages back
           dashboard_url: *model_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossbacklog'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossbacklog'
 
       - alert: ShapLossExporterDown
         expr: up{job="shaploss"} == 0 or absent(up{job="shaploss"})
@@ -275,8 +292,8 @@ groups:
           severity: warning
         annotations:
           summary: Prometheus cannot scrape `monitor serve`, so no new incident can page
-          dashboard_url: &fleet_dashboard '{{ or $externalLabels.grafana_url "http://localhost:3000" }}/d/shaploss-fleet'
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossexporterdown'
+          dashboard_url: &fleet_dashboard '{{ with query "shaploss:links" }}{{ first . | label "grafana_url" }}{{ else }}http://localhost:3000{{ end }}/d/shaploss-fleet'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossexporterdown'
 
       - alert: ShapLossDatabaseDown
         expr: |
@@ -289,4 +306,4 @@ groups:
         annotations:
           summary: "`monitor serve` cannot read the monitor's database, so no new incident can page"
           dashboard_url: *fleet_dashboard
-          runbook_url: '{{ or $externalLabels.runbook_url "docs/runbooks.html" }}#shaplossdatabasedown'
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossdatabasedown'

@@ -132,10 +132,11 @@ tests:
       - {eval_time: 3m, alertname: ShapLossWorseVersion}
       - {eval_time: 3m, alertname: ShapLossPerformance}
 
-  - name: names stay text, and links follow the external labels
+  - name: names stay text, and links begin with the configured addresses
     interval: 1m
-    external_labels: {grafana_url: "https://grafana.example.com", runbook_url: "https://wiki.example.com/runbooks"}
     input_series:
+      - series: 'shaploss:links{grafana_url="https://grafana.example.com", runbook_url="https://wiki.example.com/runbooks"}'
+        values: 1x1
       - series: 'shaploss_incident_open{model="a\"b\\", incident="1", feature="Größe & 50% {{x}}", severity="page"}'
         values: 1x1
       - series: 'shaploss_incident_info{model="a\"b\\", incident="1", kind="units", started_on="2022-05-24", summary="<b>{{x}}</b>"}'
@@ -369,6 +370,34 @@ tests:
       - {eval_time: 70m, alertname: ShapLossRunFailed}
       - {eval_time: 70m, alertname: ShapLossNoTraffic}
       - {eval_time: 70m, alertname: ShapLossLabelsOverdue}
+
+  - name: a fault between two runs and a URL that has vanished are warnings
+    interval: 1m
+    input_series:
+      - *exporter_up
+      - *database_up
+      - {series: 'shaploss_incident_missed{model="hospital", incident="4", summary="age was null"}', values: 1x9 stale}
+      - {series: 'shaploss_messages_waiting{model="hospital"}', values: 0x69}
+      - {series: 'shaploss_destinations_missing{model="hospital"}', values: 1x69}
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: ShapLossMissedFault
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital, incident: "4"}
+            exp_annotations:
+              summary: A fault harmed hospital and ended between two runs
+              description: age was null
+              dashboard_url: *model_dashboard
+              runbook_url: docs/runbooks.html#shaplossmissedfault
+      - {eval_time: 11m, alertname: ShapLossMissedFault}
+      - eval_time: 1h
+        alertname: ShapLossMessagesWaiting
+        exp_alerts:
+          - exp_labels: {severity: warning, model: hospital}
+            exp_annotations:
+              summary: Messages on hospital are not reaching their destination
+              dashboard_url: *model_dashboard
+              runbook_url: docs/runbooks.html#shaplossmessageswaiting
 
   - name: an unwatched model, unreadable rows, shrunken days and stuck messages are warnings, until they end
     interval: 1m

@@ -15,10 +15,15 @@ def check(
 ) -> None:
     """Say whether config, database, model and traffic fit together, and how to mend what doesn't."""
     from monitor.checks.project import check_model
+    from monitor.notify.checking import check_messages
 
     with open_project(config) as project:
         names = progress([model] if model else list(project.settings.models), "Checking models")
-        found = [{"model": name, **asdict(finding)} for name in names for finding in check_model(project, name)]
+        found = [
+            {"model": name, **asdict(finding)}
+            for name in names
+            for finding in (*check_model(project, name), *check_messages(project, name))
+        ]
         place = project.database.place
     if as_json:
         print_json(found)

@@ -16,13 +16,20 @@ if TYPE_CHECKING:
 
 def notify(
     model: Annotated[str | None, typer.Argument(help="Default: every model.", show_default=False)] = None,
-    test: Annotated[bool, typer.Option("--test", help="Send a test message to each destination instead.")] = False,
+    test: Annotated[bool, typer.Option("--test", help="Send a test message to each recipient instead.")] = False,
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Stop waiting for URLs that have left the variable.")
+    ] = False,
     config: ConfigOption = None,
 ) -> None:
     """Write the reports of open incidents and send the messages that are due, as the end of `run` does."""
+    from monitor.notify.sending import forget_missing_urls
+
     with open_project(config) as project:
         names = [model] if model else list(project.settings.models)
         project.settings.model_named(names[0])
+        if forget:
+            forget_missing_urls(project, names)
         succeeded = _test(project, names) if test else send_after_run(project, names)
         variables = {project.settings.model_named(name).notify_env for name in names}
     if not any(map(os.environ.get, variables)):
@@ -47,9 +54,11 @@ def send_after_run(project: "Project", names: Sequence[str]) -> bool:
     done = send_messages(project, names)
     if done.sent:
         say(f"{done.sent} message{'' if done.sent == 1 else 's'} sent.")
-    for sentence in (*problems, *done.sentences()):
+    for sentence in done.warnings:
+        tell(f"Warning: {sentence}")
+    for sentence in (*problems, *done.errors):
         tell(f"Error: {sentence}")
-    return not (problems or done.problems)
+    return not (problems or done.errors)
 
 
 def _test(project: "Project", names: Sequence[str]) -> bool:

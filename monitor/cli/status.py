@@ -7,10 +7,13 @@ SHOWN_DAYS = 35  # a month of late labels; --json has them all
 
 def status(as_json: JsonOption = False, config: ConfigOption = None) -> None:
     """Say what state each model's last run left it in."""
+    from monitor.notify.troubles import delivery_warnings
     from monitor.pipeline.status import status_of
 
     with open_project(config) as project:
         entries = status_of(project)
+        for entry in entries:
+            entry["warnings"] += delivery_warnings(project, entry["model"])
     if as_json:
         print_json(entries)
         return

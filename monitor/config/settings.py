@@ -156,6 +156,7 @@ class ModelSettings(Section):
     notify_env: Annotated[Name, AfterValidator(_variable_name)] = "MONITOR_NOTIFY_URL"
     report_folder: Annotated[str, Field(min_length=1)] | None = None  # where the job writes each page's report
     report_url: Annotated[str, AfterValidator(_web_address)] | None = None  # at which that folder is served
+    attach_report: bool = False  # a report shows rows of the traffic
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
@@ -165,6 +166,8 @@ class ModelSettings(Section):
             raise ValueError("threshold is for a binary model; remove it")
         if self.report_url and not self.report_folder:
             raise ValueError("report_url says where report_folder is served; add report_folder")
+        if self.attach_report and not self.report_folder:
+            raise ValueError("attach_report sends the file that is written to report_folder; add report_folder")
         if self.source and self.source.labels and not self.columns.id:
             raise ValueError("source.labels is joined to the rows by their id; add columns.id")
         if len(set(self.segments)) < len(self.segments):

@@ -27,7 +27,9 @@ HELP = {
     "rows_set_aside_ratio": "Their share of the rows of the days that have any.",
     "unreadable_dates": "Days of that week that have too many such rows to be tested.",
     "shrunken_dates": "Days that came back with far fewer rows or labels, and keep their earlier results.",
-    "messages_waiting": "Messages in the outbox that some destination has not received.",
+    "messages_waiting": "Messages in the outbox that some recipient has not received.",
+    "pages_undelivered": "Pages that no recipient has accepted and nobody has acknowledged.",
+    "destinations_missing": "URLs that the last run no longer found in the model's variable.",
     "loss": "Mean loss on the judged day.",
     "reference_loss": "Mean loss of the reference days.",
     "feature_shap_loss": "The feature's mean SHAP loss on the judged day.",
@@ -45,6 +47,7 @@ HELP = {
     "incident_open": "1 for each open incident. Its labels stay the same while it is refined.",
     "incident_info": "The current diagnosis of an open incident.",
     "incident_added_loss_ratio": "The loss that the incident adds, as a share of the reference's.",
+    "incident_missed": "1 for a day after a run has found a page that was over already.",
     "incident_muted": "1 while the incident is muted.",
     "incident_acknowledged": "1 once somebody has acknowledged the incident.",
     "drift_day_timestamp_seconds": "The last day of the window that Evidently tested.",
@@ -90,7 +93,13 @@ def _health(model: MetricsSnapshot) -> Iterator[Reading]:
     yield "rows_set_aside_ratio", {}, model.set_aside.share if model.set_aside else 0
     yield "unreadable_dates", {}, model.set_aside.failed_days if model.set_aside else 0
     yield "shrunken_dates", {}, model.shrunken_days
-    yield "messages_waiting", {}, model.waiting_messages
+    yield "messages_waiting", {}, len(model.waiting_messages)
+    yield (
+        "pages_undelivered",
+        {},
+        len({each.incident_id for each in model.waiting_messages if each.is_undelivered_page}),
+    )
+    yield "destinations_missing", {}, model.missing_urls
 
 
 def _losses(model: MetricsSnapshot) -> Iterator[Reading]:
@@ -142,6 +151,8 @@ def _incidents(model: MetricsSnapshot, now: datetime) -> Iterator[Reading]:
         yield "incident_added_loss_ratio", key, incident.added_loss
         yield "incident_muted", key, (_seconds(incident.muted_until) or 0) > now.timestamp()
         yield "incident_acknowledged", key, incident.acknowledged_by is not None
+    for page in model.missed_pages:
+        yield "incident_missed", {"incident": str(page.id), "summary": page.summary[:LONGEST_SUMMARY]}, 1
 
 
 def _drift(model: MetricsSnapshot) -> Iterator[Reading]:

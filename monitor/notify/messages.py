@@ -4,14 +4,23 @@ import shlex
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-_LONGEST_TITLE, _LONGEST_LINE = 150, 700  # PagerDuty keeps 1,024 characters, and the link must be among them
+from monitor.wording import printable
+
+_LONGEST_TITLE, _LONGEST_LINE = 150, 700
+_LONGEST_NAME = 40  # so that a title of 60 characters still has the incident's number
 _STATES = {
     "failed": "the monitor's run failed",
     "unwatched": "a fault could not page",
     "no_traffic": "no traffic is reaching the monitor",
+    "waiting_for_labels": "labels are missing, so only broken inputs can page",
+    "warming_up": "a new baseline is not tested yet",
+    "backlog": "the runs are days behind the traffic, so pages are held back",
 }
+_ADDED_LOSS = "Added loss is a share of the mean loss on the reference days."
+_BACKLOG = "If no backfill is under way, call `monitor run` without `--until`."
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,18 @@ class Message:
         return cls(event, one_line(title, _LONGEST_TITLE), "\n".join(one_line(line) for line in lines if line))
 
 
+@dataclass(frozen=True)
+class OutgoingMessage:
+    """A message as it is sent, in plain text."""
+
+    event: str
+    thread: str  # the same for a page and its resolution
+    title: str
+    body: str  # its first line is the summary
+    link: str | None = None  # to the report
+    attachment: Path | None = None
+
+
 def one_line(text: str, longest: int = _LONGEST_LINE) -> str:
     """Users' text must not begin a new line or header."""
     shown = "".join(" " if unicodedata.category(each) in ("Cc", "Zl", "Zp") else each for each in text)
@@ -34,44 +55,61 @@ def one_line(text: str, longest: int = _LONGEST_LINE) -> str:
 
 
 def on_incident(incident: Mapping[str, Any]) -> Message:
-    number, model, details = incident["id"], incident["model"], incident["details"]
-    about = [incident["kind"], *incident["features"][:2]]
-    about += [f"{name} = {value}" for name, value in (details.get("segment") or {}).items()]
+    """`incident` is in its public form."""
+    number, model = incident["id"], incident["model"]
     if incident["severity"] != "page":
-        title = f"Warning: {model} has got worse (incident {number})"
-        return Message.of(
-            "notice", title, incident["summary"], f"By week: {_command('performance', model)} --every week"
-        )
+        title, command = f"Warning: {_short(model)} has got worse (incident {number})", _command("performance", model)
+        return Message.of("notice", title, incident["summary"], f"By week: {command} --every week")
     return Message.of(
         "page",
-        f"Page: {model}, incident {number} ({', '.join(about)})",
+        _page_title(incident),
         incident["summary"],
-        "Added loss is a share of the mean loss on the reference days.",
+        _ADDED_LOSS,
         f"To take it: monitor ack {number}",
         f"To silence it: monitor mute {number} --for 3d",
     )
 
 
+def on_missed(page: Mapping[str, Any]) -> Message:
+    over = f"It was over when a run found it: the first good day was {page['recovered_on']}."
+    return Message.of("page", _page_title(page), page["summary"], over, _ADDED_LOSS)
+
+
+def _page_title(page: Mapping[str, Any]) -> str:
+    about = [page["kind"], *page["features"][:2]]
+    about += [f"{name} = {value}" for name, value in (page["segment"] or {}).items()]
+    return f"Page: {_short(page['model'])}, incident {page['id']} ({', '.join(about)})"
+
+
 def on_end(model: str, number: int, incident: Mapping[str, Any] | None) -> Message:
     """`incident` is None for a notice that corrected rows have removed."""
+    about = f"{_short(model)}, incident {number}"
     if incident is None or incident["resolved_on"] is None:
-        return Message.of("resolved", f"Withdrawn: {model}, incident {number}", "It needs no attention any more.")
+        return Message.of("resolved", f"Withdrawn: {about}", "It needs no attention any more.")
     word = "Withdrawn" if incident["summary"].startswith("Withdrawn") else "Resolved"
-    closed = f"Closed on {incident['resolved_on']}."
-    return Message.of("resolved", f"{word}: {model}, incident {number}", closed, incident["summary"])
+    return Message.of("resolved", f"{word}: {about}", f"Closed on {incident['resolved_on']}. {incident['summary']}")
+
+
+def on_replacement(newer: Message) -> Message:
+    return Message.of("replaced", "Replaced by a newer alert", newer.title)
 
 
 def on_state(model: str, state: str, detail: str) -> Message:
-    title = f"Warning: {model}, {_STATES[state]} ({state})"
+    title = f"Warning: {_short(model)}, {_STATES.get(state, _STATES['unwatched'])} ({state})"
+    detail = _BACKLOG if state == "backlog" else detail
     return Message.of(state, title, detail, "To look into it: monitor status; monitor check")
 
 
 def on_recovery(model: str, state: str, detail: str) -> Message:
-    return Message.of("resolved", f"Resolved: {model} is now in the state {state}", detail)
+    return Message.of("resolved", f"Resolved: {_short(model)} is now in the state {state}", detail)
 
 
 def for_test(models: list[str]) -> Message:
     return Message.of("test", "Test: SHAP loss monitor", f"Pages for {', '.join(models)} will arrive here.")
+
+
+def _short(model: str) -> str:
+    return printable(model, _LONGEST_NAME)
 
 
 def _command(name: str, model: str) -> str:

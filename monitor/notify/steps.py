@@ -1,9 +1,13 @@
 """The last steps of a scheduled run."""
 
+import logging
+
 from monitor.errors import MonitorError
 from monitor.notify.reports import write_incident_reports
 from monitor.notify.sending import send_messages
 from monitor.project.project import Project
+
+logger = logging.getLogger(__name__)
 
 
 def write_reports(name: str) -> None:
@@ -12,8 +16,10 @@ def write_reports(name: str) -> None:
 
 
 def send(names: list[str]) -> None:
-    """Raises if a destination was not reached, so that the scheduler tries again."""
+    """Raises if a recipient was not reached, so that the scheduler tries again."""
     with Project.open() as project:
         done = send_messages(project, names)
-    if done.problems:
-        raise MonitorError(" ".join(done.sentences()))
+    for sentence in done.warnings:
+        logger.warning(sentence)
+    if done.errors:
+        raise MonitorError(" ".join(done.errors))

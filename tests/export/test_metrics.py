@@ -7,7 +7,7 @@ from sqlalchemy import delete, event, insert, update
 
 from monitor.export.collector import MOST_FEATURES, Collector
 from monitor.export.metrics import HELP
-from monitor.store.results import outbox, schema
+from monitor.store.results import outbox, paging, schema
 from monitor.store.results.snapshot import MOST_SEGMENT_VALUES
 from monitor.store.traffic.schema import traffic_bad_rows
 from tests.support.prometheus import ROOT, Scrape, promtool
@@ -37,6 +37,8 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
         bad = {"day": DAY, "rows": 3, "day_rows": 30, "failed": True, "example": ""}
         connection.execute(insert(traffic_bad_rows).values(model="m", version="", **bad))
         outbox.add(connection, "m", int(incident), "page", "", "")
+        paging.save(connection, "m", paging.PagingState(urls=3, missing_urls=2))
+        paging.mark_seen(connection, add_incident(connection, "m", baseline, ["age"], resolved_on=DAY), DAY, True)
     found = scrape(database)
 
     promtool("check", "metrics", text=found.text)
@@ -60,6 +62,8 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
         "unreadable_dates": 1,
         "shrunken_dates": 1,
         "messages_waiting": 1,
+        "pages_undelivered": 0,
+        "destinations_missing": 2,
         "performance_day_timestamp_seconds": MIDNIGHT,
         "performance_estimate_includes_harm": 0,
     }

@@ -40,7 +40,12 @@ def test_the_runbooks_page_is_current_and_has_an_anchor_for_each_link():
     assert page == runbooks_page(), "run `python -m docs.runbooks_page`"
     anchors = set(re.findall(r'<h2 id="(\w+)">', page))
     assert {name.lower() for name in ALERTS} | set(re.findall(r'<a href="#?([^"]*)"', page)) == anchors
-    assert read_yaml(CONFIGS / "prometheus.yml")["global"]["external_labels"]["runbook_url"].endswith("/runbooks.html")
+    assert read_yaml(CONFIGS / "links.yml")["groups"][0]["rules"][0]["labels"]["runbook_url"].endswith("/runbooks.html")
+
+
+def test_links_are_not_added_to_every_series_that_prometheus_sends_on():
+    config = read_yaml(CONFIGS / "prometheus.yml")
+    assert "external_labels" not in config["global"] and "links.yml" in config["rule_files"]
 
 
 def test_rules_use_only_metrics_that_are_exported():

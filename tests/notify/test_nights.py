@@ -6,11 +6,13 @@ import pandas as pd
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
+from monitor.notify.sending import send_messages
+from monitor.project.project import Project
 from tests.support.shop import day, traffic
 
 
 def test_a_page_carries_its_report_which_follows_the_incident(open_shop, hook):
-    frame, shop = traffic(75, 120), open_shop(report_folder="reports")
+    frame, shop = traffic(75, 120), open_shop(report_folder="reports", attach_report=True)
     frame.loc[frame.scored_at.between(pd.Timestamp(day(38)), pd.Timestamp(day(45))), "age"] = 85
 
     def night(last, command="notify"):
@@ -32,6 +34,16 @@ def test_a_page_carries_its_report_which_follows_the_incident(open_shop, hook):
     assert report.stat().st_mtime_ns > written
     [ended] = [each for each in hook.received if each["title"] == f"Resolved: shop, incident {page['id']}"]
     assert f"Report: https://reports.example.com/shop/{report.name}" in ended["message"]
+
+
+def test_a_message_names_the_report_and_attaches_no_rows_by_default(desk, hook):
+    config = desk.project.folder / "monitor.yaml"
+    config.write_text(config.read_text().replace('"task"', '"report_folder": ".", "task"'))
+    (report := desk.project.folder / f"m-incident-{desk.open()}.html").write_text("<html>rows</html>")
+    with Project.open(config) as project:
+        send_messages(project, ["m"])
+    [message] = hook.received
+    assert message["attachments"] == [] and f"Report: {report}" in message["message"]
 
 
 def test_a_page_goes_out_when_its_report_cannot_be_written(open_shop, hook):

@@ -1,8 +1,9 @@
 """A webhook and a mail server on loopback, which keep what they are sent."""
 
+import asyncio
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -24,8 +25,9 @@ def webhook():
             message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if (status := hook.answer(message)) == 200:
                 hook.received.append(message)
-            self.send_response(status)
-            self.end_headers()
+            with suppress(ConnectionError):  # the sender has stopped waiting
+                self.send_response(status)
+                self.end_headers()
 
         def log_message(self, *_):
             pass
@@ -41,12 +43,20 @@ def webhook():
 
 
 @contextmanager
-def mail_server():
+def mail_server(seconds_to_answer=0):
+    """It refuses the address gone@example.com."""
     received = []
 
     class Handler:
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if address.startswith("gone@"):
+                return "550 No such user"
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, server, session, envelope):
             received.append(message_from_bytes(envelope.content, policy=policy.default))
+            await asyncio.sleep(seconds_to_answer)
             return "250 OK"
 
     controller = Controller(Handler(), hostname="127.0.0.1", port=free_port(), server_hostname="localhost")

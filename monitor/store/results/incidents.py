@@ -30,7 +30,11 @@ def add(connection: Connection, columns: Mapping[str, Any]) -> int:
 
 
 def change(connection: Connection, incident_id: int, columns: Mapping[str, Any]) -> None:
-    connection.execute(update(incidents).where(incidents.c.id == incident_id).values(**columns))
+    """A notice that becomes a page loses its ack and its mute, which were given when no harm was known."""
+    changing = update(incidents).where(incidents.c.id == incident_id)
+    if columns.get("severity") == "page":
+        connection.execute(changing.filter_by(severity="notice").values(acknowledged_by=None, muted_until=None))
+    connection.execute(changing.values(**columns))
 
 
 def remove(connection: Connection, incident_id: int) -> None:

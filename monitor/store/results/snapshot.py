@@ -8,8 +8,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Integer, Row, and_, bindparam, cast, func, or_, select
 
+from monitor.store.results import outbox
 from monitor.store.results.drift_schema import drift_days, drift_scores
-from monitor.store.results.outbox_schema import incident_reports, outbox
+from monitor.store.results.outbox_schema import incident_reports, paging_states, seen_pages
 from monitor.store.results.performance_schema import performance_days, performance_metrics
 from monitor.store.results.schema import baselines, days, feature_days, features, incidents, models
 from monitor.store.results.series import across_versions
@@ -17,6 +18,7 @@ from monitor.store.traffic import bad_rows
 
 # Drift scores this much older than the newest day no longer describe the present.
 DRIFT_SHELF_LIFE = timedelta(days=7)
+MISSED_PAGES_SHOWN_FOR = timedelta(days=1)
 MOST_SEGMENT_VALUES = 20
 SEGMENT_METRICS = ("loss", "mae", "roc_auc")
 
@@ -41,7 +43,9 @@ class MetricsSnapshot:
     estimated: Sequence[AnyRow] = ()  # and on the newest day
     set_aside: bad_rows.RecentBadRows | None = None
     shrunken_days: int = 0
-    waiting_messages: int = 0
+    waiting_messages: Sequence[outbox.StuckMessage] = ()
+    missing_urls: int = 0
+    missed_pages: Sequence[AnyRow] = ()  # that began and ended between two runs
 
 
 # The statements are built once, which costs more than running them. They are given the ids of a model's baselines,
@@ -125,13 +129,13 @@ _SHRUNKEN_DAYS = (
     .where(days.c.refused_fingerprint.is_not(None), ~baselines.c.superseded)
     .group_by(baselines.c.model)
 )
-_WAITING_MESSAGES = (
-    select(outbox.c.model, func.count())
-    .select_from(outbox.outerjoin(incidents, incidents.c.id == outbox.c.incident_id))
-    .where(
-        outbox.c.done_at.is_(None), or_(incidents.c.muted_until.is_(None), incidents.c.muted_until <= bindparam("now"))
-    )
-    .group_by(outbox.c.model)
+_MISSING_URLS = select(paging_states.c.model, paging_states.c.missing_urls)
+_MISSED_PAGES = (
+    select(incidents.c.id, incidents.c.model, incidents.c.summary)
+    .join(seen_pages)
+    .where(seen_pages.c.missed_at > bindparam("since"), incidents.c.resolved_on.is_not(None))
+    .where(incidents.c.acknowledged_by.is_(None))
+    .order_by(incidents.c.id)
 )
 _MEASURED_DAY = (
     select(performance_days.c.day)
@@ -167,10 +171,14 @@ def read_snapshots(connection: Connection, names: Sequence[str], most_features: 
     found = [MetricsSnapshot(name, runs.get(name), still_open[name]) for name in names]
     set_aside = bad_rows.recent(connection)
     shrunken = {row[0]: row[1] for row in connection.execute(_SHRUNKEN_DAYS)}
-    waiting = {row[0]: row[1] for row in connection.execute(_WAITING_MESSAGES, {"now": datetime.now(UTC)})}
+    now = datetime.now(UTC)
+    waiting, missing = outbox.stuck(connection, now), {row[0]: row[1] for row in connection.execute(_MISSING_URLS)}
+    missed = connection.execute(_MISSED_PAGES, {"since": now - MISSED_PAGES_SHOWN_FOR}).all()
     for model in found:
         model.set_aside = set_aside.get(model.name)
-        model.shrunken_days, model.waiting_messages = shrunken.get(model.name, 0), waiting.get(model.name, 0)
+        model.shrunken_days, model.missing_urls = shrunken.get(model.name, 0), missing.get(model.name, 0)
+        model.waiting_messages = [message for message in waiting if message.model == model.name]
+        model.missed_pages = [page for page in missed if page.model == model.name]
         own = counting[model.name]
         model.checked_through = max(filter(None, (baseline.checked_through for baseline in own)), default=None)
         if model.run is not None and model.run.newest_day is not None:
