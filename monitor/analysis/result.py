@@ -21,6 +21,7 @@ from monitor.stats.sums import BySlice, Sums
 if TYPE_CHECKING:
     from monitor.attribution.explainer import LossExplainer
     from monitor.performance.periods import Every, PerformanceDay, PeriodPerformance
+    from monitor.report.subject import Subject
 
 INCIDENT_FIELDS = (
     "id", "model", "version", "severity", "origin", "kind", "features", "values", "segment", "started_on",
@@ -75,6 +76,12 @@ class Analysis:
     def report(self, path: str | os.PathLike[str] = "report.html", incident: int | None = None) -> Path:
         """Write one HTML file that needs no server, on all incidents or on the one with that id."""
         from monitor.report.page import write_page
+
+        write_page(self._subject, Path(path), incident)
+        return Path(path)
+
+    @property
+    def _subject(self) -> "Subject":
         from monitor.report.subject import ServedVersion, Subject
 
         history, judged = self._history, self._findings.judged_through
@@ -91,7 +98,7 @@ class Analysis:
             for version in self._versions
         ]
         state = "ok" if judged else "waiting_for_labels"
-        subject = Subject(
+        return Subject(
             root.name,
             root.settings,
             versions,
@@ -100,8 +107,6 @@ class Analysis:
             performance=self._performance,
             traffic=lambda: root.traffic,
         )
-        write_page(subject, Path(path), incident)
-        return Path(path)
 
     def __repr__(self) -> str:
         lines = [f"{severity} {days}: {summary}" for severity, days, summary in self._shown()]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from monitor.incidents.selection import Selection
-from monitor.report.incident import BREAKS, ReportedIncident
+from monitor.report.incident import ReportedIncident
 from monitor.report.subject import Subject
 from monitor.wording import day_words, listed
 
@@ -20,50 +20,77 @@ class Advice:
 
 
 _SOURCE = "Ask the owner of the data behind {features} "
+_LABELS = "Ask the owner of the labels "
+_KEEP_OUT = " Do not retrain on these days until their labels are loaded again."
+# By origin and kind. The empty kind stands for all others of its origin.
 _ADVICE = {
-    "swap": Advice(_SOURCE + "what changed on {day} in a mapping, a join or an export.", "{swapped} {look} swapped"),
-    "stuck": Advice(
-        _SOURCE + "whether a feed stopped on {day}, or a default replaced real values.", "{features} {is} stuck{at}"
-    ),
-    "missing": Advice(_SOURCE + "whether a link broke or a field was renamed on {day}.", "{features} {is} missing"),
-    "units": Advice(_SOURCE + "whether the unit changed on {day}.", "{features} {is} arriving in another unit{factor}"),
-    "new_category": Advice(
-        _SOURCE + "whether a value was added or respelled on {day}. A truly new one needs retraining.",
-        "{features} {has} new values{which}",
-        acceptable=True,
-    ),
-    "scrambled": Advice(
-        _SOURCE + "whether a join, a key or a sort order changed on {day}.",
-        "The values of {features} {look} as usual, but {seem} to belong to other rows",
-    ),
-    "shift": Advice(
-        _SOURCE + "about a release or a change of practice on {day}. If the data is right, retrain.",
-        "{rows} stopped behaving as the model learned",
-        acceptable=True,
-    ),
-    "drift": Advice(
-        "Tell the model's owner. The data may well be right, and the model in need of retraining on recent days.",
-        "{rows} {have} slowly moved away from what the model learned",
-        acceptable=True,
-    ),
-    "model_wide": Advice(
-        "Ask the owner of the labels whether their unit or definition changed on {day}. If not, retrain.",
-        "The whole model {is} off, with no one feature at fault",
-        acceptable=True,
-    ),
-    "worse_version": Advice(
-        "Roll back to version {old}, and ask the model's owner how version {new} was trained.",
-        "Version {new} {does} worse than version {old} on the same rows",
-    ),
-    "performance": Advice(
-        "Nothing broke, so this can wait for working hours. Ask the model's owner to retrain or recalibrate it.",
-        acceptable=True,
-    ),
-    "input_shift": Advice("Nothing, unless the move is a surprise. Then ask the owner of the data behind {features}."),
-    "volume": Advice("Nothing, unless it is a surprise. Then ask the owner of the service that logs the rows."),
-    "prediction_mismatch": Advice(
-        "Ask whoever deploys the model what went live on {day}, and list it under the model's versions."
-    ),
+    "input": {
+        "swap": Advice(
+            _SOURCE + "what changed on {day} in a mapping, a join or an export.", "{swapped} {look} swapped"
+        ),
+        "stuck": Advice(
+            _SOURCE + "whether a feed stopped on {day}, or a default replaced real values.", "{features} {is} stuck{at}"
+        ),
+        "missing": Advice(_SOURCE + "whether a link broke or a field was renamed on {day}.", "{features} {is} missing"),
+        "units": Advice(
+            _SOURCE + "whether the unit changed on {day}.", "{features} {is} arriving in another unit{factor}"
+        ),
+        "new_category": Advice(
+            _SOURCE + "whether a value was added or respelled on {day}. A truly new one needs retraining.",
+            "{features} {has} new values{which}",
+            acceptable=True,
+        ),
+        "scrambled": Advice(
+            _SOURCE + "whether a join, a key or a sort order changed on {day}.",
+            "The values of {features} {look} as usual, but {seem} to belong to other rows",
+        ),
+        "input_shift": Advice(
+            "Nothing, unless the move is a surprise. Then ask the owner of the data behind {features}."
+        ),
+        "": Advice(_SOURCE + "what changed on {day}."),
+    },
+    "label": {
+        "units": Advice(_LABELS + "whether their unit changed on {day}." + _KEEP_OUT),
+        "stuck": Advice(_LABELS + "whether a default has replaced real ones since {day}." + _KEEP_OUT),
+        "scrambled": Advice(_LABELS + "whether the key that joins them to the rows changed on {day}." + _KEEP_OUT),
+        "swap": Advice(_LABELS + "whether their codes changed on {day}." + _KEEP_OUT),
+        "": Advice(_LABELS + "what changed on {day} in how they are made." + _KEEP_OUT),
+    },
+    "serving": {
+        "": Advice(
+            "Ask the owner of the prediction service what went live on {day}{reading}. If it was another model, list "
+            "that under the model's versions."
+        ),
+    },
+    "model": {
+        "worse_version": Advice(
+            "Roll back to version {old}, and ask the model's owner how version {new} was trained.",
+            "Version {new} {does} worse than version {old} on the same rows{risen}",
+        ),
+        "": Advice("Ask whoever released the version what changed on {day}."),
+    },
+    "world": {
+        "shift": Advice(
+            _SOURCE + "about a release or a change of practice on {day}. If the data is right, retrain.",
+            "{rows} stopped behaving as the model learned",
+            acceptable=True,
+        ),
+        "drift": Advice(
+            "Tell the model's owner. The data may well be right, and the model in need of retraining on recent days.",
+            "{rows} {have} slowly moved away from what the model learned",
+            acceptable=True,
+        ),
+        "model_wide": Advice(
+            _LABELS + "whether their unit or definition changed on {day}. If not, retrain.",
+            "The whole model {is} off, with no one feature at fault",
+            acceptable=True,
+        ),
+        "performance": Advice(
+            "Nothing broke, so this can wait for working hours. Ask the model's owner to retrain or recalibrate it.",
+            acceptable=True,
+        ),
+        "volume": Advice("Nothing, unless it is a surprise. Then ask the owner of the service that logs the rows."),
+    },
 }
 _OTHER = Advice("Ask the model's owner what changed on {day}.")
 _STATES = {
@@ -88,6 +115,12 @@ def quiet_headline(incidents: Sequence[ReportedIncident], state: str) -> str:
     return "No harm is showing now" if incidents else "No harm found"
 
 
+def _advice_on(incident: ReportedIncident) -> Advice:
+    by_kind = _ADVICE.get(incident.origin, {})
+    kind = "" if incident.origin == "model" and not incident.versions else incident.kind
+    return by_kind.get(kind) or by_kind.get("", _OTHER)
+
+
 def _words(incident: ReportedIncident) -> dict[str, str]:
     tense, repair = incident.tense, incident.repair
     features, values = listed(incident.blamed), listed(incident.values)
@@ -99,7 +132,9 @@ def _words(incident: ReportedIncident) -> dict[str, str]:
     )
     where = Selection(incident.rows.any_of)
     return {
-        "features": features,
+        "features": features or "the inputs",
+        "reading": f", and how it reads {features}" if features else "",
+        "risen": f"; the SHAP loss of {features} rose most" if features else "",
         "day": day_words(incident.started_on),
         "swapped": f"The values {values} of {features}" if values else features,
         "at": f" at {values}" if values else "",
@@ -118,22 +153,24 @@ def _words(incident: ReportedIncident) -> dict[str, str]:
 
 
 def what_happened(incident: ReportedIncident) -> str:
-    advice = _ADVICE.get(incident.kind, _OTHER)
+    advice = _advice_on(incident)
     if incident.is_withdrawn:
-        return f"The page on {listed(incident.blamed) or 'this model'} was withdrawn: the labels did not bear it out"
+        blamed = listed(incident.blamed) if incident.origin in ("input", "world") else ""
+        evidence = "rows" if incident.origin in ("label", "serving") else "labels"
+        return f"The page on {blamed or 'this model'} was withdrawn: the {evidence} did not bear it out"
     if not advice.what:
         return incident.summary if incident.is_open else f"It said: “{incident.summary}”"
     # Of inputs that broke together, the kind is the first one's.
-    others = incident.blamed[1:] if incident.kind in BREAKS else []
+    others = incident.blamed[1:] if incident.is_break else []
     sentence = advice.what.format_map(_words(replace(incident, blamed=incident.blamed[:1]) if others else incident))
-    if incident.repair and incident.repair.partial:
+    if incident.is_partial:
         sentence += " in some rows"
     sentence += f", only where {incident.rows.within}" if incident.rows.within else ""
     return sentence + (f"; {listed(others)} broke with it" if others else "")
 
 
 def what_to_do(incident: ReportedIncident) -> str:
-    action = _ADVICE.get(incident.kind, _OTHER).action.format_map(_words(incident))
+    action = _advice_on(incident).action.format_map(_words(incident))
     if incident.is_withdrawn or (not incident.is_open and not incident.is_page):
         return "Nothing: it is closed."
     if not incident.is_open:
@@ -152,7 +189,7 @@ def commands(subject: Subject, incident: ReportedIncident, example_id: str | Non
     if incident.is_open:
         found.append(("Say that you have it", f"monitor ack {incident.id}"))
         found.append(("Silence it meanwhile", f"monitor mute {incident.id} --for 3d"))
-        if _ADVICE.get(incident.kind, _OTHER).acceptable:
+        if _advice_on(incident).acceptable:
             found.append(("Take it as the new normal", f"monitor accept {incident.id}"))
     if example_id is not None and (words := [subject.name, example_id]) and all(map(str.isprintable, words)):
         method = [] if incident.confirmed else ["--method", "shap"]

@@ -11,7 +11,7 @@ from monitor.explain.words import loss_words
 from monitor.report.exhibit import Exhibit
 from monitor.report.harm import HarmInWords, fix_words, place_words
 from monitor.report.history import BEFORE_DAYS, DailyHistory
-from monitor.report.incident import BREAKS, ReportedIncident
+from monitor.report.incident import ReportedIncident
 from monitor.report.scored import AFTER_DAYS, CHARTED_DAYS, ScoredRows, fixed
 from monitor.wording import listed, printable
 
@@ -58,15 +58,33 @@ class IncidentCharts:
         days, kind = self.history.days, self.incident.kind
         if kind == "volume":
             return [self._chart("Rows a day", "", [("rows", days["rows"], "")], zero=True)]
-        if kind == "prediction_mismatch":
-            lines = [("rows", days["mismatched"] / days["rows"], "")]
-            return [self._chart("Rows whose logged prediction is not the model's", "", lines, percent=True, zero=True)]
         if self.history.loss([day for day in days.index if self.incident.covers(day)]) is None:
             return []
         lines = [("all rows", days["loss"], "")]
         if (usual := self.history.loss(self.history.days_before(self.incident))) is not None:
             lines.append(("reference" if kind == "performance" else "before", days["rows"] * 0 + usual, "dashed"))
         return [self._chart("Mean loss of all rows", "Lower is better.", lines, zero=True)]
+
+    def of_serving(self, scored: ScoredRows | None) -> list[Exhibit]:
+        """How many rows were served something else than the model's prediction, or nothing. It needs no labels."""
+        days = self.history.days
+        lines: list[Line] = [("not the model's", days["mismatched"] / days["rows"], "")]
+        if scored and scored.table["unlogged"].any():
+            lines.append(("none logged", scored.table.groupby("day")["unlogged"].mean(), ""))
+        return [self._chart("Rows whose logged prediction is not the model's", "", lines, percent=True, zero=True)]
+
+    def of_labels(self, scored: ScoredRows) -> list[Exhibit]:
+        """The labels beside the predictions, which the fault has left alone."""
+        table, classes = scored.table.dropna(subset="loss"), scored.explainer.classes
+        caption = f"Daily means. {self._gap_words()}"
+        title = "Share of labels that are not the predicted class" if classes else "How far labels are from predictions"
+        charts = [
+            self._chart(title, caption, [("all rows", _daily(table, "miss"), "")], percent=bool(classes), zero=True)
+        ]
+        if table["actual"].notna().any():
+            lines = [("label", _daily(table, "actual"), ""), ("prediction", _daily(table, "prediction"), "dashed")]
+            charts.append(self._chart("Labels and predictions", caption, lines, percent=bool(classes)))
+        return charts
 
     def of_input(self, scored: ScoredRows | None) -> list[Exhibit]:
         """What arrived in the first blamed feature. It needs no labels."""
@@ -138,10 +156,10 @@ class IncidentCharts:
         within = began & (table["day"] < pd.Timestamp(incident.ended_on or date(9999, 1, 1)))
         group = table["group"]
         name = place_words(scored).split(" ", 2)[-1] or "all rows"
-        if incident.kind in BREAKS and (not incident.rows.any_of or scored.share_concerned > 0.5):
+        if incident.is_break and (not incident.rows.any_of or scored.share_concerned > 0.5):
             # Before a break, its rows cannot be told from the others.
             group, name = table["in_segment"].astype(int) - 1, str(incident.rows.within or "all rows")
-        elif incident.kind in BREAKS:
+        elif incident.is_break:
             group = group.where(within, -1)
         names = list(map(str, incident.groups)) if len(incident.groups) > 1 else [name]
         lines: list[Line] = [(own, _daily(table[group == k], measure), "") for k, own in enumerate(names)]

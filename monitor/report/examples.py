@@ -58,7 +58,7 @@ def _ranked(scored: ScoredRows, harm: HarmInWords) -> tuple[str, pd.Series]:
     if harm.measure == "prediction":
         if scored.has_fix:
             moved = (rows["prediction"] - rows[FIXED + "prediction"]).abs()
-            return "The rows whose predictions the repair changes most.", moved
+            return f"The rows whose predictions change most {fix_words(scored)}.", moved
         return "The newest rows with the fault. Until labels come, their own harm is not known.", rows["day"].rank()
     rows = rows.dropna(subset="loss")
     if scored.has_fix:

@@ -92,6 +92,12 @@ def _credit(monitored: Monitored, row: Rows, question: Question) -> Credit:
 def explain_incident(project: Project, name: str, incident_id: int, question: Question) -> Clusters | Pick:
     history = DailyHistory(subject_of(project, name))
     evidence = RowEvidence.gather(history, numbered(history.incidents, name, incident_id))
+    if evidence.incident.origin == "label" and question.of_loss:
+        logger.warning(
+            "The labels of this incident look broken, so this shows where they are off and blames no feature."
+        )
+    if evidence.incident.origin == "serving" and question.method != "clusters":
+        logger.warning("This explains the model's own predictions; the fault of this incident lies in the service.")
     if question.method == "clusters":
         return evidence.clustered(question.seed)
     during = evidence.sides[1]

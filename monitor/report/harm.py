@@ -9,7 +9,6 @@ from typing import Literal
 import pandas as pd
 
 from monitor.explain.words import loss_words
-from monitor.report.incident import BREAKS
 from monitor.report.scored import ScoredRows, fixed, mean, standard_error
 from monitor.wording import day_words, listed, number, percent
 
@@ -53,13 +52,17 @@ def days_in(table: pd.DataFrame) -> list[date]:
 
 def fix_words(scored: ScoredRows) -> str:
     incident = scored.incident
-    return f"with version {listed(incident.values[1:2])}" if incident.kind == "worse_version" else "once repaired"
+    if incident.versions:
+        return f"with version {listed(incident.versions[1:])}"
+    return "with the model's own" if incident.origin == "serving" else "once repaired"
 
 
 def place_words(scored: ScoredRows) -> str:
     """Such as " where site is south"; empty for all rows."""
-    if scored.incident.kind == "worse_version":
-        return f" in version {listed(scored.incident.values[:1])}"
+    if scored.incident.versions:
+        return f" in version {listed(scored.incident.versions[:1])}"
+    if scored.incident.origin == "serving" and scored.share_concerned < 1:
+        return " where " + " and ".join(filter(None, [str(scored.incident.rows), "the logged prediction differs"]))
     return "" if scored.share_concerned == 1 or not str(scored.incident.rows) else f" where {scored.incident.rows}"
 
 
@@ -68,9 +71,12 @@ def harm_of(scored: ScoredRows, label: str) -> HarmInWords | None:
     incident, now = scored.incident, scored.concerned.dropna(subset="loss")
     if not (incident.is_page or incident.confirmed or incident.kind == "performance"):
         return None
+    # Broken labels measure nothing, and a prediction that was never served has no error.
+    if incident.origin == "label" or (incident.origin == "serving" and not incident.has_added_loss):
+        return None
     if (incident.confirmed or not incident.is_open or incident.kind == "performance") and len(now) >= LEAST_ROWS:
         return _measured(scored, now, label_words(label))
-    if incident.kind in (*BREAKS, "swap") and not incident.is_withdrawn:
+    if incident.origin in ("input", "serving") and incident.kind != "input_shift" and not incident.is_withdrawn:
         return _estimated(scored, label_words(label))
     return None
 
@@ -79,7 +85,7 @@ def _usual(scored: ScoredRows, group: int | None = None) -> tuple[pd.DataFrame, 
     """The labelled rows of the days before that compare with the incident's, and whether they are of the same kind."""
     before = scored.before.dropna(subset="loss")
     alike = before[before["group"] >= 0 if group is None else before["group"] == group]
-    if scored.incident.kind not in BREAKS and len(alike) >= LEAST_ROWS:
+    if not scored.incident.is_break and len(alike) >= LEAST_ROWS:
         return alike, True
     return before[before["in_segment"]], not scored.incident.rows.any_of or scored.share_concerned > NEARLY_ALL
 
@@ -93,6 +99,7 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> HarmInWords:
     if fix_helps:
         then, when = fixed(now), fix_words(scored)
     are, place = incident.tense("are", "were"), place_words(scored)
+    source = "service" if incident.origin == "serving" else "model"
     groups = [(place, now, then)]
     if len(incident.groups) > 1:
         own = [now[now["group"] == k] for k in range(len(incident.groups))]
@@ -112,7 +119,7 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> HarmInWords:
             f"{label} = {listed(classes[1:])}" if classes[1].lower() in ("1", "true", "yes") else listed(classes[1:])
         )
         sentence = ";".join(
-            f"{where}{',' * bool(where)} the model {incident.tense('gives', 'gave')} {event} a chance of "
+            f"{where}{',' * bool(where)} the {source} {incident.tense('gives', 'gave')} {event} a chance of "
             f"{percent(mean(rows, 'prediction'))}, but it {incident.tense('comes', 'came')} true in "
             f"{percent(mean(rows, 'actual'))} of rows"
             for where, rows in biased
@@ -128,7 +135,10 @@ def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> HarmInWords:
         # The geometric mean, which unlike the plain one moves with the log loss.
         chance, other = (percent(math.exp(-mean(side, "loss"))) if len(side) else "" for side in (now, then))
         gives = incident.tense("gives", "gave")
-        measure, headline = "loss", f"The model {gives} the true value of {label} a typical chance of {chance}{place}"
+        measure, headline = (
+            "loss",
+            f"The {source} {gives} the true value of {label} a typical chance of {chance}{place}",
+        )
         headline += against(other)
     elif mean(now, "miss") <= mean(then, "miss") and mean(now, "loss") > mean(then, "loss"):
         measure, headline = "loss", f"The {loss_words(scored.explainer.loss_name)} in {label} "
@@ -191,7 +201,7 @@ def _table(scored: ScoredRows) -> list[list[str]]:
         sides += [(name, "Incident", own)]
         sides += [(name, fix_words(scored).capitalize(), fixed(own))] if scored.has_fix else []
     if scored.share_concerned < 1:
-        others = before[~before["in_segment"] if incident.kind in BREAKS else before["group"] < 0]
+        others = before[~before["in_segment"] if incident.is_break else before["group"] < 0]
         sides += [("other rows", _earlier(scored), others), ("other rows", "Incident", during[during["group"] < 0])]
     lines = [
         [name, when, f"{len(rows):,}", *(shown(mean(rows, key)) for key in columns), number(mean(rows, "loss"))]
@@ -204,7 +214,7 @@ def _table(scored: ScoredRows) -> list[list[str]]:
 def _estimated(scored: ScoredRows, label: str) -> HarmInWords | None:
     incident, classes = scored.incident, scored.explainer.classes
     # Unknown rows of the chosen ones are broken, so planting values would also shuffle the healthy ones.
-    changes = None if incident.repair and incident.repair.partial else scored.changes()
+    changes = None if incident.is_partial and not scored.has_fix else scored.changes()
     if changes is None or changes.empty:
         return None
     are, place = incident.tense("are", "were"), place_words(scored)
@@ -227,7 +237,7 @@ def _estimated(scored: ScoredRows, label: str) -> HarmInWords | None:
         headline = f"{subject} {are} moved by an estimated {size(mean(changes, 'distance'))}, up or down"
         headline += place and f",{place}"
     rows = f"{_count(scored, changes)} rows of {span_words(days_in(changes))}"
-    how = "as logged and once repaired" if scored.has_fix else "as they were, and with the broken values put in"
+    how = f"as logged and {fix_words(scored)}" if scored.has_fix else "as they were, and with the broken values put in"
     basis = f"No labels have confirmed this. It is the average difference when {rows} are scored {how}."
     if scored.concerned["loss"].count() < LEAST_ROWS:
         return HarmInWords(headline, basis, "prediction")

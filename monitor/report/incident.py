@@ -10,7 +10,7 @@ from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Selection
 from monitor.report.subject import Entry
 
-BREAKS = ("stuck", "missing", "units", "new_category", "scrambled")  # the logged values no longer say what a row is
+_REPEATABLE = ("rescale", "swap_values", "swap_columns", "rename", "recode")  # repairs that their stored form defines
 
 
 @dataclass(frozen=True)
@@ -19,9 +19,10 @@ class ReportedIncident:
 
     id: int
     is_page: bool
+    origin: str
     kind: str
     summary: str
-    blamed: list[str]
+    blamed: list[str]  # broken, or misread by the service; of a worse version, those whose SHAP loss rose
     echoes: list[str]
     values: list[str]
     rows: Selection
@@ -31,7 +32,9 @@ class ReportedIncident:
     recovered_on: date | None
     resolved_on: date | None
     confirmed: bool
-    repair: Repair | None
+    has_added_loss: bool
+    is_partial: bool  # only some rows have the fault, and no condition on the columns tells which
+    repair: Repair | None  # of the inputs, if the report can make it
     loss_removed: float | None  # by the repair, as a share of the added loss
     example_ids: list[str]
     actions: list[dict[str, Any]]
@@ -40,22 +43,43 @@ class ReportedIncident:
     def from_stored(cls, row: Entry) -> Self:
         details = row["details"]
         repair, recovered, measured = (details.get(key) for key in ("repair", "recovered_on", "measured"))
+        blamed = details.get("at_fault", row["features"]) if row["origin"] in ("input", "world") else row["features"]
+        is_repeatable = repair and row["origin"] == "input" and repair["action"] in _REPEATABLE
         return cls(
-            **{key: row[key] for key in ("id", "kind", "summary", "started_on", "opened_on", "resolved_on")},
+            **{key: row[key] for key in ("id", "origin", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
-            blamed=list(details["at_fault"]),
-            echoes=[name for name in row["features"] if name not in details["at_fault"]],
+            blamed=list(blamed),
+            echoes=[name for name in row["features"] if name not in blamed],
             values=list(row["category_values"]),
             # A worse model concerns all rows; the stored ones are only where it is worst.
             rows=Selection.from_json(None if row["kind"] == "performance" else details.get("rows")),
             measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
             recovered_on=date.fromisoformat(recovered) if recovered else None,
             confirmed=details.get("confirmed", row["added_loss"] is not None),
-            repair=Repair.from_json(repair) if repair else None,
+            has_added_loss=row["added_loss"] is not None,
+            is_partial=bool(repair and repair.get("partial")),
+            repair=Repair.from_json(repair) if is_repeatable else None,
             loss_removed=repair.get("loss_removed") if repair else None,
             example_ids=details.get("example_ids", []),
             actions=row.get("actions", []),
         )
+
+    @property
+    def is_break(self) -> bool:
+        """Whether the logged values no longer say what a row is."""
+        return self.origin == "input" and self.kind not in ("swap", "input_shift")
+
+    @property
+    def versions(self) -> tuple[str, str] | None:
+        """The worse version, and the one that it is worse than."""
+        return (self.values[0], self.values[1]) if self.origin == "model" and len(self.values) > 1 else None
+
+    @property
+    def topic(self) -> str:
+        """A word or two for it."""
+        if self.origin in ("label", "serving"):
+            return self.origin
+        return self.blamed[0] if self.blamed and self.origin != "model" else self.kind.replace("_", " ")
 
     @property
     def is_open(self) -> bool:
@@ -74,7 +98,7 @@ class ReportedIncident:
     def groups(self) -> list[Selection]:
         """Its rows: the two sides of a swap, which err in opposite directions, or else all of them as one."""
         sides = [replace(each, values=(value,)) for each in self.rows.any_of for value in each.values]
-        if self.kind == "swap" and len(sides) == 2:
+        if (self.origin, self.kind) == ("input", "swap") and len(sides) == 2:
             return [Selection((side,), self.rows.within) for side in sides]
         return [self.rows]
 

@@ -1,6 +1,6 @@
 """How the model is doing: its metrics now and on the reference, over time and by segment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -31,6 +31,7 @@ class Overview:
     loss: str = ""  # its name
     caveat: str = ""  # on its SHAP values
     sentences: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # days on which the figures mislead
     series: dict[str, Any] | None = None  # for the page's script
     tables: list[Exhibit] = field(default_factory=list)
     details: list[Exhibit] = field(default_factory=list)
@@ -75,15 +76,27 @@ def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
                 _by_segment(subject.performance, name, list(whole)) for name in subject.settings.segments
             ]
     overview.sentences = overview.sentences or [_loss_sentence(history, now)]
+    overview.doubts = list(_doubts(history))
     if len({version.name for version, _ in history.served}) > 1:
         overview.tables.append(_versions(history))
     if in_depth and now:
-        blamed = [name for each in history.incidents if each.is_open for name in each.blamed]
+        blamed = [
+            name for each in history.incidents if each.is_open and each.origin != "serving" for name in each.blamed
+        ]
         reference = history.reference_days(history.newest_version)
         overview.details += day_evidence.loss_bridge(history, reference, now, blamed, "Now")
         overview.details += attempted("Seats by importance", lambda: day_evidence.seats_by_importance(history, now))
         overview.details += day_evidence.drift_scores(subject, [now[0], history.days.index[-1]], blamed)
     return overview
+
+
+def _doubts(history: DailyHistory) -> Iterator[str]:
+    for each in (each for each in history.incidents if each.is_page and not each.is_withdrawn):
+        during = f"On the days of incident {each.id}, from {day_words(each.started_on)},"
+        if each.origin == "label":
+            yield f"{during} these figures rest on labels that look broken."
+        elif each.origin == "serving" and not each.has_added_loss:
+            yield f"{during} rows without a logged prediction count with the model's own, which nobody may have got."
 
 
 def _onset(history: DailyHistory) -> date:

@@ -63,6 +63,13 @@ class RowEvidence:
 
     def clustered(self, seed: int = 0) -> Clusters:
         gains = samples.repair_gains(self.version.explainer(), self.incident, self.sides[1])
+        if self.incident.origin == "serving":
+            gains = self._added_by_serving
+            if not gains.any():
+                raise InputError(
+                    f"No labelled row of incident {self.incident.id} logged another prediction than the model's, so "
+                    "there is no added loss to cluster; `monitor report` shows what was logged."
+                )
         return clusters_of(self.rows, self.incident.blamed, self.ignored, seed, gains)
 
     @property

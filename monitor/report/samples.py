@@ -1,6 +1,7 @@
 """The logged rows that evidence and explanations are made of."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -98,9 +99,16 @@ def require_columns(incident: ReportedIncident, rows: Rows) -> None:
 
 def repaired_features(incident: ReportedIncident, rows: Rows) -> pd.DataFrame | None:
     """The rows with the incident's repair made, if it has one and the rows that need it are known."""
-    if incident.repair is None or incident.repair.partial:
+    if (repair := incident.repair) is None or incident.is_partial:
         return None
-    return repaired(rows.features, incident.repair, incident.rows.mask(rows.features))
+    features, chosen = rows.features, incident.rows.mask(rows.features)
+    if repair.action != "swap_columns":
+        return repaired(
+            features, replace(repair, action="rename") if str(repair.action) == "recode" else repair, chosen
+        )
+    for other in repair.columns[1:]:  # each holds the next one's values, so they pass through the first
+        features = repaired(features, replace(repair, columns=(repair.columns[0], other)), chosen)
+    return features
 
 
 def repair_gains(explainer: LossExplainer, incident: ReportedIncident, during: Rows) -> Floats | None:

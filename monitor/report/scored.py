@@ -23,7 +23,8 @@ from monitor.traffic.rows import Rows
 
 CHARTED_DAYS = 60  # at each end of an incident
 AFTER_DAYS = 14
-FIXED = "fixed_"  # leads the columns of rows as put right: repaired, or scored by the version before
+_VALUES_LOST = ("stuck", "missing", "new_category", "scrambled")  # a logged value says nothing of the true one
+FIXED = "fixed_"  # leads the columns of rows as put right: repaired, scored by the version before, or the model's own
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class ScoredRows:
             return _change(self.concerned, fixed(self.concerned))
         healthy = self.before[self.before["in_segment"]]
         columns = [column for name in self.incident.blamed for column in self.explainer.columns.get(name, ())]
-        if healthy.empty or self.concerned.empty or not columns:
+        if self.incident.kind not in _VALUES_LOST or healthy.empty or self.concerned.empty or not columns:
             return None
         broken = Rows.concat([rows for _, rows, _ in self.rows_of(self.concerned)]).features[columns]
         rng, planted = np.random.default_rng(0), []
@@ -154,23 +155,26 @@ def _table(
     samples.require_columns(incident, rows)
     explainer, labels = version.explainer(), rows.log["label"]
     own = explainer.score(rows.features, labels)
-    scores = _columns(explainer, version.served_scores(rows, own, threshold), labels, threshold)
+    served = version.served_scores(rows, own, threshold)
+    scores, is_concerned = _columns(explainer, served, labels, threshold), np.ones(len(rows), dtype=bool)
     better = scores * np.nan
     if (mended := samples.repaired_features(incident, rows)) is not None:
         better = _scores(explainer, mended, labels, threshold)
-    elif incident.kind == "worse_version" and version.name == incident.values[0]:
-        for old in [each for each in history.subject.versions if each.name == incident.values[1]][-1:]:
-            if {each.name for each in old.baseline.inputs} <= set(rows.features):
+    elif incident.origin == "serving":
+        better, is_concerned = _columns(explainer, own, labels, threshold), (served.margin != own.margin).any(axis=1)
+    elif incident.versions:
+        is_concerned &= version.name == incident.versions[0]
+        for old in [each for each in history.subject.versions if each.name == incident.versions[1]][-1:]:
+            if is_concerned.any() and {each.name for each in old.baseline.inputs} <= set(rows.features):
                 better = _scores(old.explainer(), rows.features, labels, threshold)
-    masks = [group.mask(rows.features) for group in incident.groups]
-    if incident.kind == "worse_version":
-        masks = [mask & (version.name == incident.values[0]) for mask in masks]
+    masks = [group.mask(rows.features) & is_concerned for group in incident.groups]
     segment = Selection(within=incident.rows.within).mask(rows.features)
     columns = [column for name in incident.blamed[:1] for column in explainer.columns.get(name, ())]
     is_number = len(columns) == 1 and rows.features[columns[0]].dtype == float
     return pd.concat([rows.log[["id", "day", "label", "weight"]], scores, better.add_prefix(FIXED)], axis=1).assign(
         group=np.select(masks, range(len(masks)), -1),
         in_segment=segment,
+        unlogged=rows.log["prediction"].isna().astype(float),
         value=rows.features[columns[0]] if is_number else np.nan,
     )
 

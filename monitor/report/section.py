@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from monitor.errors import InputError, MonitorError
+from monitor.incidents.origins import OWNERS
 from monitor.report import advice, day_evidence
 from monitor.report.charts import IncidentCharts
 from monitor.report.examples import examples_of
 from monitor.report.exhibit import Exhibit, attempted
 from monitor.report.harm import NEARLY_ALL, HarmInWords, harm_of, place_words
 from monitor.report.history import DailyHistory
-from monitor.report.incident import BREAKS, ReportedIncident
+from monitor.report.incident import ReportedIncident
 from monitor.report.row_evidence import RowEvidence
 from monitor.report.scored import ScoredRows
 from monitor.wording import percent
-
-_OF_ALL_ROWS = ("volume", "prediction_mismatch")  # the stored days say all there is to say
-_IN_THE_INPUTS = ("stuck", "missing", "units", "new_category", "input_shift")
 
 
 @dataclass
@@ -34,6 +32,13 @@ class IncidentSection:
     details: list[Exhibit] = field(default_factory=list)
 
     @property
+    def owner(self) -> str:
+        """Who should act; empty if nobody needs to."""
+        incident = self.incident
+        is_due = not incident.ended_on and (incident.is_page or incident.kind == "performance")
+        return OWNERS.get(incident.origin, "") if is_due else ""
+
+    @property
     def headline(self) -> str:
         return self.harm.headline if self.harm and not self.incident.is_withdrawn else self.what
 
@@ -46,7 +51,8 @@ def section_on(history: DailyHistory, incident: ReportedIncident, in_depth: bool
     if days:
         section.overlaps = history.other_pages(incident, days)
         example_id = _add_evidence(section, history)
-        if incident.kind not in _OF_ALL_ROWS:
+        # SHAP values know nothing of the service, and would spread broken labels over sound features.
+        if incident.kind != "volume" and incident.origin not in ("label", "serving"):
             _add_details(section, history, in_depth)
     else:
         section.evidence.append(Exhibit("Evidence", "Not shown. Its days are excluded, or no longer stored."))
@@ -57,7 +63,7 @@ def section_on(history: DailyHistory, incident: ReportedIncident, in_depth: bool
 def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None:
     """Returns the id of the first example row."""
     incident, charts = section.incident, IncidentCharts(history, section.incident)
-    if incident.kind in _OF_ALL_ROWS:
+    if incident.kind == "volume":  # the stored days say all there is to say
         section.evidence += charts.of_totals()
         return None
     try:
@@ -65,20 +71,19 @@ def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None
         harm = section.harm = harm_of(scored, history.subject.settings.columns.label)
         examples = examples_of(scored, harm) if harm and not incident.is_withdrawn else None
     except (InputError, MonitorError) as error:
-        section.evidence += [*charts.of_totals(), *charts.of_input(None), Exhibit.missing("Evidence from rows", error)]
+        stored = [*charts.of_totals(), *_causes(charts, None, unlabelled=True)]
+        section.evidence += [*stored, Exhibit.missing("Evidence from rows", error)]
         return None
     section.reach = _reach(scored, section.what) if incident.is_page and not incident.is_withdrawn else ""
     unlabelled = harm is None or harm.measure == "prediction"
-    inputs = (
-        charts.of_input(scored) if incident.kind in _IN_THE_INPUTS or (unlabelled and incident.kind == "swap") else []
-    )
-    if incident.kind == "scrambled":
-        inputs = charts.of_relation(scored)
-    if harm is None or incident.kind == "performance":
-        section.evidence += [*inputs, *charts.of_totals()]
+    causes = _causes(charts, scored, unlabelled)
+    if harm is None and incident.origin == "serving":
+        section.evidence += causes  # rows without a prediction have the loss of the model's own, which looks healthy
+    elif harm is None or incident.kind == "performance":
+        section.evidence += [*causes, *charts.of_totals()]
     else:
         effects = charts.of_harm(scored, harm)
-        section.evidence += [*inputs, *effects] if unlabelled else [*effects, *inputs]
+        section.evidence += [*causes, *effects] if unlabelled else [*effects, *causes]
     if harm and harm.table:
         section.evidence.append(Exhibit("The numbers", "Means over labelled rows.", table=harm.table, wide=True))
     if examples is None:
@@ -87,12 +92,28 @@ def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None
     return examples.table[1][0]
 
 
+def _causes(charts: IncidentCharts, scored: ScoredRows | None, unlabelled: bool) -> list[Exhibit]:
+    """The charts of what has broken."""
+    incident = charts.incident
+    if incident.origin == "serving":
+        return charts.of_serving(scored)
+    if incident.origin == "label":
+        return charts.of_labels(scored) if scored else []
+    if incident.origin != "input" or (incident.kind == "swap" and not unlabelled):
+        return []
+    return charts.of_relation(scored) if scored and incident.kind == "scrambled" else charts.of_input(scored)
+
+
 def _reach(scored: ScoredRows, said: str) -> str:
     incident, share = scored.incident, scored.share_concerned
     concerns = incident.tense("concerns", "concerned")
-    if incident.repair and incident.repair.partial:
+    if incident.origin == "label" or (incident.origin == "serving" and not (incident.has_added_loss and share)):
+        return ""
+    if incident.is_partial and not scored.has_fix:
         return "No logged column tells which rows have the fault, so the figures are means over broken and sound rows."
-    if share > NEARLY_ALL and incident.kind != "worse_version":
+    if incident.kind == "changed" and not scored.has_fix and not incident.rows.any_of:
+        return ""  # nothing here shows which rows are struck
+    if share > NEARLY_ALL and incident.origin != "model":
         return f"It {concerns} {'all' if share == 1 else percent(share) + ' of'} rows. No kind of row stands out."
     sound = " Some of them may have had that value anyway." * (incident.kind == "stuck" and bool(incident.rows.any_of))
     place = "" if place_words(scored) in said else place_words(scored)
@@ -113,7 +134,7 @@ def _add_details(section: IncidentSection, history: DailyHistory, in_depth: bool
         else:
             section.evidence += attempted("Upstream", rows.flow)
             # A broken input hurts most where it matters most, which says nothing about where it broke.
-            if incident.kind not in BREAKS and "No kind of row" not in section.reach:
+            if not incident.is_break and "No kind of row" not in section.reach:
                 section.details += attempted("Which rows", rows.clusters)
             section.details += [*rows.summaries(), *rows.dependences(), *rows.worst_rows(), *rows.pairs()]
     section.details += day_evidence.drift_scores(history.subject, days, incident.blamed)

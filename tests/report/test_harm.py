@@ -39,8 +39,9 @@ def in_other_units(rows):
 def incident(kind, blamed, rows=None, values=(), repair=None, confirmed=True, **columns):
     details = {"at_fault": blamed, "rows": rows and asdict(rows), "repair": repair, "confirmed": confirmed}
     return {
-        "id": 1, "severity": "page", "kind": kind, "features": blamed, "category_values": values, "summary": "Words",
-        "started_on": ONSET, "opened_on": PAGED, "resolved_on": None, "added_loss": 1.0, "details": details,
+        "id": 1, "severity": "page", "origin": "input", "kind": kind, "features": blamed, "category_values": values,
+        "summary": "Words", "started_on": ONSET, "opened_on": PAGED, "resolved_on": None, "added_loss": 1.0,
+        "details": details,
     } | columns  # fmt: skip
 
 
@@ -175,11 +176,13 @@ def test_a_worse_version_is_set_beside_the_old_one_on_the_same_rows(world_of, tm
     skops.io.dump(LinearRegression().fit(rows[["km", "stops"]], labels + 7), tmp_path / "new.skops")
     new = {"name": "new", "model": str(tmp_path / "new.skops"), "from": str(ONSET)}
     world = world_of(None, versions=[new | {"reference": {"start": "2023-01-02", "end": "2023-02-05"}}])
-    section = world.section(incident("worse_version", [], values=["new", "initial"]))
+    section = world.section(incident("worse_version", ["km"], values=["new", "initial"], origin="model"))
     assert section.headline.endswith("too high in version new") and figure_in(section.headline) == pytest.approx(
         7, abs=0.2
     )
     assert section.action.startswith("Roll back to version initial")
+    assert section.what.endswith("on the same rows; the SHAP loss of km rose most")
+    assert not any(each.title.startswith("Logged values") for each in section.evidence)
     assert float(table_of(section, "The numbers").set_index("When").at["With version initial", "Off by"]) < 1
 
 
