@@ -1,55 +1,37 @@
 """The ways in which a feature breaks upstream, fitted to what its reference values look like."""
 
+import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from monitor.arrays import Flags, Floats
-from monitor.stats.hash_sampling import uniform_hash
+from monitor.arrays import Floats
+from monitor.backtest.fault import KINDS, Fault, Strikes, a_share, as_labels, lots
 from monitor.traffic.rows import Rows
-
-KINDS = ("swap", "missing", "stuck", "units", "new_category", "creep", "scrambled", "shift", "tenth", "segment")
+from monitor.wording import listed
 
 _UNIT_FACTOR = 10
+_SENTINEL, _SENTINEL_SHARE = -999, 0.05
+_UNJOINED = 0.3
 _SHIFTED_SPREADS, _FLIPPED = 0.5, 0.3  # of the labels' standard deviation, or of a classifier's labels
 _MOST_CODES = 12  # a number with no more distinct values than this may be a code
 
 
-@dataclass(frozen=True)
-class Fault:
-    """`spoil` gives new values for `columns` from their true ones and each row's progress (0 to 1) into the trial."""
+def faults_of(
+    columns: Sequence[str], sample: Rows, classifies: bool, segments: Sequence[str] = (), joined: Sequence[str] = ()
+) -> list[Fault]:
+    """The faults that can befall a feature, which is one column of the reference's sample or a group of them.
 
-    kind: str
-    change: str
-    columns: tuple[str, ...]
-    spoil: Callable[[pd.DataFrame, Floats], pd.DataFrame]
-
-    strikes: Callable[[Rows], Flags] = lambda rows: np.ones(len(rows), dtype=bool)
-    relabel: Callable[[Rows], pd.Series] | None = None  # gives new labels for all rows
-
-    def apply(self, rows: Rows, progress: Floats) -> Rows:
-        """The rows as they would have been logged."""
-        features, struck = rows.features.copy(), self.strikes(rows)
-        for name, values in self.spoil(features[list(self.columns)], progress).items():
-            kind = object if _is_category(features[name]) else float
-            mixed = values.astype(kind).where(struck, features[name].astype(kind))
-            features[name] = mixed.astype("category" if kind is object else float)
-        if not self.relabel:
-            return Rows(features, rows.log)
-        labels = rows.log["label"].astype(object)
-        return Rows(features, rows.log.assign(label=self.relabel(rows).where(struck & labels.notna(), labels)))
-
-
-def faults_of(columns: Sequence[str], sample: Rows, classifies: bool, segments: Sequence[str] = ()) -> list[Fault]:
-    """The faults that can befall a feature, which is one column of the reference's sample or a group of them."""
+    `joined` are other columns, which a failed join takes with it.
+    """
     columns, reference = tuple(columns), sample.features
     if reference[list(columns)].isna().all(axis=None):
         return []
     usual = reference[list(columns)].astype(object).value_counts(dropna=False).index[0]
     faults = [
-        Fault("missing", "always null", columns, lambda own, _: own.where(np.zeros(own.shape, bool))),
+        Fault("missing", "always null", columns, _nulls),
         _stuck(columns, dict(zip(columns, usual, strict=True)), reference),
         Fault("scrambled", "other rows' values", columns, lambda own, _: _drawn(reference[list(columns)], own.index)),
     ]
@@ -60,7 +42,13 @@ def faults_of(columns: Sequence[str], sample: Rows, classifies: bool, segments: 
     if len(columns) == 1:
         faults.append(_shift(reference[columns[0]].dropna(), sample.log["label"].dropna(), classifies))
     gross = next((each for each in faults if each.kind == "units"), faults[0])
-    faults.append(replace(gross, kind="tenth", change=f"{gross.change} in a tenth of rows", strikes=_a_tenth))
+    faults.append(replace(gross, kind="tenth", change=f"{gross.change} in a tenth of rows", strikes=a_share(0.1)))
+    change = f"{gross.change} in a share of rows that grows to all"
+    faults.append(replace(gross, kind="rollout", change=change, strikes=lambda rows, progress: lots(rows) < progress))
+    faults.append(replace(gross, kind="one_day", change=f"{gross.change} on one day", days=1))
+    if joined:
+        change = f"null in {_UNJOINED:.0%} of rows, together with {listed(joined)}"
+        faults.append(Fault("failed_join", change, (*columns, *joined), _nulls, a_share(_UNJOINED)))
     for segment in [name for name in segments if name not in columns and reference[name].nunique() > 1][:1]:
         value = reference[segment].value_counts().index[1]
         change, inside = f"{gross.change} where {segment} is {_text(value)}", _having(segment, value)
@@ -68,17 +56,16 @@ def faults_of(columns: Sequence[str], sample: Rows, classifies: bool, segments: 
     return sorted(faults, key=lambda fault: KINDS.index(fault.kind))
 
 
+def _nulls(own: pd.DataFrame, _: Floats) -> pd.DataFrame:
+    return own.where(np.zeros(own.shape, bool))
+
+
 def _drawn(values: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
     return values.sample(len(index), replace=True, random_state=len(index)).set_axis(index)
 
 
-def _a_tenth(rows: Rows) -> Flags:
-    # Not the leading digits, by which samples are drawn.
-    return uniform_hash(rows.log["id"]) * 1e6 % 1 < 0.1
-
-
-def _having(column: str, value: object) -> Callable[[Rows], Flags]:
-    return lambda rows: (rows.features[column] == value).to_numpy()
+def _having(column: str, value: object) -> Strikes:
+    return lambda rows, _: (rows.features[column] == value).to_numpy()
 
 
 def _shift(values: pd.Series, labels: pd.Series, classifies: bool) -> Fault:
@@ -86,19 +73,21 @@ def _shift(values: pd.Series, labels: pd.Series, classifies: bool) -> Fault:
     name, edge = str(values.name), None if _is_code(values) else float(values.quantile(0.75))
     where = f"{name} is {_text(values.mode().iloc[0])}" if edge is None else f"{name} is {edge:g} or more"
     inside = (
-        _having(name, values.mode().iloc[0]) if edge is None else lambda rows: (rows.features[name] >= edge).to_numpy()
+        _having(name, values.mode().iloc[0])
+        if edge is None
+        else lambda rows, _: (rows.features[name] >= edge).to_numpy()
     )
     if classifies:
         rarest = labels.value_counts().index[-1]
         return Fault(
             "shift", f"{_FLIPPED:.0%} of labels become {rarest} where {where}", (name,), lambda own, _: own,
-            lambda rows: inside(rows) & (uniform_hash(rows.log["id"]) * 1e6 % 1 < _FLIPPED),
+            lambda rows, progress: inside(rows, progress) & (lots(rows) < _FLIPPED),
             lambda rows: pd.Series(rarest, rows.log.index, dtype=object),
         )  # fmt: skip
     step = _SHIFTED_SPREADS * float(labels.astype(float).std())
     return Fault(
         "shift", f"labels rise by {step:.3g} where {where}", (name,), lambda own, _: own, inside,
-        lambda rows: (rows.log["label"].astype(float) + step).astype(str).astype(object),
+        lambda rows: as_labels(rows.log["label"].astype(float) + step),
     )  # fmt: skip
 
 
@@ -137,16 +126,37 @@ def _column_faults(values: pd.Series) -> Iterator[Fault]:
     if _is_code(values) and len(busiest) == 2:
         change = f"{_text(busiest[0])} and {_text(busiest[1])} exchanged"
         yield Fault("swap", change, columns, _recoding(dict(zip(busiest, busiest[::-1], strict=True))))
+    if _is_code(values) and len(codes := sorted(values.unique().tolist())) > 2:
+        following = dict(zip(codes, [*codes[1:], codes[0]], strict=True))
+        yield Fault("recoded", "each code becomes the next", columns, _recoding(following))
     if _is_category(values):
         renamed = f"{busiest[0]} (new)"
         yield Fault("new_category", f"{busiest[0]} renamed", columns, _recoding({busiest[0]: renamed}))
         return
     yield Fault("units", f"times {_UNIT_FACTOR}", columns, lambda own, _: own * _UNIT_FACTOR)
+    change = f"{_SENTINEL} in {_SENTINEL_SHARE:.0%} of rows"
+    yield Fault("sentinel", change, columns, lambda own, _: _nulls(own, _).fillna(_SENTINEL), a_share(_SENTINEL_SHARE))
     finite = values[np.isfinite(values)]
     spread = float(finite.quantile(0.75) - finite.quantile(0.25))
     if spread > 0 and not _is_code(values):
-        change = f"rises to {spread:.3g} too high"
-        yield Fault("creep", change, columns, lambda own, progress: own.add(spread * progress, axis="index"))
+        yield from _measurement_faults(columns, spread, float(finite.median()))
+
+
+def _measurement_faults(columns: tuple[str, ...], spread: float, median: float) -> Iterator[Fault]:
+    """`spread` is the interquartile range."""
+    change, step = f"rises to {spread:.3g} too high", float(f"{2 * spread:.1g}")
+    yield Fault("creep", change, columns, lambda own, progress: own.add(spread * progress, axis="index"))
+    yield Fault("offset", f"{spread:.3g} too high", columns, lambda own, _: own + spread)
+    yield Fault("clipped", f"never above {median:.4g}", columns, lambda own, _: own.clip(upper=median))
+    yield Fault("rounded", f"rounded to steps of {step:g}", columns, lambda own, _: (own / step).round() * step)
+    yield Fault("noise", f"noise with a deviation of {spread:.3g}", columns, lambda own, _: own + spread * _noise(own))
+
+
+def _noise(own: pd.DataFrame) -> Floats:
+    """Seeded by the values, so that each day has its own."""
+    seed = zlib.crc32(own.to_numpy(dtype=float).tobytes())
+    noise: Floats = np.random.default_rng(seed).normal(size=own.shape)
+    return noise
 
 
 def _recoding(codes: dict[object, object]) -> Callable[[pd.DataFrame, Floats], pd.DataFrame]:

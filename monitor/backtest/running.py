@@ -1,4 +1,4 @@
-"""A whole backtest: the history as it was, then each fault of each feature."""
+"""A whole backtest: the history as it was, then faults of its features, its service and its labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,8 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from monitor.backtest.faults import KINDS, faults_of
+from monitor.backtest.choosing import choose_faults
+from monitor.backtest.fault import KINDS
 from monitor.backtest.history import replay_history
 from monitor.backtest.trial import Stretch, Trial
 from monitor.checks.reference import warnings_about
@@ -18,15 +17,13 @@ from monitor.progress import Progress, silently
 from monitor.project.monitored import deployment_of
 from monitor.project.project import Project
 from monitor.scoring.scored_days import ScoredDays
-from monitor.stats.sums import ByFeature
 
-DEFAULT_FEATURES = 10
-_SHOWN = ("kind", "features", "started_on", "opened_on", "resolved_on", "added_loss", "summary")
+_SHOWN = ("origin", "kind", "features", "started_on", "opened_on", "resolved_on", "added_loss", "summary")
 
 
 @dataclass(frozen=True)
 class Options:
-    """No `features` means the most important ones, and no `faults` means all kinds."""
+    """No `features` means the most important ones, and no `faults` means all kinds; see `choose_faults`."""
 
     features: Sequence[str] = ()
     faults: Sequence[str] = ()
@@ -39,8 +36,9 @@ class Options:
 
 @dataclass(frozen=True)
 class FaultResult:
-    feature: str
+    feature: str  # empty for a fault of the labels or of the whole service
     fault: str
+    origin: str
     change: str
     trials: list[Trial]
 
@@ -78,14 +76,9 @@ def run_backtest(project: Project, name: str, options: Options, progress: Progre
     length = (last - first).days + 1
     trial_days = min(options.days, length)
     onsets = history.choose_onsets(options.trials, trial_days)
-    features = list(dict.fromkeys(options.features)) or _most_important(scored)
     planned = [
-        (FaultResult(feature, fault.kind, fault.change, []), fault)
-        for feature in features
-        for fault in faults_of(
-            scorer.explainer.columns[feature], scorer.baseline.sample, settings.task != "regression", settings.segments
-        )
-        if onsets and fault.kind in (options.faults or KINDS)
+        (FaultResult(feature, fault.kind, fault.origin, fault.change, []), fault)
+        for feature, fault in (choose_faults(scored, options.features, options.faults) if onsets else ())
     ]
     stretch = lru_cache(1)(lambda onset: Stretch(history, onset, trial_days))
     for onset, (result, fault) in progress([(day, each) for day in onsets for each in planned], "Trying faults"):
@@ -109,13 +102,6 @@ def run_backtest(project: Project, name: str, options: Options, progress: Progre
         faults=[result for result, _ in planned],
         warnings=warnings,
     )
-
-
-def _most_important(scored: ScoredDays) -> list[str]:
-    """By the size of their SHAP values on the reference."""
-    size = np.sum([sums.by_feature[ByFeature.SHAP_SQUARED] for sums in scored.reference_sums.values()], axis=0)
-    names = scored.scorer.baseline.slicing.names
-    return [names[k] for k in np.argsort(-size, kind="stable")[:DEFAULT_FEATURES] if size[k] > 0]
 
 
 def _require_known(what: str, asked: Sequence[str], known: list[str]) -> None:

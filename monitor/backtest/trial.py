@@ -7,26 +7,31 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from monitor.backtest.faults import Fault
+from monitor.arrays import Floats
+from monitor.backtest.fault import Fault
 from monitor.backtest.history import Found, ReplayedHistory
+from monitor.backtest.predicting import logged_anew
 from monitor.diagnosis.history import MeasuredDay, sample_size
 from monitor.errors import InputError
 from monitor.incidents.records import columns_of
 from monitor.scoring.deployment import grouped
 from monitor.traffic.rows import Rows
 
+_BLAMED = {"label": "the labels", "serving": "the service", "model": "the version"}
+
 
 @dataclass(frozen=True)
 class Trial:
-    """The day of the onset is day 1. A trial ends with the first page that blames the spoiled feature."""
+    """The day of the onset is day 1. A trial ends with the first page that places the fault rightly."""
 
     onset: date
-    added_loss: float | None = None  # the true one, as a share of what the same rows' loss was
+    added_loss: float | None = None  # the true one, as a share of what the same rows' loss was, if there is one
     days_to_page: int | None = None
     days_to_notice: int | None = None
     diagnosis: str | None = None
     wrong_pages: tuple[str, ...] = ()  # what they blamed instead
     refusal: str | None = None  # why the model could not score the spoiled rows
+    origin: str | None = None  # that the page gave
 
 
 class Stretch:
@@ -38,12 +43,12 @@ class Stretch:
         self._true_rows = cache(history.scored.rows)
         self._earlier_rows = cache(lambda day: history.true_rows(day, before=onset))
         self._rows = Rows.concat([self._true_rows(day) for day in self._days])
-        self._true_loss = self._loss(self._rows)
+        self._true_loss = cache(lambda days: self._loss(self._first(days)))
 
     def try_fault(self, fault: Fault) -> Trial:
         """Where labels come late, a page comes without them, or as many days late as they do."""
         try:
-            added_loss = self._loss(self._spoiled(self._rows, fault)) / max(self._true_loss, 1e-300) - 1
+            added_loss = self._added_loss(fault)
         except InputError as error:
             return Trial(self._onset, refusal=str(error))
         delay = self._history.label_delay.days
@@ -61,6 +66,8 @@ class Stretch:
         @cache
         def spoiled(day: date) -> Rows:
             rows = self._spoiled(self._true_rows(day), fault)
+            if fault.origin == "input":
+                rows = Rows(rows.features, rows.log.assign(prediction=logged_anew(self._scorer, rows)))
             return rows if labelled else Rows(rows.features, rows.log.assign(label=None))
 
         def read(day: date) -> Rows:
@@ -69,7 +76,6 @@ class Stretch:
             return spoiled(day).take(np.arange(min(len(spoiled(day)), size)))
 
         reference = history.reference(read)
-        at_fault = set(reference.players_of(fault.columns))
         detector = history.detector_before(self._onset, reference, self._onset - history.label_delay * (not labelled))
         noticed: int | None = None
         wrong: dict[str, bool] = {}
@@ -77,30 +83,53 @@ class Stretch:
             detector.step(day, [MeasuredDay(reference, history.scored.sums_of(day, spoiled(day)).sums, labelled)])
             elapsed = (day - self._onset).days + 1 + delay
             for found in filter(self._is_news, map(columns_of, detector.tracker.incidents)):
-                is_right = bool(at_fault & {*found["details"]["at_fault"]})
+                is_right = self._places(found, fault)
                 noticed = noticed or (elapsed if is_right else None)
                 if found["severity"] == "page" and is_right:
-                    return Trial(self._onset, None, elapsed, noticed, found["kind"], tuple(wrong))
+                    return Trial(
+                        self._onset, None, elapsed, noticed, found["kind"], tuple(wrong), origin=found["origin"]
+                    )
                 if found["severity"] == "page":
-                    wrong[found["feature"] or "the whole model"] = True
+                    wrong[_BLAMED.get(found["origin"]) or found["feature"] or "the whole model"] = True
         return Trial(self._onset, None, None, noticed, None, tuple(wrong))
+
+    def _places(self, found: Found, fault: Fault) -> bool:
+        """Whether an incident has the fault's origin, or else blames one of the features that it has spoiled."""
+        if fault.origin in _BLAMED or found["origin"] in _BLAMED:
+            return bool(found["origin"] == fault.origin)
+        columns = self._scorer.explainer.columns
+        return any({*columns.get(name, ())} & {*fault.columns} for name in found["features"])
 
     def _is_news(self, found: Found) -> bool:
         """False for what the history raised around then without any fault put in."""
         return found["opened_on"] >= self._onset and not any(
-            (known["feature"], known["severity"], known["kind"]) == (found["feature"], found["severity"], found["kind"])
+            all(known[key] == found[key] for key in ("feature", "severity", "origin", "kind"))
             and known["noticed_on"] <= self._days[-1]
             and (known["resolved_on"] or date.max) >= self._onset
             for known in self._history.incidents
         )
 
-    def _spoiled(self, rows: Rows, fault: Fault) -> Rows:
-        """The predictions would be the model's own on the spoiled rows, so none is logged."""
-        progress = ((rows.log["day"] - pd.Timestamp(self._onset)).dt.days.to_numpy() + 1) / self._length
-        spoiled = fault.apply(rows, progress)
-        return Rows(spoiled.features, spoiled.log.assign(prediction=np.nan))
+    def _first(self, days: int | None) -> Rows:
+        return self._rows.take(self._elapsed(self._rows) <= days) if days else self._rows
 
-    def _loss(self, rows: Rows) -> float:
-        parts = [(version, rows.take(own)) for version, own in grouped(self._scorer.versions_of(rows))]
-        losses = (self._scorer.for_version(version).score(own).loss * own.log["weight"] for version, own in parts)
-        return float(sum(map(np.nansum, losses)))
+    def _elapsed(self, rows: Rows) -> Floats:
+        elapsed: Floats = (rows.log["day"] - pd.Timestamp(self._onset)).dt.days.to_numpy() + 1.0
+        return elapsed
+
+    def _spoiled(self, rows: Rows, fault: Fault) -> Rows:
+        return fault.apply(rows, self._elapsed(rows) / (fault.days or self._length))
+
+    def _added_loss(self, fault: Fault) -> float | None:
+        """On the days that the fault lasts. Predictions that were never served have no loss."""
+        rows, is_served = self._spoiled(self._first(fault.days), fault), fault.origin == "serving"
+        if is_served and rows.log["prediction"].isna().all():
+            return None
+        return self._loss(rows, is_served) / max(self._true_loss(fault.days), 1e-300) - 1
+
+    def _loss(self, rows: Rows, as_logged: bool = False) -> float:
+        total = 0.0
+        for version, places in grouped(self._scorer.versions_of(rows)):
+            scorer, own = self._scorer.for_version(version), rows.take(places)
+            scores = scorer.served_scores(own) if as_logged else scorer.score(own)
+            total += float(np.nansum(scores.loss * own.log["weight"]))
+        return total

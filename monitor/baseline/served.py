@@ -50,6 +50,22 @@ class ServedPredictions:
             return own
         return self._explainer.scores_at(margin, self._explainer.targets(rows.log["label"], len(rows)))
 
+    def decided(self, prediction: Floats) -> Ints:
+        """The position of the class that a classifier decides for."""
+        return (
+            prediction.argmax(axis=1) if prediction.shape[1] > 1 else (prediction[:, 0] > self._threshold).astype(int)
+        )
+
+    def as_logged(self, prediction: Floats) -> Floats:
+        """Predictions in the form in which the reference logged them: (rows,)."""
+        if self._explainer.classes is None:
+            return prediction[:, 0]
+        is_binary = prediction.shape[1] == 1
+        if self._may_log_classes if is_binary else self._logs_likeliest:
+            place, numbers = self.decided(prediction), self._class_numbers
+            return place.astype(float) if np.isnan(numbers).any() else numbers[place]
+        return prediction.max(axis=1) if is_binary or self._logged_class is None else prediction[:, self._logged_class]
+
     def _prediction(self, logged: Floats, own: Floats) -> Floats:
         if self._explainer.classes is None:
             return np.clip(logged, -_LARGEST, _LARGEST)[:, None]
@@ -64,10 +80,9 @@ class ServedPredictions:
 
     def _class_of(self, logged: Floats) -> Ints:
         """The position of the class that each value names, by its number or else its position; −1 if it names none."""
-        classes, place = self._explainer.classes or (), np.full(len(logged), -1)
+        numbers, place = self._class_numbers, np.full(len(logged), -1)
         if self._may_log_classes:
-            numbers = pd.to_numeric(np.array(classes, dtype=object), errors="coerce")
-            for k, name in [*enumerate(range(len(classes))), *enumerate(numbers)]:
+            for k, name in [*enumerate(range(len(numbers))), *enumerate(numbers)]:
                 place[logged == name] = k
         return place
 
@@ -75,6 +90,11 @@ class ServedPredictions:
         place = self._class_of(logged)
         found: Flags = (place >= 0) & (own[np.arange(len(own)), place] >= own.max(axis=1) - 1e-6)
         return found
+
+    @cached_property
+    def _class_numbers(self) -> Floats:
+        """NaN for a class whose name is no number."""
+        return np.array(pd.to_numeric(np.array(self._explainer.classes or (), dtype=object), errors="coerce"), float)
 
     @cached_property
     def _reference(self) -> tuple[Floats, Floats]:

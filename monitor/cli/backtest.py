@@ -32,8 +32,10 @@ def backtest(
     fault: Annotated[
         list[str] | None,
         typer.Option(
-            help="swap, missing, stuck, units, new_category, creep, scrambled, shift, tenth or segment. "
-            "May be repeated. Default: all."
+            help="Of inputs: swap, missing, stuck, units, new_category, creep, scrambled, offset, clipped, rounded, "
+            "noise, sentinel, recoded, failed_join, tenth, segment, rollout, one_day. Of the world: shift. Of serving: "
+            "skew, fallback, no_prediction. Of labels: label_units, label_default, label_join, label_copy. "
+            "May be repeated. Default: six on each feature; all on one that is named."
         ),
     ] = None,
     days: Annotated[int, typer.Option(min=1, max=365, help="How long each fault lasts.")] = 28,
@@ -57,7 +59,7 @@ def backtest(
     if result.faults:
         _print_faults(result)
     elif trials:
-        say("None of these faults can befall these features.")
+        say("None of these faults can befall these features or this model. Those of serving need logged predictions.")
     for warning in result.warnings:
         tell(f"Warning: {warning}")
 
@@ -70,7 +72,9 @@ def _print_history(result: "Backtest") -> None:
     )
     if count:
         say("If nothing was wrong on those days, these are false pages:")
-        print_table(["opened", "summary"], ([page["opened_on"], page["summary"]] for page in result.pages))
+        print_table(
+            ["opened", "origin", "summary"], ([p["opened_on"], p["origin"], p["summary"]] for p in result.pages)
+        )
     else:
         say("No false pages.")
 
@@ -79,19 +83,26 @@ def _print_faults(result: "Backtest") -> None:
     onsets = " and from ".join(str(trial.onset) for trial in result.faults[0].trials)
     say("")
     say(f"Faults put in for {result.trial_days} days from {onsets}. The first day counts as 1; - is never.")
-    print_table(["feature", "fault", "added loss", "days to page", "to notice", "change"], map(_row, result.faults))
+    print_table(
+        ["feature", "fault", "origin", "added loss", "days to page", "to notice", "change"], map(_row, result.faults)
+    )
 
 
 def _row(result: "FaultResult") -> list[str]:
     trials = result.trials
     if refusal := next((trial.refusal for trial in trials if trial.refusal), None):
-        return [result.feature, result.fault, "", "run fails", "", f"{result.change}. {refusal}"]
+        return [result.feature, result.fault, result.origin, "", "run fails", "", f"{result.change}. {refusal}"]
     wrong = dict.fromkeys(name for trial in trials for name in trial.wrong_pages)
+    losses = [trial.added_loss for trial in trials if trial.added_loss is not None]
+    others = dict.fromkeys(trial.origin for trial in trials if trial.origin and trial.origin != result.origin)
     return [
         result.feature,
         result.fault,
-        f"{fmean(trial.added_loss or 0 for trial in trials):+.1%}",
+        result.origin,
+        f"{fmean(losses):+.1%}" if losses else "unknown",
         ", ".join(str(trial.days_to_page or "-") for trial in trials),
         ", ".join(str(trial.days_to_notice or "-") for trial in trials),
-        result.change + (f"; a page blamed {', '.join(wrong)}" if wrong else ""),
+        result.change
+        + "".join(f"; paged with the origin {each}" for each in others)
+        + (f"; a page blamed {', '.join(wrong)}" if wrong else ""),
     ]

@@ -50,7 +50,7 @@ class Scorer:
         return explainer
 
     @cached_property
-    def _served(self) -> ServedPredictions:
+    def served_predictions(self) -> ServedPredictions:
         return ServedPredictions(self.explainer, self.baseline, self.settings.threshold)
 
     @cached_property
@@ -105,15 +105,15 @@ class Scorer:
 
     def differing(self, logged: Floats, own_prediction: Floats) -> Flags:
         """Which logged predictions (NaN: none) are not the model's own."""
-        return self._served.differing(logged, own_prediction)
+        return self.served_predictions.differing(logged, own_prediction)
 
     def served_margin(self, logged: Floats, own_margin: Floats) -> Floats:
         """The margin that stands for what was served: (rows, outputs). It is the model's own unless the log differs."""
-        return self._served.margin(logged, own_margin)
+        return self.served_predictions.margin(logged, own_margin)
 
     def served_scores(self, rows: Rows) -> Scores:
         """As `score`, but of the predictions that this version logged, where there are any."""
-        return self._served.scores(rows, self.score(rows), self.logged(rows))
+        return self.served_predictions.scores(rows, self.score(rows), self.logged(rows))
 
     def zeros(self) -> Sums:
         return Sums.zeros(len(self.baseline.slicing), self.baseline.slicing.explained, self.baseline.outputs)
@@ -155,7 +155,7 @@ class Scorer:
             scores = self.score(rows)
         logged = self.logged(rows)
         differing = self.differing(logged, scores.prediction)
-        served = self._served.scores(rows, scores, logged) if differing.any() else scores
+        served = self.served_predictions.scores(rows, scores, logged) if differing.any() else scores
         add_scores(days, codes, scores, served.loss, weights, differing, baseline.calibration)
         return codes, scores, served
 

@@ -39,11 +39,15 @@ def spoil(rows, kind, *columns):
 @pytest.mark.parametrize(
     ("columns", "kinds"),
     [
-        (["ward"], "swap missing stuck new_category scrambled shift tenth"),
-        (["age"], "missing stuck units creep scrambled shift tenth segment"),
-        (["urgent"], "swap missing stuck scrambled shift tenth segment"),
-        (["room_0", "room_1", "room_2", "room_3"], "swap missing stuck scrambled tenth segment"),
-        (["ward", "age"], "missing stuck scrambled tenth"),
+        (["ward"], "swap missing stuck new_category scrambled recoded tenth rollout one_day shift"),
+        (
+            ["age"],
+            "missing stuck units creep scrambled offset clipped rounded noise sentinel tenth segment rollout "
+            "one_day shift",
+        ),
+        (["urgent"], "swap missing stuck scrambled tenth segment rollout one_day shift"),
+        (["room_0", "room_1", "room_2", "room_3"], "swap missing stuck scrambled tenth segment rollout one_day"),
+        (["ward", "age"], "missing stuck scrambled tenth rollout one_day"),
         (["blank"], ""),
     ],
 )
@@ -91,6 +95,40 @@ def test_scrambled_values_look_as_usual_but_are_other_rows(rows):
 def test_a_scrambled_group_stays_one_hot(rows):
     rooms = [f"room_{k}" for k in range(4)]
     assert (spoil(rows, "scrambled", *rooms)[rooms].sum(axis=1) == 1).all()
+
+
+def test_a_measurement_is_offset_clipped_rounded_or_noisy(rows):
+    age, (low, median, high) = rows["age"], rows["age"].quantile([0.25, 0.5, 0.75])
+    offset, clipped, rounded, noisy = (
+        spoil(rows, kind, "age")["age"] for kind in ("offset", "clipped", "rounded", "noise")
+    )
+    assert (offset - age).to_numpy() == pytest.approx(high - low)
+    assert clipped.equals(age.clip(upper=median))
+    assert set(rounded) == {30, 60, 90} and (rounded - age).abs().max() <= 15
+    assert [(noisy - age).mean(), (noisy - age).std()] == pytest.approx([0, high - low], abs=1)
+
+
+def test_a_sentinel_takes_the_place_of_some_values(rows):
+    ages = spoil(rows, "sentinel", "age")["age"]
+    assert (ages == -999).mean() == pytest.approx(0.05, abs=0.015)
+    assert ((ages == -999) | (ages == rows["age"])).all()
+
+
+def test_each_code_becomes_the_next(rows):
+    pairs = set(zip(rows["ward"], spoil(rows, "recoded", "ward")["ward"], strict=True))
+    assert pairs == {("east", "north"), ("north", "west"), ("west", "east")}
+
+
+def test_a_failed_join_takes_its_columns_from_the_same_rows(rows):
+    faults = faults_of(["age"], logged(rows), classifies=False, joined=["ward", "urgent"])
+    [fault] = [each for each in faults if each.kind == "failed_join"]
+    lost = fault.apply(logged(rows), np.ones(len(rows))).features.drop(columns="blank").isna().sum(axis=1)
+    assert lost.value_counts(normalize=True).to_dict() == pytest.approx({0: 0.7, 3: 0.3}, abs=0.03)
+
+
+def test_a_rollout_strikes_ever_more_rows(rows):
+    struck = spoil(rows, "rollout", "ward")["ward"].isna().to_numpy()
+    assert struck.reshape(4, -1).mean(axis=1) == pytest.approx([1 / 8, 3 / 8, 5 / 8, 7 / 8], abs=0.05)
 
 
 def test_a_tenth_of_rows_gets_other_units_or_turns_null(rows):
