@@ -7,8 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from monitor.analysis.detecting import find_incidents
-from monitor.analysis.keywords import settings_from
+from monitor.analysis.keywords import in_keywords, settings_from
 from monitor.analysis.result import Analysis
 from monitor.analysis.table_traffic import MemoryTable, TableTraffic
 from monitor.config.settings import VERSION_FIELD, ModelSettings
@@ -16,7 +19,9 @@ from monitor.errors import InputError
 from monitor.models.inputs import category_text
 from monitor.models.loading import load_model
 from monitor.models.model import Model
-from monitor.progress import shown, silently
+from monitor.models.naming import with_categories
+from monitor.models.oracle import COMPARED_ROWS, library_agrees
+from monitor.progress import Progress, shown, silently
 from monitor.scoring.configured_model import load_as_configured
 from monitor.scoring.deployment import Deployment
 from monitor.scoring.label_rule import rule_for
@@ -35,6 +40,7 @@ def analyze(
     reference: Sequence[Any] | Mapping[str, Any],
     name: str = "model",
     progress: bool = True,
+    date_format: str | None = None,
     **keywords: Any,
 ) -> Analysis:
     """Run the monitor over a table of scored rows, as the nightly job would have.
@@ -43,9 +49,22 @@ def analyze(
     it is a mapping from version to any of those, or a path that holds {version}, and `version` names the column.
     `rows` is a pandas, polars or Arrow table. `reference` is the first and the last of some healthy days that the
     model was not trained on. Other keywords are the config's keys (`segments=["site"]`) and the roles of columns
-    (`prediction="served"`). `name` is what the report calls the model.
+    (`prediction="served"`). `name` is what the report calls the model. `date_format` is a strptime pattern, or
+    "epoch-s", "epoch-ms" or "excel", for timestamps that cannot be read without one.
     """
-    table = MemoryTable(rows)
+    keywords |= {"timestamp": timestamp, "label": label, "reference": reference}
+    try:
+        result = _analyze(model, MemoryTable(rows), name, shown if progress else silently, date_format, keywords)
+    except InputError as error:
+        error.args = (in_keywords(str(error)),)
+        raise
+    result.warnings[:] = map(in_keywords, result.warnings)
+    return result
+
+
+def _analyze(
+    model: Any, table: MemoryTable, name: str, progress: Progress, date_format: str | None, keywords: dict[str, Any]
+) -> Analysis:
     source = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     is_versioned = isinstance(model, Mapping) or VERSION_FIELD in (source or "")
     if is_versioned != bool(keywords.get("version")):
@@ -54,7 +73,6 @@ def analyze(
             "version to model, or a path that holds {version}; give both, or neither."
         )
     source_of, versions = _sources(model, source, is_versioned)
-    keywords |= {"timestamp": timestamp, "label": label, "reference": reference}
     features = keywords.get("features")
     listed = None if features is None or isinstance(features, str) else list(features)
 
@@ -69,15 +87,18 @@ def analyze(
 
     @cache
     def load(version: str) -> Model:
-        return load_as_configured(_with_table_names(read(version), settings, table), settings, Path())
+        named = _with_table_names(read(version), settings, table)
+        return load_as_configured(_with_table_categories(named, settings, table), settings, Path())
 
     models = _loadable(load, versions)
-    traffic = TableTraffic(table, Expected(settings, [each.inputs for each in models], rule_for(settings, models)))
-    report_progress = shown if progress else silently
-    history = ScoredDays(Deployment(name, settings, lambda: traffic, load), progress=report_progress)
+    expected = Expected(settings, [each.inputs for each in models], rule_for(settings, models))
+    traffic = TableTraffic(table, expected, date_format)
+    history = ScoredDays(Deployment(name, settings, lambda: traffic, load, traffic.as_given), progress=progress)
     newest = (traffic.span() or (settings.reference.end,))[-1]
     sums = dict(history.sums(history.days(settings.reference.start, newest, with_excluded=True)))
-    return Analysis(history, sums, find_incidents(history, sums, report_progress))
+    result = Analysis(history, sums, find_incidents(history, sums, progress))
+    result.warnings += traffic.warnings
+    return result
 
 
 def _sources(model: Any, path: str | None, is_versioned: bool) -> tuple[Callable[[str], Any], list[str]]:
@@ -120,3 +141,15 @@ def _with_table_names(model: Model, settings: ModelSettings, table: MemoryTable)
             "the timestamp and label; list them in its order, like features=['age', 'price']."
         )
     return load_model(model, features=free)
+
+
+def _with_table_categories(model: Model, settings: ModelSettings, table: MemoryTable) -> Model:
+    """A model that has kept only the codes of a column takes their names from the table's Categorical."""
+    found = names.positions((each.name for each in model.inputs), table.names, "The table")
+    coded = {model.inputs[k].name for k in model.coded} - settings.categories.keys()
+    if not coded or len(found) < len(model.inputs):
+        return model
+    first = np.arange(min(len(table), COMPARED_ROWS))
+    given = pd.DataFrame({each.name: table.given(table.names[found[each.name]], first) for each in model.inputs})
+    categories = {name: given[name].cat.categories.tolist() for name in coded if given[name].dtype == "category"}
+    return with_categories(model, categories) if categories and library_agrees(model, given) else model

@@ -1,5 +1,6 @@
 """Turns the arguments of `analyze` into the settings that a config would give."""
 
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -22,6 +23,29 @@ _PROJECT_KEYS = {
     "columns",
     "model",
 }
+# How a message names an option or a key, and how a caller of `analyze` gives the same.
+_AS_KEYWORDS = (
+    (r"--date-format (?=['\"])", "date_format="),
+    (r"--date-format", "`date_format`"),
+    (r"`?\bcolumns\.(id|timestamp|label|prediction|weight|version|offset|features)\b`?", r"`\1`"),
+    (r"`(\w+): true`", r"`\1=True`"),
+    (r"`(\w+): ([a-z]\w*)`", r"`\1='\2'`"),
+    (r"`(\w+): (-?[\d.]+)`", r"`\1=\2`"),
+    (r"list another model under `versions`", "give each version's model"),
+    (r", or list it under `versions` with a reference of its own", ""),
+    (r"\bload (them|its labels)\b", r"add \1"),
+    (r"\bname a module:function", "give a function"),
+    (r"\bName a module:function", "Give a function"),
+    (r"correct the config", "correct the arguments"),
+    (r" in the config\b", ""),
+)
+
+
+def in_keywords(message: str) -> str:
+    """A message that was worded for a project, with its remedies as `analyze` takes them."""
+    for pattern, replacement in _AS_KEYWORDS:
+        message = re.sub(pattern, replacement, message)
+    return message
 
 
 def settings_from(model: str, keywords: Mapping[str, Any]) -> ModelSettings:

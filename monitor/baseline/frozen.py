@@ -1,7 +1,7 @@
 """What is frozen from a model's reference days, and its stored form."""
 
 import io
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -15,9 +15,10 @@ from monitor.models.inputs import Input
 from monitor.stats.calibration import Calibration
 from monitor.stats.feature_slices import FeatureSlices
 from monitor.stats.slice_index import Slicing
+from monitor.traffic.logged_types import name_of, type_named
 from monitor.traffic.rows import Rows
 
-_FORMAT = 2  # 1, which does not state its format, ends with `prediction_spread`
+_FORMAT = 3  # 2 ends with `doubt`; 1, which does not state its format, with `prediction_spread`
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class _StoredBaseline:
     objective: str | None = None
     reading: int = 1
     doubt: str | None = None
+    logged_types: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class Baseline:
             self.objective,
             self.reading,
             self.doubt,
+            {name: name_of(kind) for name, kind in self.sample.logged_types.items()},
         )
         # Features go by position, so that none can clash with a column of the log.
         numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
@@ -88,11 +91,12 @@ class Baseline:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], parquet: bytes) -> Self:
-        require_format("A baseline", stored.get("format", 1), 1, _FORMAT)
+        require_format("A baseline", stored.get("format", 1), 1, 2, _FORMAT)
         frozen = TypeAdapter(_StoredBaseline).validate_python(stored)
         table, count = pd.read_parquet(io.BytesIO(parquet)), len(frozen.inputs)
         features = table.iloc[:, :count].set_axis([each.name for each in frozen.inputs], axis=1)
-        sample = Rows(features, table.iloc[:, count:])
+        types = {name: type_named(kind) for name, kind in frozen.logged_types.items()}
+        sample = Rows(features, table.iloc[:, count:], types)
         slicing = Slicing(frozen.slices, frozen.segments)
         return cls(
             frozen.inputs,
@@ -110,4 +114,7 @@ class Baseline:
 def settled_inputs(inputs: tuple[Input, ...], sample: pd.DataFrame) -> tuple[Input, ...]:
     """The inputs, each as a number or a category. Where the model does not say, the reference's sample decides."""
     categories = set(sample.select_dtypes("category").columns)
-    return tuple(replace(each, kind="category" if each.name in categories else "number") for each in inputs)
+    return tuple(
+        replace(each, kind="category") if each.name in categories else replace(each, kind="number", verbatim=False)
+        for each in inputs
+    )

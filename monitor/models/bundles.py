@@ -146,7 +146,8 @@ def _only_model(paths: list[Path], archive: Path) -> Bundled:
     manifests = [path for path in paths if path.name == MANIFEST and path.parent.name != "metadata"]
     if len(manifests) == 1:
         return in_mlflow_folder(manifests[0].parent)
-    others = (".py", ".pyc", ".csv", ".md")
+    others, weights = (".py", ".pyc", ".csv", ".md"), {side for path in paths for side in files.side_files(path)}
+    paths = [path for path in paths if path not in weights]
     models = [path for path in paths if path.suffix not in others and files.kind_of(path.read_bytes())]
     if len(models) != 1:
         found = ", ".join(path.name for path in (models or paths)[:5]) or "nothing"

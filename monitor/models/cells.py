@@ -10,18 +10,22 @@ import pandas as pd
 from monitor.arrays import Floats, Ints
 from monitor.config.settings import suggestion
 from monitor.errors import InputError
-from monitor.models.inputs import Input, bare_array_advice, category_text
+from monitor.models.inputs import EXACT_WHOLE, Input, bare_array_advice, category_text
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows of a model's inputs. NaN is missing, and a category's cell is a position in its `levels`."""
+    """Rows of a model's inputs. NaN is missing, and a category's cell is a position in its `levels`.
+
+    A level is the value itself if that is text, and else its `category_text`.
+    """
 
     values: Floats  # (inputs, rows)
     levels: Mapping[int, tuple[str, ...]]
     # For giving the rows back to a black box as they came: each level as it was given, and each column's type.
     originals: Mapping[int, Sequence[Any]] = field(default_factory=dict)
     dtypes: Sequence[Any] = ()
+    gaps: Mapping[int, Any] = field(default_factory=dict)  # what a column of objects has for a missing value
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -37,17 +41,14 @@ class Cells:
             merged = dict(zip(self.levels[column], self.given(column), strict=True))
             for level, original in zip(other.levels[column], other.given(column), strict=True):
                 merged.setdefault(level, original)
-            values[column, len(self) :] = other.codes(column, {level: k for k, level in enumerate(merged)})
+            places = {level: k for k, level in enumerate(merged)}
+            codes = np.array([places[level] for level in other.levels[column]], dtype=float)
+            values[column, len(self) :] = other.looked_up(column, codes, np.nan)
             levels[column], originals[column] = tuple(merged), list(merged.values())
-        return Cells(values, levels, originals, self.dtypes)
+        return replace(self, values=values, levels=levels, originals=originals)
 
     def given(self, column: int) -> Sequence[Any]:
         return self.originals.get(column, self.levels[column])
-
-    def spellings(self, column: int) -> list[str]:
-        """The levels, with text as it was given: to a hash, "6.0" is not "6"."""
-        pairs = zip(self.given(column), self.levels[column], strict=True)
-        return [given if isinstance(given, str) else level for given, level in pairs]
 
     def with_levels(self, column: int) -> "Cells":
         """The same rows, with one column as a category."""
@@ -55,7 +56,8 @@ class Cells:
             return self
         values = self.values.copy()
         values[column], levels, given = _categories(pd.Series(self.values[column]))
-        return Cells(values, {**self.levels, column: levels}, {**self.originals, column: given}, self.dtypes)
+        originals = {**self.originals, column: given}
+        return replace(self, values=values, levels={**self.levels, column: levels}, originals=originals)
 
     def chosen(self, columns: Iterable[int], inputs: Sequence[Input]) -> "Cells":
         """Some of the columns, as another model's inputs."""
@@ -70,20 +72,14 @@ class Cells:
                 values[k] = self.looked_up(column, numbers, np.nan)
             else:
                 levels[k], originals[k] = self.levels[column], list(self.given(column))
-        return Cells(values, levels, originals, [self.dtypes[column] for column in columns if self.dtypes])
+        gaps = {k: self.gaps[column] for k, column in enumerate(columns) if column in self.gaps}
+        return Cells(values, levels, originals, [self.dtypes[column] for column in columns if self.dtypes], gaps)
 
     def looked_up(self, column: int, results: Any, missing: Any) -> Any:
         """For each row, the result that belongs to its level."""
         table = np.empty(len(results) + 1, dtype=results.dtype)
         table[:-1], table[-1] = results, missing
         return table[np.nan_to_num(self.values[column], nan=-1).astype(np.intp)]
-
-    def codes(self, column: int, known: Mapping[str, int]) -> Floats:
-        """Each row's code among the known categories; NaN for one that is missing or unseen."""
-        codes: Floats = self.looked_up(
-            column, np.array([known.get(level, np.nan) for level in self.levels[column]], dtype=float), np.nan
-        )
-        return codes
 
 
 def positions_of(columns: Sequence[object], inputs: Sequence[Input]) -> list[int | None]:
@@ -98,8 +94,9 @@ def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[i
     frame = as_pandas(frame)
     places, every_dtype = _places(frame, inputs), frame.dtypes.tolist()
     values, dtypes = np.empty((len(inputs), len(frame))), [every_dtype[place] for place in places]
-    levels, originals = {}, {}
+    levels, originals, gaps = {}, {}, {}
     plain = [k for k, one in enumerate(inputs) if one.kind != "category" and dtypes[k].kind in "biuf"]
+    plain = [k for k in plain if inputs[k].kind == "number" or holds_amounts(frame.iloc[:, places[k]])]
     if len(plain) == frame.shape[1]:
         values[:] = frame.to_numpy(dtype=float, na_value=np.nan).T[places]
     elif plain:
@@ -108,11 +105,18 @@ def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[i
         column = frame[frame.columns[places[k]]]
         if inputs[k].kind != "number":
             values[k], levels[k], originals[k] = _categories(column)
+            if dtypes[k] == np.dtype(object) and (missing := np.isnan(values[k])).any():
+                gaps[k] = column.iloc[missing.argmax()]
         elif k in coded and isinstance(column.dtype, pd.CategoricalDtype):
             values[k] = np.where(column.isna(), np.nan, column.cat.codes)
         else:
             values[k] = _numbers(column)
-    return Cells(values, levels, originals, dtypes)
+    return Cells(values, levels, originals, dtypes, gaps)
+
+
+def holds_amounts(column: pd.Series) -> bool:
+    """Whether a column has numbers that a float64 keeps. Longer whole numbers may be codes."""
+    return column.dtype.kind in "bf" or (column.dtype.kind in "iu" and not (column.abs() > EXACT_WHOLE).any())
 
 
 def as_pandas(table: Any, what: str = "rows") -> pd.DataFrame:
@@ -155,7 +159,8 @@ def _categories(column: pd.Series) -> tuple[Floats, tuple[str, ...], list[Any]]:
     given: list[Any] = []
     table = [np.nan] * (len(every) + 1)
     for code in used:
-        table[code] = places.setdefault(category_text(every[code]), len(places))
+        level = str(every[code]) if isinstance(every[code], str) else category_text(every[code])
+        table[code] = places.setdefault(level, len(places))
         if len(given) < len(places):
             given.append(every[code])
     return np.array(table, dtype=float)[codes], tuple(places), given

@@ -23,6 +23,8 @@ EXTRAS = {
 }
 # A pickle, bare or under one of joblib's compressors: zlib, gzip, bz2, xz, lzma.
 PICKLE_STARTS = (b"\x80", b"\x78", b"\x1f\x8b", b"BZ", b"\xfd7zXZ", b"\x5d\x00")
+# In protobuf, a tensor's `external_data` entry with the key "location", up to the text of its value.
+_ONNX_LOCATION = re.compile(rb"\x6a[\x80-\xff]?[\x00-\x7f]\x0a\x08location\x12(?P<length>[\x80-\xff]?[\x00-\x7f])")
 
 
 class ModelNotFoundError(InputError):
@@ -82,6 +84,18 @@ def kind_of(content: bytes) -> str | None:
     return "pickle" if content.startswith(PICKLE_STARTS) else None
 
 
+def side_files(path: Path) -> list[Path]:
+    """The files beside an ONNX graph in which it keeps its weights. Any other model has none."""
+    with path.open("rb") as file:
+        start = file.read(8)
+        content = start + file.read() if kind_of(start) == "onnx" else b""
+    named = set()
+    for entry in _ONNX_LOCATION.finditer(content):
+        length = sum((byte & 127) << 7 * k for k, byte in enumerate(entry["length"]))
+        named.add(path.parent / os.fsdecode(content[entry.end() : entry.end() + length]))
+    return sorted(each for each in named if os.path.isfile(each) and each.resolve() != path.resolve())
+
+
 @contextmanager
 def importing_from(*folders: Path) -> Iterator[None]:
     """Lets the user's own modules in these folders be imported."""
@@ -113,7 +127,9 @@ def _parse(path: Path, content: bytes, trusted_pickle: bool) -> Any:
             return reader_of("saved").load_pickle(path, content, trusted_pickle)
         case "catboost":
             return reader_of(kind).load(path, content)
-        case "lightgbm" | "xgboost" | "onnx":
+        case "onnx":
+            return reader_of(kind).load(path)
+        case "lightgbm" | "xgboost":
             return reader_of(kind).load(content)
     raise InputError(
         f"{path} is not a model file of a known kind; save the model with XGBoost's save_model (as .json or .ubj), "

@@ -1,9 +1,17 @@
 """The columns that a model reads."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+import numpy as np
+
+EXACT_WHOLE = 2**53  # beyond it a float64 skips whole numbers
+TRUE_WORDS = ("true", "t", "yes", "wahr", "vrai", "verdadero")
+FALSE_WORDS = ("false", "f", "no", "falsch", "faux", "falso")
+_LONG_FLOAT = re.compile(r"-?(\d+\.\d{8,}|\d\.\d{8,}e[-+]\d+)")
 
 
 @dataclass(frozen=True)
@@ -17,6 +25,17 @@ class Input:
     name: str
     kind: Literal["number", "category", "unknown"]
     categories: tuple[str, ...] = ()  # those seen in training, where the model records them
+    verbatim: bool = False  # text keeps its spelling, since to the model "2.0" may not be "2"
+
+    @classmethod
+    def of_categories(cls, name: str, known: Iterable[object]) -> Self:
+        texts = category_texts(known)
+        return cls(name, "category", texts, any(text != category_text(text) for text in texts))
+
+    @property
+    def as_logged(self) -> Self:
+        """For reading a column before a baseline has shown which spellings the model tells apart."""
+        return replace(self, verbatim=True) if self.kind != "number" and not self.categories else self
 
 
 def category_text(value: object) -> str:
@@ -26,6 +45,24 @@ def category_text(value: object) -> str:
     if point and whole.removeprefix("-").isdecimal() and not fraction.strip("0"):
         return whole
     return text
+
+
+def category_texts(values: Iterable[object]) -> tuple[str, ...]:
+    """The `category_text` of each of a model's categories. Those that would share one keep their own spelling."""
+    pairs = [(value, category_text(value)) for value in values]
+    counts = Counter(text for _, text in pairs)
+    return tuple(str(value) if counts[text] > 1 else text for value, text in pairs)
+
+
+def other_spellings(known: Sequence[str]) -> dict[str, str]:
+    """From what else a log may call the known categories, in lower case: a flag's words, and a float32's short form."""
+    for no, yes in (("False", "True"), ("0", "1")):
+        if known and len(known) <= 2 and set(known) <= {no, yes}:
+            return dict.fromkeys(["0", *FALSE_WORDS], no) | dict.fromkeys(["1", *TRUE_WORDS], yes)
+    with np.errstate(over="ignore"):
+        narrowed = {text: np.float32(text) for text in known if _LONG_FLOAT.fullmatch(text)}
+    short = {str(number): text for text, number in narrowed.items() if float(number) == float(text)}
+    return {spelling: short[spelling] for spelling in short.keys() - set(known)}
 
 
 def bare_array_advice(missing: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from monitor.errors import InputError
 from monitor.models import registry
 from monitor.models.bundles import in_mlflow_folder, open_pyfunc, unbundled
-from monitor.models.files import ModelNotFoundError, check_file, forget_modules, importing_from, open_file
+from monitor.models.files import ModelNotFoundError, check_file, forget_modules, importing_from, open_file, side_files
 
 if TYPE_CHECKING:
     from monitor.models.declared import TargetTransform
@@ -69,7 +69,7 @@ def load_model(
 
 
 def model_hash(source: str, folder: Path) -> str:
-    """A mark that changes with the model's file, or with the source file of its function. Runs none of it."""
+    """A mark that changes with the model's files, or with the source file of its function. Runs none of it."""
     if source.startswith(registry.SCHEME):
         return registry.registry_hash(source)
     prefix, path = b"", folder / Path(source).expanduser()
@@ -85,8 +85,9 @@ def model_hash(source: str, folder: Path) -> str:
     for path in paths:
         check_file(path)
         try:
-            with path.open("rb") as file:
-                hashlib.file_digest(file, lambda: digest)
+            for part in (path, *side_files(path)):
+                with part.open("rb") as file:
+                    hashlib.file_digest(file, lambda: digest)
         except OSError as error:
             raise InputError(
                 f"The model file {path} cannot be read ({error.strerror}); mend its permissions."
@@ -122,6 +123,12 @@ def _within_limits(model: "Model") -> "Model":
             raise InputError(
                 f"The model knows {len(one.categories):,} categories of {one.name!r} and the limit is "
                 f"{MAX_CATEGORIES:,}; pool the rare ones."
+            )
+    for k, kind in model.types.items():
+        if len(kind.texts) < len(kind.present):
+            raise InputError(
+                f"The model knows categories of {model.inputs[k].name!r} that differ only in their type, such as 1 "
+                "and '1', and no log tells them apart; train it on a column of one type."
             )
     return model
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 
 from monitor.arrays import Floats, Ints
 from monitor.config.settings import LossName, Task
@@ -12,7 +13,7 @@ from monitor.errors import InputError
 from monitor.models.cells import Cells
 from monitor.models.column_types import Types
 from monitor.models.forms import Composition, Form
-from monitor.models.inputs import Input, category_text
+from monitor.models.inputs import Input, category_texts
 from monitor.models.stages import EXP, EXPIT, LOG_SOFTMAX, Stage
 
 REVISED = 2
@@ -66,6 +67,11 @@ class Model:
     # Gives the model with what only rows can show: its columns' types, and whether its steps keep them apart.
     learn: Callable[[Cells, bool], "Model"] | None = None
     may_open: bool = False  # learning may give it a structure
+    # What `native_output` gives, but from the library's own reading of a frame with the inputs in their order.
+    frame_output: Callable[[pd.DataFrame], Any] | None = None
+    # How else a model that stopped early may have been served: in words, and its margins then.
+    other_rounds: tuple[str, Callable[[Cells], Floats]] | None = None
+    unchanged: "Model | None" = None  # as it was read, if it has been `changed` since
 
     @property
     def method(self) -> str:
@@ -92,9 +98,9 @@ class Model:
         """The changed model, which stays so after learning. `convert` makes this model's rows of the new one's."""
 
         def learn(rows: Cells, from_log: bool) -> Model:
-            return change(self.learned(convert(rows), from_log))
+            return self.learned(convert(rows), from_log).changed(change)
 
-        return replace(change(self), learn=learn if self.learn else None)
+        return replace(change(self), learn=learn if self.learn else None, unchanged=self.unchanged or self)
 
     def behind(self, convert: Callable[[Cells], Cells], inputs: tuple[Input, ...]) -> "Model":
         """A model of `inputs` that converts its rows and gives them to this one, column for column."""
@@ -118,21 +124,16 @@ class Model:
 
 
 def texts(values: Iterable[object]) -> tuple[str, ...]:
-    return tuple(category_text(value) for value in values)
+    return category_texts(values)
 
 
-def coder(inputs: Sequence[Input], single_precision: bool = False) -> Callable[[Cells], Floats]:
+def coder(types: Types, single_precision: bool = False) -> Callable[[Cells], Floats]:
     """An encoder that leaves numbers as they are and turns a category into its position among the known ones."""
-    known = {
-        k: {text: code for code, text in enumerate(one.categories)}
-        for k, one in enumerate(inputs)
-        if one.kind == "category"
-    }
 
     def encode(cells: Cells) -> Floats:
         encoded = rounded(cells.values) if single_precision else cells.values.copy()
-        for column, codes in known.items():
-            encoded[column] = cells.codes(column, codes)
+        for column, kind in types.items():
+            encoded[column] = kind.codes(cells, column)
         return encoded
 
     return encode

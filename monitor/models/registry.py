@@ -57,7 +57,7 @@ def _version(uri: str) -> Any:
     try:
         version = mlflow.MlflowClient().get_model_version(named["name"], named["version"])
     except Exception as error:  # each store has its own errors
-        if getattr(error, "error_code", None) == "RESOURCE_DOES_NOT_EXIST":
+        if getattr(error, "error_code", None) in ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND"):
             raise ModelNotFoundError(f"The MLflow registry has no {uri}; register it, or correct `model`.") from None
         raise MonitorError(f"The MLflow registry cannot be asked for {uri} ({_cause(error)}).") from error
     if version.status == "PENDING_REGISTRATION":

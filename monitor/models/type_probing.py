@@ -19,7 +19,9 @@ from monitor.models.column_types import ColumnType, Types
 
 PROBE_ROWS = 512
 MAX_TRIALS = 200  # of types for a model that fails, and of columns that are tested one by one
+MAX_SPELLED = 100  # fractions with more distinct values were never text
 _WHOLE, _FLAG, _TEXT = ColumnType("int", dtype=object), ColumnType("bool"), ColumnType("text")
+_FLOAT, _POINTED = ColumnType("float"), ColumnType("text", pointed=True)
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,12 @@ def learn_types(
                 if answers(other, k, output := run(other)):
                     types, usual = other, output
                     break
+    # What was recorded under a column's name may be of what a step has made of it. Then the rows' own type is right.
+    for k in (k for k in doubtful[:MAX_TRIALS] if not from_log and _may_be_misled(types[k], given[k], recorded.get(k))):
+        output = run(other := types | {k: given[k]})
+        present = ~np.isnan(probe.values[k])  # only the record knows how a gap was spelled
+        if output is not None and usual is not None and not _same(output[present], usual[present]):
+            types, usual = (other, output) if answers(other, k, output) else (types, usual)
     # A log has whole numbers as floats. Where that shows, as in str(6.0), they were more likely integers.
     whole = {k: _WHOLE for k in doubtful if from_log and types[k].values == "float" and _WHOLE in options[k]}
     if whole and not _same(run(types | whole), usual):
@@ -74,18 +82,24 @@ def learn_types(
     return LearnedTypes(types, types != given and (before := run(given)) is not None and not _same(before, usual))
 
 
+def _may_be_misled(chosen: ColumnType, given: ColumnType, recorded: ColumnType | None) -> bool:
+    """A booster that recorded a Categorical takes bare numbers too, but for codes."""
+    return chosen is recorded and not chosen.closed and (given.categorical or not chosen.categorical)
+
+
 def _options(rows: Cells, k: int, recorded: ColumnType | None) -> list[ColumnType]:
     """The types that a column's values can have, the likeliest first."""
     given, present = ColumnType.as_given(rows, k), rows.values[k][np.isfinite(rows.values[k])]
     is_whole = k not in rows.levels and bool((present == present.round()).all())
-    if k not in rows.levels and not is_whole and not recorded:
-        return [given]
+    widened = [_FLOAT] if k not in rows.levels and given.dtype not in (None, np.dtype(np.float32)) else []
+    if k not in rows.levels and not is_whole and not recorded and len(np.unique(present)) > MAX_SPELLED:
+        return [given, *widened]
     cells = rows.with_levels(k)
-    levels, options = cells.levels[k], [given]
+    levels, options = cells.levels[k], [given, *widened]
 
     def in_type(kind: ColumnType) -> list[object]:
         with suppress(ValueError, OverflowError):
-            return list(kind.converted(levels, cells.spellings(k)))
+            return list(kind.converted(levels))
         return []
 
     if recorded and (not recorded.known or not set(recorded.known).isdisjoint(in_type(recorded))):
@@ -93,13 +107,15 @@ def _options(rows: Cells, k: int, recorded: ColumnType | None) -> list[ColumnTyp
     if {level.lower() for level in levels} <= {"0", "1", "true", "false", "t", "f"}:
         options.append(_FLAG)
     if k in rows.levels:
-        options.append(_TEXT)
+        options += [_TEXT, _POINTED] if any(level.removeprefix("-").isdecimal() for level in levels) else [_TEXT]
         if all(level[4:5] == "-" for level in levels):
             dates = [ColumnType("datetime"), ColumnType("datetime", zone=datetime.UTC), ColumnType("date")]
             options += dates if in_type(dates[0]) else []
         options += [_WHOLE] if in_type(_WHOLE) else []
     elif is_whole:
-        options += [_WHOLE, _TEXT]
+        options += [_WHOLE, _TEXT, _POINTED]
+    else:
+        options += [_POINTED, _TEXT]
     for kind in (_WHOLE, _TEXT):
         if kind in options:
             options.append(ColumnType.of(sorted(in_type(kind), key=lambda v: (type(v) is str, v)), categorical=True))

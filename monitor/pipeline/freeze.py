@@ -4,14 +4,17 @@ import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+import numpy as np
 import pandas as pd
 
 from monitor.baseline.frozen import Baseline
 from monitor.config.settings import Span
+from monitor.errors import InputError
 from monitor.models.loading import model_hash
-from monitor.project.monitored import deployment_of, load_monitored
+from monitor.project.monitored import Monitored, deployment_of, load_monitored
 from monitor.project.project import Project
-from monitor.scoring.fitting import draw_reference, fit_baseline, reference_version
+from monitor.scoring.deployment import grouped
+from monitor.scoring.fitting import draw_reference, fit_baseline, reference_version, usable_rows
 from monitor.store.results import baselines
 from monitor.store.results.baselines import BaselineRecord
 
@@ -41,19 +44,26 @@ def freeze(project: Project, record: BaselineRecord) -> None:
 
 
 def retire_outdated_readings(project: Project, name: str, serving: Sequence[BaselineRecord]) -> bool:
-    """Supersede baselines of release 0.1.0 whose model is now read otherwise. Returns whether there were any.
+    """Supersede baselines of earlier releases whose model is now read otherwise. Returns whether there were any.
 
     Each is tried once. One whose reference rows are gone stays, as no other could take its place.
     """
     with project.database.read() as connection:
-        readings = baselines.frozen_entries(connection, name, "reading")
+        marks = baselines.frozen_entries(connection, name, "logged_types")
     outdated = False
-    for record in (record for record in serving if record.id in readings and readings[record.id] is None):
+    for record in (record for record in serving if record.id in marks and marks[record.id] is None):
         monitored = load_monitored(project, name, baseline_id=record.id)
-        is_other = monitored.explainer.model.reading != monitored.baseline.reading
+        with project.database.read() as connection:
+            frozen = baselines.frozen_settings(connection, record.id)
+        try:
+            is_other = _is_read_otherwise(monitored, has_reading="reading" in frozen)
+        except InputError:
+            if monitored.settings.is_pattern:
+                continue  # a version's file may come back
+            raise
         can_go = is_other and monitored.traffic.span(record.reference_start, record.reference_end) is not None
+        frozen |= {"reading": monitored.baseline.reading, "logged_types": {}}
         with project.database.write() as connection:
-            frozen = baselines.frozen_settings(connection, record.id) | {"reading": monitored.baseline.reading}
             if can_go:
                 logger.info("The model of %r is now read more exactly, so its days are computed anew.", name)
                 baselines.change(connection, record.id, settings_hash=f"{record.settings_hash} outdated")
@@ -65,6 +75,21 @@ def retire_outdated_readings(project: Project, name: str, serving: Sequence[Base
             baselines.change(connection, record.id, frozen=frozen)
         outdated |= can_go
     return outdated
+
+
+def _is_read_otherwise(monitored: Monitored, has_reading: bool) -> bool:
+    """A baseline keeps the spread of the predictions for its sample, which another reading would not give again."""
+    baseline, deployment = monitored.baseline, monitored.deployment
+    if any(each.verbatim for each in deployment.model(monitored.version).inputs):
+        return True
+    if not has_reading and monitored.explainer.model.reading != baseline.reading:
+        return True
+    rows = usable_rows(baseline.sample)
+    predictions = [
+        monitored.for_version(version).score(rows.take(own)).prediction
+        for version, own in grouped(deployment.scoring_versions(monitored.version, rows))
+    ]
+    return not np.isclose(np.concatenate(predictions).std(), baseline.prediction_spread, rtol=1e-5, atol=0)
 
 
 def reference_differs(project: Project, record: BaselineRecord) -> bool:

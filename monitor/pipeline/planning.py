@@ -157,12 +157,12 @@ def _screened(project: Project, period: BaselinePeriod, traffic: Traffic, due: C
 
 
 def _checked_serving(project: Project, periods: list[BaselinePeriod]) -> list[BaselineRecord]:
-    """The frozen baselines of listed versions that still serve, whose files must be unchanged.
+    """The frozen baselines that still serve. The files of those of listed versions must be unchanged.
 
     Any other version's file is checked when its model is next needed.
     """
     if periods[0].settings.is_pattern:
-        return []
+        return [each.record for each in periods if each.record.frozen_at and not each.record.parent_id]
     with project.database.read() as connection:
         retired = retired_versions(connection, periods)
     serving = [each.record for each in periods if each.record.frozen_at and each.record.version not in retired]

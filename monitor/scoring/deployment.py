@@ -15,8 +15,14 @@ from monitor.attribution.explainer import LossExplainer
 from monitor.config.settings import ModelSettings
 from monitor.models.inputs import Input
 from monitor.models.model import Model
-from monitor.models.naming import fitted_to
+from monitor.models.naming import fitted_to, in_logged_types
+from monitor.models.oracle import COMPARED_ROWS, require_library_reading
 from monitor.traffic.rows import Rows, Traffic
+
+
+def as_logged(rows: Rows) -> pd.DataFrame:
+    """The features that had a type in the log, in that type."""
+    return in_logged_types(rows.features, rows.logged_types)
 
 
 @dataclass(frozen=True)
@@ -27,22 +33,27 @@ class Deployment:
     settings: ModelSettings
     open_traffic: Callable[[], Traffic]
     model: Callable[[str], Model]
+    as_given: Callable[[Rows], pd.DataFrame] = as_logged  # some rows' features, as the user gave them
 
     @cached_property
     def traffic(self) -> Traffic:
         return self.open_traffic()
 
-    def explainer(self, version: str, sample: pd.DataFrame, background_rows: int) -> LossExplainer:
+    def explainer(self, version: str, sample: Rows, background_rows: int) -> LossExplainer:
+        """Refuses a model whose own library reads the sample otherwise."""
         settings = self.settings
-        return LossExplainer(
-            fitted_to(self.model(version), sample, from_log=True),
-            sample.head(background_rows),
+        explainer = LossExplainer(
+            fitted_to(self.model(version), sample.features, sample.logged_types),
+            sample.features.head(background_rows),
             groups=settings.groups,
             task=settings.task,
             loss=settings.loss,
             loss_parameter=settings.loss_parameter,
             classes=settings.classes,
         )
+        compared = sample.take(np.arange(min(len(sample), COMPARED_ROWS)))
+        require_library_reading(explainer.model, compared.features, self.as_given(compared))
+        return explainer
 
     def versions_of(self, rows: Rows) -> NDArray[np.object_]:
         """The version that served each row; the empty string where the version column has no value."""

@@ -16,6 +16,7 @@ from monitor.models.inputs import Input
 from monitor.performance.segments import refuse_id_like
 from monitor.scoring.deployment import Deployment, grouped
 from monitor.scoring.scorer import objective_of, require_fit
+from monitor.scoring.spellings import plainest_inputs, reads_otherwise, require_known_values
 from monitor.stats.calibration import fit_calibration
 from monitor.stats.feature_slices import choose_slices
 from monitor.stats.slice_index import Slicing
@@ -44,12 +45,14 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     """
     settings, model, where = deployment.settings, deployment.model(version), _where(deployment, reference)
     own = {each.name: each.categories for each in model.inputs}
-    wanted = (*model.inputs, *(Input(segment, "category") for segment in settings.segments if segment not in own))
-    sample = draw_reference(deployment, version, reference, wanted)
-    if sample is None:
-        raise _no_rows(where)
-    refuse_id_like(sample.features, settings.segments)
-    explainer = deployment.explainer(version, sample.features, BLACK_BOX_BACKGROUND)
+    segments = (Input(segment, "category") for segment in settings.segments if segment not in own)
+    exact = (*(each.as_logged for each in model.inputs), *segments)
+    sample, explainer = _sample_and_explainer(deployment, version, reference, exact)
+    wanted = plainest_inputs(explainer, exact, sample)
+    if any(reads_otherwise(before, after, sample) for before, after in zip(exact, wanted, strict=True)):
+        sample, explainer = _sample_and_explainer(deployment, version, reference, wanted)
+    if sample.log["prediction"].isna().all():
+        require_known_values(explainer.model, sample, where)
     slices = [
         choose_slices(player, sample.features[list(columns)], own[columns[0]])
         for player, columns in explainer.columns.items()
@@ -57,7 +60,7 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     others = [segment for segment in settings.segments if segment not in explainer.columns]
     slicing = Slicing(slices, [choose_slices(segment, sample.features[[segment]]) for segment in others])
 
-    labelled = sample.take((sample.log["label"].notna() & (sample.log["weight"] > 0)).to_numpy())
+    labelled = usable_rows(sample)
     parts = list(_by_version(deployment, version, explainer, slicing, sample, labelled))
     if (count := sum(len(rows) for _, _, rows in parts)) < MIN_LABELLED_ROWS:
         raise ReferenceLacksLabelsError(
@@ -82,6 +85,21 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     inputs = settled_inputs(wanted, sample.features)
     about_model = objective_of(explainer), explainer.model.reading, doubt
     return Baseline(inputs, slicing, calibration, background_rows, spread, sample, *about_model)
+
+
+def usable_rows(sample: Rows) -> Rows:
+    """Those with a label and a weight, from which a baseline learns."""
+    return sample.take((sample.log["label"].notna() & (sample.log["weight"] > 0)).to_numpy())
+
+
+def _sample_and_explainer(
+    deployment: Deployment, version: str, reference: Span, inputs: Sequence[Input]
+) -> tuple[Rows, LossExplainer]:
+    sample = draw_reference(deployment, version, reference, inputs)
+    if sample is None:
+        raise _no_rows(_where(deployment, reference))
+    refuse_id_like(sample.features, deployment.settings.segments)
+    return sample, deployment.explainer(version, sample, BLACK_BOX_BACKGROUND)
 
 
 def draw_reference(deployment: Deployment, version: str, reference: Span, inputs: Sequence[Input]) -> Rows | None:
@@ -124,7 +142,7 @@ def _by_version(
         try:
             own = explainer
             if version != owner:
-                own = deployment.explainer(version, sample.features, BLACK_BOX_BACKGROUND)
+                own = deployment.explainer(version, sample, BLACK_BOX_BACKGROUND)
                 require_fit(own, version, slicing, objective_of(explainer))
         except InputError:
             continue  # the night reports it, day by day

@@ -15,6 +15,7 @@ from monitor.attribution.results import Attribution, Scores
 from monitor.baseline.frozen import Baseline
 from monitor.baseline.served import ServedPredictions
 from monitor.errors import InputError
+from monitor.models.inputs import Input
 from monitor.performance.meter import PerformanceMeter
 from monitor.scoring.deployment import Deployment
 from monitor.stats import hash_sampling
@@ -40,12 +41,8 @@ class Scorer:
     @cached_property
     def explainer(self) -> LossExplainer:
         baseline = self.baseline
-        require_columns(
-            [each.name for each in self.deployment.model(self.version).inputs],
-            self.version,
-            baseline.sample.features.columns,
-        )
-        explainer = self.deployment.explainer(self.version, baseline.sample.features, baseline.background_rows)
+        require_inputs(self.deployment.model(self.version).inputs, self.version, baseline.inputs)
+        explainer = self.deployment.explainer(self.version, baseline.sample, baseline.background_rows)
         require_fit(explainer, self.version, baseline.slicing, baseline.objective)
         return explainer
 
@@ -198,6 +195,18 @@ def objective_of(explainer: LossExplainer) -> str:
 def require_columns(wanted: Iterable[str], version: str, known: Iterable[str]) -> None:
     if new := sorted(set(wanted).difference(known)):
         raise InputError(f"Version {version!r} reads {new[0]!r}, which its baseline does not have; {_OWN_BASELINE}.")
+
+
+def require_inputs(wanted: Sequence[Input], version: str, known: Sequence[Input]) -> None:
+    """Refuse a version that needs a column, or a spelling, which the baseline's rows do not keep."""
+    require_columns((each.name for each in wanted), version, (each.name for each in known))
+    if merged := sorted(
+        {each.name for each in wanted if each.verbatim} - {each.name for each in known if each.verbatim}
+    ):
+        raise InputError(
+            f"Version {version!r} tells apart values of {merged[0]!r} such as '2' and '2.0', which its baseline takes "
+            f"for one; {_OWN_BASELINE}."
+        )
 
 
 def require_fit(explainer: LossExplainer, version: str, slicing: Slicing, objective: str | None) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from monitor.arrays import Floats, Ints
 from monitor.errors import require_format
 from monitor.traffic import names, values
 
-FORMAT = 2  # format 1 has no mark, and does not say which columns were declared as text
+FORMAT = 3  # 2 lacks the columns' types; 1 has no mark, and also lacks which columns were declared as text
 
 
 @dataclass(frozen=True)
@@ -26,15 +26,22 @@ class PackedCells:
     numbers: Floats  # (rows, number columns)
     texts: pa.Array  # the text columns' values, row after row
     declared_text: tuple[str, ...] = ()  # columns that their file typed as text, as CSV cannot
+    types: Mapping[str, str] = field(default_factory=dict)  # the `type_name` of each column that had a type
 
     @classmethod
     def of(
-        cls, rows: int, numbers: Mapping[str, Floats], texts: Mapping[str, pa.Array], declared_text: Sequence[str] = ()
+        cls,
+        rows: int,
+        numbers: Mapping[str, Floats],
+        texts: Mapping[str, pa.Array],
+        declared_text: Sequence[str] = (),
+        types: Mapping[str, str] | None = None,
     ) -> Self:
         matrix = np.array(list(numbers.values())).reshape(len(numbers), rows).T
         by_column = pa.concat_arrays([pa.array([], pa.string()), *texts.values()])
         by_row = np.arange(len(by_column)).reshape(len(texts), rows).T.ravel()
-        return cls([*numbers, *texts], np.ascontiguousarray(matrix), by_column.take(by_row), tuple(declared_text))
+        columns = [*numbers, *texts]
+        return cls(columns, np.ascontiguousarray(matrix), by_column.take(by_row), tuple(declared_text), types or {})
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -49,7 +56,7 @@ class PackedCells:
 
     @property
     def layout(self) -> tuple[object, ...]:
-        return tuple(self.names), self.number_columns, self.declared_text
+        return tuple(self.names), self.number_columns, self.declared_text, tuple(self.types.items())
 
     @property
     def number_columns(self) -> int:
@@ -102,7 +109,7 @@ class PackedCells:
             "texts": pa.LargeListArray.from_arrays([0, len(self.texts)], self.texts),
         }
         header = {"names": [json.dumps(self.names)], "shape": [self.numbers.shape]}
-        declared = {"declared_text": [json.dumps(self.declared_text)]}
+        declared = {"declared_text": [json.dumps(self.declared_text)], "types": [json.dumps(self.types)]}
         return table_to_bytes(pa.table(header | lists | declared), compressed)
 
     @classmethod
@@ -110,7 +117,8 @@ class PackedCells:
         header, shape, numbers, texts, *declared = (column[0] for column in table_from_bytes(packed).columns)
         matrix = numbers.values.to_numpy().reshape(shape.as_py())
         declared_text = tuple(json.loads(declared[0].as_py())) if declared else ()
-        return cls(json.loads(header.as_py()), matrix, texts.values, declared_text)
+        types = json.loads(declared[1].as_py()) if len(declared) > 1 else {}
+        return cls(json.loads(header.as_py()), matrix, texts.values, declared_text, types)
 
 
 def _number_hashes(numbers: Floats) -> Ints:
@@ -138,5 +146,5 @@ def table_to_bytes(table: pa.Table, compressed: bool = True) -> bytes:
 
 def table_from_bytes(packed: bytes | pa.Buffer) -> pa.Table:
     stream = pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False))
-    require_format("A block of ingested rows", int((stream.schema.metadata or {}).get(b"format", 1)), 1, FORMAT)
+    require_format("A block of ingested rows", int((stream.schema.metadata or {}).get(b"format", 1)), 1, 2, FORMAT)
     return stream.read_all()

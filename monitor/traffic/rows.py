@@ -1,7 +1,7 @@
 """Checked traffic, and what any place that holds traffic must offer."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Protocol, Self
 
@@ -10,6 +10,7 @@ from pandas.api.types import union_categoricals
 
 from monitor.arrays import Flags, Ints
 from monitor.models.inputs import Input, category_text
+from monitor.traffic.logged_types import LoggedTypes, agreed
 
 MAX_BAD_SHARE = 0.05  # of a day's rows; beyond it the rest may no longer stand for the day
 
@@ -24,12 +25,14 @@ class Rows:
 
     features: pd.DataFrame  # one column for each `Input` asked for, typed as `Input` describes
     log: pd.DataFrame
+    logged_types: LoggedTypes = field(default_factory=dict)  # of the features, where all the rows came in one
 
     def __len__(self) -> int:
         return len(self.log)
 
     def take(self, chosen: Flags | Ints) -> Self:
-        return type(self)(*(frame.iloc[chosen].reset_index(drop=True) for frame in (self.features, self.log)))
+        features, log = (frame.iloc[chosen].reset_index(drop=True) for frame in (self.features, self.log))
+        return type(self)(features, log, self.logged_types)
 
     @classmethod
     def concat(cls, batches: Sequence[Self]) -> Self:
@@ -40,11 +43,14 @@ class Rows:
         # pandas joins differing categories as plain values, among them the numbers of a batch that held no text.
         for name in features.select_dtypes(exclude=["number", "category"]).columns:
             features[name] = union_categoricals([_as_category(frame[name]) for frame in frames], sort_categories=True)
-        return cls(features, pd.concat([batch.log for batch in batches], ignore_index=True))
+        log = pd.concat([batch.log for batch in batches], ignore_index=True)
+        return cls(features, log, agreed([batch.logged_types for batch in batches]))
 
 
 def _as_category(column: pd.Series) -> pd.Categorical:
     values = pd.Categorical(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return values
     return values.rename_categories(pd.Index(map(category_text, values.categories), dtype="str"))
 
 

@@ -1,7 +1,7 @@
 """Builds checked `Rows` from the columns of stored traffic."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.models.inputs import Input, category_text
 from monitor.traffic import values
+from monitor.traffic.logged_types import type_named
 from monitor.traffic.rows import BadRows, Rows
 
 MAX_BATCH_ROWS = 65_536
@@ -73,8 +74,8 @@ class Framer:
             if not self._lenient:
                 raise InputError(self.faults[row]) from None
 
-    def framed(self, features: pd.DataFrame, log: pd.DataFrame) -> "FramedBatch":
-        rows = Rows(features, log)
+    def framed(self, features: pd.DataFrame, log: pd.DataFrame, type_names: Mapping[str, str]) -> "FramedBatch":
+        rows = Rows(features, log, {name: type_named(type_names[name]) for name in features if name in type_names})
         bad = sorted(self.faults)
         faults = [(day.date(), self.faults[row]) for row, day in zip(bad, log["day"].iloc[bad], strict=True)]
         return FramedBatch(rows.take(np.delete(np.arange(len(rows)), bad)) if bad else rows, faults)

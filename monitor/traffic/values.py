@@ -1,6 +1,7 @@
 """Reads a column of any type as numbers, categories or ids. Files, stored blocks and source tables all come here."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.arrays import Floats
-from monitor.models.inputs import Input, category_text
+from monitor.models.inputs import EXACT_WHOLE, FALSE_WORDS, TRUE_WORDS, Input, category_text, other_spellings
 
 MAX_ID_LENGTH = 200
-NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"])  # lower case, like the next two
-_TRUE = ["true", "t", "yes", "wahr", "vrai", "verdadero"]
-_FALSE = ["false", "f", "no", "falsch", "faux", "falso"]
+NO_NUMBER = pa.array(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"])  # lower case
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _NULL = pa.scalar(None, pa.string())
+_other_spellings = lru_cache(256)(other_spellings)
 
 
 class BadValue(Exception):
@@ -65,35 +65,29 @@ def _spelled_numbers(values: pa.Array) -> pa.Array:
 
 def _as_digits(values: pa.Array) -> pa.Array:
     text = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(values)), "−", "-")
-    for spellings, meaning in ((NO_NUMBER, _NULL), (pa.array(_TRUE), "1"), (pa.array(_FALSE), "0")):
+    for spellings, meaning in ((NO_NUMBER, _NULL), (pa.array(TRUE_WORDS), "1"), (pa.array(FALSE_WORDS), "0")):
         text = pc.if_else(pc.is_in(text, spellings), meaning, text)
     return text
 
 
-def categories(values: pa.Array, known: Sequence[str] = ()) -> pd.Categorical:
-    """The values in `category_text` spelling. Where the `known` ones are flags, every spelling of a flag matches."""
+def categories(values: pa.Array, known: Sequence[str] = (), verbatim: bool = False) -> pd.Categorical:
+    """The values in `category_text` spelling, or text `verbatim`. The `known` ones match in their other spellings."""
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
     encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
-    spellings = _flag_spellings(known)
-    texts = [category_text(value) for value in encoded.dictionary.to_pylist()]
-    if spellings:
+    texts = encoded.dictionary.to_pylist()
+    if not (verbatim and pa.types.is_string(encoded.dictionary.type)):
+        texts = [category_text(value) for value in texts]
+    if spellings := _other_spellings(tuple(known)):
         texts = [spellings.get(text.lower(), text) for text in texts]
     codes, distinct = pd.factorize(np.array(texts, dtype=object), sort=True)
     indices = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
     return pd.Categorical.from_codes(np.append(codes, -1)[indices], pd.Index(distinct, dtype="str"), validate=False)
 
 
-def _flag_spellings(known: Sequence[str]) -> dict[str, str]:
-    for no, yes in (("False", "True"), ("0", "1")):
-        if known and len(known) <= 2 and set(known) <= {no, yes}:
-            return dict.fromkeys(["0", *_FALSE], no) | dict.fromkeys(["1", *_TRUE], yes)
-    return {}
-
-
-def texts(values: pa.Array, known: Sequence[str] = ()) -> pa.Array:
+def texts(values: pa.Array, known: Sequence[str] = (), verbatim: bool = False) -> pa.Array:
     """Like `categories`, as an Arrow array."""
-    return pa.array(categories(values, known)).cast(pa.string())
+    return pa.array(categories(values, known, verbatim)).cast(pa.string())
 
 
 def feature(values: pa.Array, wanted: Input, declared_text: bool = False) -> Floats | pd.Categorical:
@@ -105,14 +99,23 @@ def feature(values: pa.Array, wanted: Input, declared_text: bool = False) -> Flo
             return numbers(values)
         except BadValue:
             pass
-    return categories(values, wanted.categories)
+    return categories(values, wanted.categories, wanted.verbatim)
+
+
+def has_long_integers(values: pa.Array) -> bool:
+    """Whether a float64 would round some of these whole numbers."""
+    ends = pc.min_max(values).as_py().values() if pa.types.is_integer(values.type) else ()
+    return any(abs(end or 0) > EXACT_WHOLE for end in ends)
 
 
 def _look_like_codes(values: pa.Array) -> bool:
-    """Text that would pass for numbers but is none: "007", or "f" and "no" on a day without "m" or "maybe"."""
+    """Text that would pass for numbers but is none.
+
+    That is "007", more digits than a float holds, or "f" and "no" on a day without "m" or "maybe".
+    """
     if not pa.types.is_string(values.type):
         return False
-    return bool(pc.any(pc.match_substring_regex(values, r"(?i)^(0\d+|t|f|yes|no)$")).as_py())
+    return bool(pc.any(pc.match_substring_regex(values, r"(?i)^(0\d+|-?\d{16,}|t|f|yes|no)$")).as_py())
 
 
 def ids(values: pa.Array) -> pa.Array:

@@ -1,14 +1,18 @@
 """Models as they are saved: MLflow's folders and registry, archives, pickles with their own modules, and ONNX."""
 
 import io
+import json
 import pickle
 import subprocess
 import sys
 import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import joblib
 import mlflow
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -23,6 +27,7 @@ from monitor.errors import InputError
 from monitor.models import files
 from monitor.models.files import ModelNotFoundError
 from monitor.models.loading import load_model, model_hash
+from monitor.scoring.patterns import available_versions
 from tests.support.zoo import complete, fitted, patients, traffic
 
 FRAME, LABELS = patients(200, seed=5)
@@ -164,3 +169,58 @@ def test_an_onnx_file_with_an_input_for_each_column_gets_text_as_text(tmp_path):
     model = make_pipeline(encoder, Ridge()).fit(rows, LABELS["number"])
     (tmp_path / "m").write_bytes(to_onnx(model, rows[:1], target_opset=21).SerializeToString())
     assert_allclose(predictions(tmp_path / "m", rows.astype({"store": float})), model.predict(rows), atol=1e-5)
+
+
+def save_with_side_file(path, weight):
+    ends = [onnx.helper.make_tensor_value_info(name, 1, [None, width]) for name, width in (("x", 2), ("y", 1))]
+    # Its first byte is that of a pickle.
+    weights = onnx.numpy_helper.from_array(np.array([[np.float32(1 + 2**-16)], [weight]], "float32"), "w")
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("MatMul", ["x", "w"], ["y"])], "g", ends[:1], ends[1:], [weights]
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=9)
+    path.parent.mkdir()
+    onnx.save(model, path, save_as_external_data=True, size_threshold=0, location="weights.bin")
+
+
+def test_an_onnx_file_finds_its_weights_beside_it_and_they_count_in_its_hash(tmp_path):
+    first, second = tmp_path / "first" / "m.onnx", tmp_path / "second" / "m.onnx"
+    save_with_side_file(first, 2)
+    save_with_side_file(second, 3)
+    assert first.read_bytes() == second.read_bytes()
+    assert model_hash(str(first), tmp_path) != model_hash(str(second), tmp_path)
+    with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as archive:
+        archive.add(first.parent, ".")
+    rows = pd.DataFrame({"a": [0.0, 0.0], "b": [1.0, 5.0]})
+    for source in (first, tmp_path / "model.tar.gz"):
+        assert_allclose(LossExplainer(source, rows, task="regression").score(rows).prediction[:, 0], [2, 10])
+    (second.parent / "weights.bin").unlink()
+    with pytest.raises(InputError, match="cannot be read"):
+        load_model(second)
+
+
+def test_the_versions_in_unity_catalog_are_found_although_it_has_no_latest_ones(tmp_path, monkeypatch):
+    class Catalog(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path, _, query = self.path.partition("?")
+            status, answer = 404, {"error_code": "NOT_FOUND", "message": "No such version."}
+            if path.endswith("/models/main.ml.fares/versions"):
+                numbers, more = ([9], {}) if "page_token" in query else ([10, 2], {"next_page_token": "more"})
+                named = {"catalog_name": "main", "schema_name": "ml", "model_name": "fares", "status": "READY"}
+                status, answer = 200, {"model_versions": [{**named, "version": k} for k in numbers], **more}
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Catalog) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path / 'tracking.db'}")
+        monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"uc:http://127.0.0.1:{server.server_port}")
+        try:
+            assert available_versions("models:/main.ml.fares/{version}", tmp_path) == ["9", "10"]
+            assert available_versions("models:/main.ml.other/{version}", tmp_path) == []
+        finally:
+            server.shutdown()

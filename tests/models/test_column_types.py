@@ -119,7 +119,7 @@ def test_a_model_predicts_on_a_log_what_it_predicted_on_its_own_columns(column, 
     assert_allclose(LossExplainer(model, rows[:20]).score(rows).prediction[:, 0], wanted, atol=1e-5)
     for typed in (False, True):
         log = as_logged(rows, model.inputs, typed)
-        explainer = LossExplainer(fitted_to(model, log, from_log=True), log[:2])
+        explainer = LossExplainer(fitted_to(model, log, {}), log[:2])
         assert_allclose(explainer.score(log[100:]).prediction[:, 0], wanted[100:], atol=1e-5)
 
 
@@ -141,14 +141,14 @@ def test_several_columns_that_fail_together_are_settled_together():
 
     model = load_model(price, features=list(rows))
     log = as_logged(rows, model.inputs, typed=False)
-    assert_allclose(LossExplainer(fitted_to(model, log, True), log[:2]).score(log).prediction[:, 0], price(rows))
+    assert_allclose(LossExplainer(fitted_to(model, log, {}), log[:2]).score(log).prediction[:, 0], price(rows))
 
 
 def test_a_black_box_whose_values_were_wrong_says_that_it_is_read_anew():
     log = BASE.assign(store=CODES).astype(float)
     for code, reading in [("102", 2), (102, 1)]:
         model = load_model(lambda rows, code=code: rows.visits + (rows.store == code), features=list(log))
-        assert fitted_to(model, log, from_log=True).reading == reading
+        assert fitted_to(model, log, {}).reading == reading
 
 
 @pytest.mark.parametrize("convert", [polars.from_pandas, lambda rows: polars.from_pandas(rows).lazy(), pa.table])

@@ -6,7 +6,7 @@ from typing import Any
 
 from monitor.errors import InputError
 from monitor.models.cells import Cells
-from monitor.models.column_types import Types, typed_frame
+from monitor.models.column_types import Types, as_trained, typed_frame
 from monitor.models.inputs import Input
 from monitor.models.model import REVISED, Model, Objective
 from monitor.models.readers.estimators import classifier_objective, input_names
@@ -58,8 +58,9 @@ def with_inputs(native: Any, inputs: tuple[Input, ...], named: bool, recorded: T
     def learn(rows: Cells, from_log: bool) -> Model:
         columns = [k for k, one in enumerate(inputs) if one.kind != "number"]
         learned = learn_types(output, rows, columns, recorded, from_log)
-        typed = replace(model, native_output=lambda cells: output(cells, learned.types))
+        typed = replace(model, native_output=lambda cells: output(cells, learned.types), types=learned.types)
         return replace(typed, reading=REVISED) if learned.mended else typed
 
     model = Model(native, inputs, objective_of(native), lambda cells: output(cells, {}), None, named)
+    model = replace(model, frame_output=lambda frame: predict(as_trained(frame, names)))
     return replace(model, learn=learn) if any(one.kind != "number" for one in inputs) else model

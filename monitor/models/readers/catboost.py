@@ -1,8 +1,10 @@
 """CatBoost, with symmetric trees or not."""
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,10 +16,10 @@ import pandas as pd
 from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.models.cells import Cells
-from monitor.models.column_types import ColumnType
+from monitor.models.column_types import ColumnType, Types, typed_frame
 from monitor.models.ensemble import MAX_NODES, Ensemble, Tree
 from monitor.models.forms import Composition, Form, Part
-from monitor.models.inputs import Input
+from monitor.models.inputs import FALSE_WORDS, TRUE_WORDS, Input, category_text
 from monitor.models.lookups import Lookup, LookupTrees
 from monitor.models.model import REVISED, Model, Objective, Structure, texts
 from monitor.models.readers.catboost_splits import MISSING, Json, Splits
@@ -46,6 +48,30 @@ def load(path: Path, content: bytes) -> Any:
     return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
 
 
+@dataclass(frozen=True)
+class HashedText(ColumnType):
+    """A category of which the model has only hashes. A value is given in the first spelling that the model `knows`."""
+
+    knows: Callable[[Sequence[str]], list[bool]] | None = None
+
+    def converted(self, levels: Sequence[str]) -> pd.Index:
+        spellings = {level: others for level in levels if self.knows and len(others := _spellings(level)) > 1}
+        every = [text for others in spellings.values() for text in others]
+        known = set(compress(every, self.knows(every))) if self.knows and every else set()
+        chosen = (next(filter(known.__contains__, spellings.get(level, ())), level) for level in levels)
+        return pd.Index(list(chosen), dtype=object)
+
+
+def _spellings(level: str) -> list[str]:
+    """The library writes a flag as 1 or 0, and astype(str) before it writes True, or a float as 6.0."""
+    plain = category_text(level)
+    others = [plain, f"{plain}.0"] if plain.removeprefix("-").isdecimal() else []
+    for digit, word, words in (("1", "True", TRUE_WORDS), ("0", "False", FALSE_WORDS)):
+        if plain == digit or level.lower() == words[0]:
+            others += [digit, word]
+    return list(dict.fromkeys([level, *others]))
+
+
 def read(native: Any) -> Model:
     if not native.is_fitted():
         raise InputError(f"This {type(native).__name__} is not fitted; fit it first.")
@@ -53,23 +79,34 @@ def read(native: Any) -> Model:
         raise InputError("CatBoost's text and embedding features are not supported; name a module:function instead.")
     names, categorical = list(native.feature_names_), native.get_cat_feature_indices()
     inputs = tuple(Input(name, "category" if k in categorical else "number") for k, name in enumerate(names))
-
-    def native_output(cells: Cells) -> Floats:
-        columns: dict[int, Any] = dict(enumerate(cells.values))
-        for k in categorical:
-            columns[k] = pd.Series(
-                cells.looked_up(k, np.array(cells.spellings(k), dtype=object), MISSING), dtype=object
-            )
-        return np.asarray(catboost.CatBoost.predict(native, _pool(columns, categorical), "RawFormulaVal"))
-
     with TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         native.save_model(str(path), format="json")
         content = json.loads(path.read_bytes())
     objective, named = _objective(native, content), names != [str(k) for k in range(len(names))]
-    structure, types = _structure(content, len(names), categorical), dict.fromkeys(categorical, ColumnType("text"))
-    reading = REVISED if structure and isinstance(structure.form, Composition) else 1
-    return Model(native, inputs, objective, native_output, structure, named, types=types, reading=reading)
+    splits = Splits(content, len(names), categorical)
+    form = _form(content, splits)
+
+    def frame_output(frame: pd.DataFrame) -> Floats:
+        pool = catboost.Pool(frame.set_axis(range(len(names)), axis=1), cat_features=categorical)
+        pool.set_feature_names([""] * len(names))  # matched by position
+        return np.asarray(catboost.CatBoost.predict(native, pool, "RawFormulaVal"))
+
+    def with_types(types: Types) -> Model:
+        encode, sources = partial(splits.encode, types=types), np.array(splits.sources)
+        structure = None if form is None else Structure(form, encode, sources)
+        return Model(
+            native, inputs, objective, lambda cells: frame_output(typed_frame(cells, types, names)), structure, named,
+            types=types, reading=REVISED if isinstance(form, Composition) else 1, frame_output=frame_output,
+        )  # fmt: skip
+
+    def learn(rows: Cells, from_log: bool) -> Model:
+        # A column that has both "2" and "2.0" as text has two categories, though no split may name the one.
+        both = [k for k in categorical if len(set(map(category_text, rows.levels[k]))) < len(rows.levels[k])]
+        return with_types(types | dict.fromkeys([] if from_log else both, HashedText("text", missing=MISSING)))
+
+    types = {k: HashedText("text", missing=MISSING, knows=partial(splits.knows, k)) for k in categorical}
+    return replace(with_types(types), learn=learn if categorical else None)
 
 
 def _objective(native: Any, content: Json) -> Objective:
@@ -85,14 +122,8 @@ def _objective(native: Any, content: Json) -> Objective:
     return replace(objective, classes=texts(native.classes_.tolist()) or None)
 
 
-def _pool(columns: dict[int, Any], categorical: list[int]) -> Any:
-    pool = catboost.Pool(pd.DataFrame(columns), cat_features=categorical)
-    pool.set_feature_names([""] * len(columns))  # matched by position
-    return pool
-
-
-def _structure(content: Json, inputs: int, categorical: list[int]) -> Structure | None:
-    splits, (scale, bias) = Splits(content, inputs, categorical), content["scale_and_bias"]
+def _form(content: Json, splits: Splits) -> Form | None:
+    scale, bias = content["scale_and_bias"]
     plain: list[Json] = []
     combined: list[Json] = []
     for tree in content.get("oblivious_trees", []):
@@ -106,17 +137,14 @@ def _structure(content: Json, inputs: int, categorical: list[int]) -> Structure 
     width = trees[0].value.shape[1] if trees else lookups.width if lookups else 1
     outputs = [[replace(tree, value=scale * tree.value[:, k]) for tree in trees] for k in range(width)]
     columns, bias = len(splits.sources), np.broadcast_to(bias or 0, width)
-    form: Form
     if lookups is None:
-        form = Ensemble.of(outputs, bias, columns)
-    else:
-        parts: list[LookupTrees | Ensemble] = [
-            lookups,
-            *([Ensemble.of(outputs, np.zeros(width), columns)] if trees else []),
-        ]
-        mix = Affine.of(np.tile(np.eye(width), len(parts)), bias)
-        form = Composition(tuple(Part(part, slice(0, columns)) for part in parts), mix)
-    return Structure(form, splits.encode, np.array(splits.sources))
+        return Ensemble.of(outputs, bias, columns)
+    parts: list[LookupTrees | Ensemble] = [
+        lookups,
+        *([Ensemble.of(outputs, np.zeros(width), columns)] if trees else []),
+    ]
+    mix = Affine.of(np.tile(np.eye(width), len(parts)), bias)
+    return Composition(tuple(Part(part, slice(0, columns)) for part in parts), mix)
 
 
 def _lookup_trees(trees: list[Json], splits: Splits, scale: float) -> LookupTrees:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from monitor.arrays import Floats
 from monitor.models.cells import Cells
+from monitor.models.column_types import Types
 from monitor.models.lookups import Lookup
 from monitor.models.model import rounded
 
@@ -82,11 +83,28 @@ class Splits:
         columns = np.array([self._element_line(element) for element in first["elements"]])
         return Lookup(columns, multipliers, pd.Index(keys), np.array(outcomes, np.uint8))
 
-    def encode(self, cells: Cells) -> Floats:
+    def knows(self, column: int, texts: Sequence[str]) -> list[bool]:
+        """Which of these categories a split or a table of one column singles out. It holds only their hashes."""
+        values, keys = self._known_hashes[column]
+        return [one in values or MULTIPLIER**2 * one % 2**64 in keys for one in self._hashed(texts)]
+
+    @cached_property
+    def _known_hashes(self) -> dict[int, tuple[set[int], set[int]]]:
+        known: dict[int, tuple[set[int], set[int]]] = {
+            one["flat_feature_index"]: (set(map(_signed, one.get("values", []))), set()) for one in self._categories
+        }
+        for name, table in self._content.get("ctr_data", {}).items():
+            first, *others = json.loads(name)["identifier"]
+            if not others:
+                column = self._categories[first["cat_feature_index"]]["flat_feature_index"]
+                known[column][1].update(map(int, table["hash_map"][:: table["hash_stride"]]))
+        return known
+
+    def encode(self, cells: Cells, types: Types) -> Floats:
         encoded = np.empty((len(self.sources), len(cells)))
         encoded[: len(cells.values)] = rounded(cells.values)
         for k in self._categorical:
-            *hashes, missing = self._hashed([*cells.spellings(k), MISSING])
+            *hashes, missing = self._hashed([*types[k].converted(cells.levels[k]), MISSING])
             encoded[k] = cells.looked_up(k, np.array(hashes, dtype=float), missing)
         for line, column, border, missing_is_above in self._borders:
             encoded[line] = ~(encoded[column] <= border) if missing_is_above else encoded[column] > border

@@ -7,10 +7,10 @@ import pandas as pd
 
 from monitor.arrays import Floats
 from monitor.models.cells import Cells
-from monitor.models.column_types import ColumnType
+from monitor.models.column_types import ColumnType, as_trained
 from monitor.models.ensemble import Ensemble, Tree
 from monitor.models.inputs import Input
-from monitor.models.model import Model, Objective, Structure, coder, texts
+from monitor.models.model import Model, Objective, Structure, coder
 from monitor.models.readers.estimators import classifier_objective, input_names, native_frame
 
 
@@ -23,18 +23,23 @@ def read(native: Any) -> Model:
         lists = native._preprocessor.named_transformers_["encoder"].categories_
         known = {int(k): values[~pd.isna(values)].tolist() for k, values in zip(sources, lists, strict=False)}
     inputs = tuple(
-        Input(name, "category", texts(known[k])) if k in known else Input(name, "number")
-        for k, name in enumerate(names)
+        Input.of_categories(name, known[k]) if k in known else Input(name, "number") for k, name in enumerate(names)
     )
-    to_codes, types = coder(inputs), {k: ColumnType.of(values) for k, values in known.items()}
+    types = {k: ColumnType.of(values) for k, values in known.items()}
+    to_codes = coder(types)
 
     def native_output(cells: Cells) -> Floats:
         return np.asarray(native._raw_predict(native_frame(native, cells, types)), dtype=float)
 
+    def frame_output(frame: pd.DataFrame) -> Any:
+        return native._raw_predict(as_trained(frame, getattr(native, "feature_names_in_", None)))
+
     outputs = [[_tree(predictor) for predictor in trees] for trees in zip(*native._predictors, strict=True)]
     ensemble = Ensemble.of(outputs, np.ravel(native._baseline_prediction), len(names))
     structure = Structure(ensemble, lambda cells: to_codes(cells)[sources], sources)
-    return Model(native, inputs, _objective(native), native_output, structure, named, types=types)
+    return Model(
+        native, inputs, _objective(native), native_output, structure, named, types=types, frame_output=frame_output
+    )
 
 
 def _objective(native: Any) -> Objective:

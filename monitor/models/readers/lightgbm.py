@@ -47,7 +47,7 @@ class SavedBooster:
 
     text: str
 
-    def predict(self, rows: Floats, raw_score: bool) -> Any:
+    def predict(self, rows: Any, raw_score: bool) -> Any:
         return self._booster.predict(rows, raw_score=raw_score)
 
     @cached_property
@@ -94,18 +94,22 @@ def _read(booster: Any, text: str, pandas_categories: Sequence[Any] | None) -> M
     declared |= {k for k, info in enumerate(infos) if info != "none" and not info.startswith("[")}
     recorded = _match_categories(pandas_categories or [], infos, declared)
     inputs = tuple(
-        Input(name, "category", texts(recorded[k])) if k in recorded else Input(name, "number")
+        Input.of_categories(name, recorded[k]) if k in recorded else Input(name, "number")
         for k, name in enumerate(names)
     )
-    to_codes = coder(inputs)
+    types = {k: ColumnType.of(known, categorical=True) for k, known in recorded.items()}
+    to_codes = coder(types)
     outputs = int(header["num_tree_per_iteration"])
     scale = next((float(option.partition(":")[2]) for option in options if option.startswith("sigmoid:")), 1.0)
     if "average_output" in header:
         scale *= outputs / len(trees)
 
-    def native_output(cells: Cells) -> Floats:
+    def output(rows: Any) -> Floats:
         raw = "sqrt" not in options
-        return np.asarray(booster.predict(to_codes(cells).T, raw_score=raw) * (scale if raw else 1))
+        return np.asarray(booster.predict(rows, raw_score=raw) * (scale if raw else 1))
+
+    def native_output(cells: Cells) -> Floats:
+        return output(to_codes(cells).T)
 
     zero_is_missing = sorted({column for tree in trees for column in _zero_is_missing(tree)})
 
@@ -120,9 +124,8 @@ def _read(booster: Any, text: str, pandas_categories: Sequence[Any] | None) -> M
     if "sqrt" not in options and all(tree.get("is_linear", "0") == "0" for tree in trees):
         by_output = [[_tree(tree, scale) for tree in trees[k::outputs]] for k in range(outputs)]
         structure = Structure(Ensemble.of(by_output, np.zeros(outputs), len(names)), encode, np.arange(len(names)))
-    types = {k: ColumnType.of(known, categorical=True) for k, known in recorded.items()}
     named = names != [f"Column_{k}" for k in range(len(names))]
-    return Model(booster, inputs, objective, native_output, structure, named, types=types)
+    return Model(booster, inputs, objective, native_output, structure, named, types=types, frame_output=output)
 
 
 def _fields(block: str) -> dict[str, str]:

@@ -46,7 +46,7 @@ def read(native: Any, kind: str, read_part: Read, scores: bool, features: Sequen
     def joined(outside: Model, models: Sequence[Model]) -> Model:
         structure = _structure(recipe, models, columns)
         reading = REVISED if structure else outside.reading
-        return replace(outside, structure=structure, coded=coded, types=types, reading=reading)
+        return replace(outside, structure=structure, coded=coded, types={**types, **outside.types}, reading=reading)
 
     def learn(rows: Cells, from_log: bool) -> Model:
         learned = [
@@ -85,7 +85,8 @@ def _shared_inputs(
     for name, wanted in zip(names, readers, strict=True):
         kinds = {one.kind for one in wanted}
         kind: Any = next((kind for kind in ("category", "unknown") if kind in kinds), "number")
-        inputs.append(Input(name, kind, tuple(dict.fromkeys(text for one in wanted for text in one.categories))))
+        known = tuple(dict.fromkeys(text for one in wanted for text in one.categories))
+        inputs.append(Input(name, kind, known, any(one.verbatim for one in wanted)))
     return tuple(inputs), types
 
 

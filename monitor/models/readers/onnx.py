@@ -1,23 +1,26 @@
 """ONNX graphs, as black boxes: one matrix of all columns, or one input for each."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 
+from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.models.cells import Cells
-from monitor.models.inputs import Input
+from monitor.models.inputs import EXACT_WHOLE, Input
 from monitor.models.model import Model, Objective, texts, without_gaps
 
 DTYPES = {"float": np.float32, "double": np.float64, "int32": np.int32, "int64": np.int64, "bool": np.bool_}
 
 
-def load(content: bytes) -> Model:
+def load(path: Path) -> Model:
+    """By its path, since its weights may lie beside it."""
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return read(onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"]))
+    return read(onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"]))
 
 
 def read(session: Any) -> Model:
@@ -39,11 +42,11 @@ def read(session: Any) -> Model:
         values: Any
         for tensor, element, columns in feeds:
             if element == "string":
-                values = [cells.looked_up(k, np.array(cells.spellings(k), dtype=object), "") for k in columns]
+                values = [cells.looked_up(k, np.array(cells.levels[k], dtype=object), "") for k in columns]
             elif np.issubdtype(DTYPES[element], np.floating):
                 values = cells.values[columns].astype(DTYPES[element])
             else:
-                values = without_gaps(cells.values[columns], [inputs[k] for k in columns]).astype(DTYPES[element])
+                values = _whole(cells.values[columns], [inputs[k] for k in columns]).astype(DTYPES[element])
             matrix = np.ascontiguousarray(np.transpose(values))
             given[tensor.name] = matrix if len(tensor.shape) == 2 else matrix[:, 0]
         return list(session.run(outputs, given))
@@ -65,3 +68,13 @@ def read(session: Any) -> Model:
         return [list(row.values()) for row in found] if isinstance(found, list) else found
 
     return Model(session, tuple(inputs), objective, native_output, None, named=len(feeds) == len(inputs) > 1)
+
+
+def _whole(values: Floats, inputs: list[Input]) -> Floats:
+    too_long = (np.abs(without_gaps(values, inputs)) > EXACT_WHOLE).any(axis=1)
+    if too_long.any():
+        raise InputError(
+            f"{inputs[int(too_long.argmax())].name!r} has whole numbers of over 15 digits, which would reach the ONNX "
+            "model rounded; name a module:function that calls it."
+        )
+    return values

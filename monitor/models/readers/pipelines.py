@@ -11,7 +11,7 @@ import pandas as pd
 from monitor.arrays import Floats, Ints
 from monitor.errors import InputError
 from monitor.models.cells import Cells, read_cells
-from monitor.models.column_types import ColumnType, Types, typed_frame
+from monitor.models.column_types import ColumnType, Types, as_trained, typed_frame
 from monitor.models.inputs import Input
 from monitor.models.model import REVISED, Model, Structure
 from monitor.models.readers import black_box
@@ -33,10 +33,12 @@ class _Steps:
     inner: Model
     lock: Lock = field(default_factory=Lock)  # the user's own steps need not be safe for threads
 
-    def transformed(self, cells: Cells) -> Any:
+    def transformed(self, rows: Cells | pd.DataFrame) -> Any:
         step = self.steps[0]
         try:
-            data = typed_frame(cells, self.types, self.names)
+            data = (
+                typed_frame(rows, self.types, self.names) if isinstance(rows, Cells) else as_trained(rows, self.names)
+            )
             with self.lock:
                 for step in self.steps:
                     data = step.transform(data)
@@ -47,24 +49,29 @@ class _Steps:
             raise InputError(f"The model's {type(step).__name__} refuses these rows ({cause}); mend them.") from error
         return data
 
-    def inner_cells(self, cells: Cells) -> Cells:
-        data = self.transformed(cells)
+    def inner_frame(self, rows: Cells | pd.DataFrame) -> pd.DataFrame:
+        data = self.transformed(rows)
         if hasattr(data, "tocoo"):
             stored, data = data.tocoo(), np.full(data.shape, np.nan if self.inner.sparse_is_missing else 0.0)
             data[stored.row, stored.col] = stored.data
         frame, names = pd.DataFrame(data, copy=False), [one.name for one in self.inner.inputs]
-        if frame.shape != (len(cells), len(names)):
+        if frame.shape != (len(rows), len(names)):
             raise InputError(
                 f"The model's steps make {frame.shape[1]} columns of these rows, and it reads {len(names)}."
             )
-        return read_cells(frame.set_axis(names, axis=1), self.inner.inputs, self.inner.coded)
+        return frame.set_axis(names, axis=1)
 
-    def native_output(self, cells: Cells) -> Floats:
+    def inner_cells(self, rows: Cells | pd.DataFrame) -> Cells:
+        return read_cells(self.inner_frame(rows), self.inner.inputs, self.inner.coded)
+
+    def native_output(self, rows: Cells | pd.DataFrame) -> Floats:
         if type(self.last).__module__.startswith("xgboost."):
-            return np.asarray(self.last.predict(self.transformed(cells), output_margin=True))
+            return np.asarray(self.last.predict(self.transformed(rows), output_margin=True))
         if self.inner.objective.link is None:
-            return np.asarray(black_box.predictor_of(self.last)(self.transformed(cells)))
-        return self.inner.native_output(self.inner_cells(cells))
+            return np.asarray(black_box.predictor_of(self.last)(self.transformed(rows)))
+        if isinstance(rows, pd.DataFrame) and self.inner.types and self.inner.frame_output:
+            return np.asarray(self.inner.frame_output(self.inner_frame(rows)))
+        return self.inner.native_output(self.inner_cells(rows))
 
     def structure(self, sources: Ints | None) -> Structure | None:
         inside = self.inner.structure
@@ -106,14 +113,17 @@ def read(native: Any, read_part: Callable[..., Model], scores: bool, features: S
     model = Model(
         native, inputs, inner.objective, known.native_output, known.structure(traced), named,
         types=types, base_margin=inner.base_margin, reading=inner.reading if origins else 1,
+        frame_output=known.native_output,
     )  # fmt: skip
 
     def learn(rows: Cells, from_log: bool) -> Model:
+        fixed = {**_in_single_precision(rows, inputs), **types}
+
         def output(cells: Cells, tried: Types) -> Floats:
-            return replace(known, types={**types, **tried}).native_output(cells)
+            return replace(known, types={**fixed, **tried}).native_output(cells)
 
         found = learn_types(output, rows, doubtful, recorded, from_log)
-        typed = replace(known, types={**types, **found.types})
+        typed = replace(known, types={**fixed, **found.types})
         if inner.learn and (inner.structure or inner.may_open):
             typed = replace(typed, inner=inner.learned(typed.inner_cells(rows), from_log=False))
         structure = typed.structure(typed.probed(rows, names) if traced is None and typed.inner.structure else traced)
@@ -122,11 +132,20 @@ def read(native: Any, read_part: Callable[..., Model], scores: bool, features: S
             one.values == "text" and rows.dtypes[k].kind == "f" for k, one in types.items()
         )
         revised = found.mended or retyped or (structure and (traced is None or typed.inner.reading == REVISED))
-        return replace(model, native_output=typed.native_output, structure=structure, reading=REVISED if revised else 1)
+        return replace(
+            model, native_output=typed.native_output, structure=structure, types=typed.types,
+            reading=REVISED if revised else 1,
+        )  # fmt: skip
 
-    may_open = bool(inner.structure or inner.may_open)
-    pending = doubtful or traced is None or (may_open and inner.learn)
-    return replace(model, learn=learn if pending else None, may_open=may_open)
+    return replace(model, learn=learn, may_open=bool(inner.structure or inner.may_open))
+
+
+def _in_single_precision(rows: Cells, inputs: Sequence[Input]) -> Types:
+    """Steps that are given float32 round in it, and a split after them may lie at one of the very results."""
+    numbers = [k for k, one in enumerate(inputs) if one.kind == "number" and k not in rows.levels]
+    if not any(dtype == np.dtype(np.float32) for dtype in rows.dtypes):
+        return {}
+    return {k: ColumnType.as_given(rows, k) for k in numbers}
 
 
 def _inputs(
@@ -141,6 +160,7 @@ def _inputs(
     for k, kind in tracer.categories.items():
         if k not in tracer.numbers:
             # A log has its own spelling of a date, which only the type can match.
-            inputs[k] = Input(names[k], "category", () if kind.values.startswith("date") else tuple(kind.texts))
+            is_time = kind.values in ("date", "datetime", "timedelta")
+            inputs[k] = Input.of_categories(names[k], () if is_time else kind.texts.values())
             types[k] = kind
     return tuple(inputs), types

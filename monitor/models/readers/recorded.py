@@ -1,7 +1,8 @@
 """Looks inside an object for what its fitted parts recorded of their columns."""
 
+import re
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
@@ -51,12 +52,16 @@ def with_digit_codes(inputs: Sequence[Input], recorded: Types) -> tuple[Input, .
     """A column whose recorded categories are text made of digits is a category, though a CSV file has numbers."""
 
     def is_coded(kind: ColumnType | None) -> bool:
-        return kind is not None and kind.values == "text" and sum(map(str.isdecimal, kind.texts)) > len(kind.texts) / 2
+        return kind is not None and kind.values == "text" and _are_mostly_numbers(kind.texts)
 
     return tuple(
         Input(one.name, "category") if one.kind == "unknown" and is_coded(recorded.get(k)) else one
         for k, one in enumerate(inputs)
     )
+
+
+def _are_mostly_numbers(texts: Collection[str]) -> bool:
+    return sum(re.fullmatch(r"-?\d+(\.\d+)?", text) is not None for text in texts) > len(texts) / 2
 
 
 def original_names(native: Any, names: Sequence[str]) -> list[str]:

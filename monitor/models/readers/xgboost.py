@@ -3,10 +3,12 @@
 import json
 import re
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xgboost
 
 from monitor.arrays import Floats
@@ -16,7 +18,7 @@ from monitor.models.column_types import ColumnType
 from monitor.models.ensemble import Ensemble, Tree
 from monitor.models.forms import Linear
 from monitor.models.inputs import Input
-from monitor.models.model import Model, Objective, Structure, coder, texts
+from monitor.models.model import Model, Objective, Structure, coder
 
 OBJECTIVES = {
     objective.name: objective
@@ -36,6 +38,8 @@ OBJECTIVES = {
         Objective("multi:softmax", "multiclass", "logit", "log_loss"),
     ]
 }
+# By its number in a file, the type of whole-number categories. The library takes them in no other.
+CATEGORY_DTYPES = dict(enumerate(map(np.dtype, ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]), start=9))
 
 
 def load(content: bytes) -> Model:
@@ -57,15 +61,23 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
         objective = replace(objective, name="a custom objective", loss=None)
     gradient_booster = learner["gradient_booster"]
     content = gradient_booster.get("gbtree", gradient_booster)["model"]
-    best = booster.attr("best_iteration") if (wrapped or saved_by_wrapper) and "trees" in content else None
-    rounds = 0 if best is None else min(int(best) + 1, booster.num_boosted_rounds())  # 0 is all
+    best = booster.attr("best_iteration") if "trees" in content else None
+    best_rounds = 0 if best is None else min(int(best) + 1, booster.num_boosted_rounds())  # 0 is all
+    rounds = best_rounds if wrapped or saved_by_wrapper else 0
     names = booster.feature_names or [f"f{k}" for k in range(booster.num_features())]
     recorded = _categories(content)
     inputs = tuple(
-        Input(name, "category", texts(recorded[k])) if recorded.get(k) else Input(name, "number")
+        Input.of_categories(name, recorded[k]) if recorded.get(k) else Input(name, "number")
         for k, name in enumerate(names)
     )
-    to_codes = coder(inputs, single_precision=True)
+    types = {
+        k: ColumnType.of(
+            known, categorical=True, closed=True, dtype=CATEGORY_DTYPES.get(content["cats"]["enc"][k].get("type"))
+        )
+        for k, known in recorded.items()
+        if known
+    }
+    to_codes = coder(types, single_precision=True)
     missing = np.float32(native.missing if wrapped and native.missing is not None else np.nan)
 
     def encode(cells: Cells) -> Floats:
@@ -74,14 +86,19 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
             encoded[encoded == missing] = np.nan
         return encoded
 
-    def native_output(cells: Cells) -> Floats:
-        largest = np.finfo(np.float32).max  # the library refuses infinities
-        matrix = xgboost.DMatrix(
-            encode(cells).T.clip(-largest, largest), feature_types=booster.feature_types, enable_categorical=True
-        )
+    def margins(matrix: Any, rounds: int) -> Floats:
         return np.asarray(
             booster.predict(matrix, output_margin=True, validate_features=False, iteration_range=(0, rounds))
         )
+
+    def native_output(cells: Cells, rounds: int = rounds) -> Floats:
+        largest = np.finfo(np.float32).max  # the library refuses infinities
+        values = encode(cells).T.clip(-largest, largest)
+        return margins(xgboost.DMatrix(values, feature_types=booster.feature_types, enable_categorical=True), rounds)
+
+    def frame_output(frame: pd.DataFrame) -> Floats:
+        named = frame.set_axis(names, axis=1)
+        return margins(xgboost.DMatrix(named, missing=float(missing), enable_categorical=True), rounds)
 
     bias, columns = _bias(learner, objective), np.arange(len(inputs))
     structure = None
@@ -97,9 +114,25 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
             outputs[output].append(_tree(tree, scale))
         structure = Structure(Ensemble.of(outputs, bias, len(inputs)), encode, columns)
     coded = frozenset(k for k, kind in enumerate(booster.feature_types or []) if kind == "c" and not recorded.get(k))
-    types = {k: ColumnType.of(known, categorical=True, closed=True) for k, known in recorded.items() if known}
-    named = bool(booster.feature_names)
-    return Model(booster, inputs, objective, native_output, structure, named, coded, types, float(bias[0]), True)
+    other_rounds = None
+    if 0 < best_rounds < booster.num_boosted_rounds():
+        other_rounds = _other_rounds(best_rounds, bool(rounds)), partial(native_output, rounds=best_rounds - rounds)
+    return Model(
+        booster, inputs, objective, native_output, structure, bool(booster.feature_names), coded, types, float(bias[0]),
+        sparse_is_missing=True, frame_output=frame_output, other_rounds=other_rounds,
+    )  # fmt: skip
+
+
+def _other_rounds(best: int, stops_at_best: bool) -> str:
+    if stops_at_best:
+        return (
+            f"The service used every round, and this model stops at its best round, {best}, as after early stopping "
+            "a scikit-learn wrapper does; give `model.get_booster()[:]`, which has them all."
+        )
+    return (
+        f"The service stopped at the best round of early stopping, and a bare Booster uses every round; "
+        f"give `booster[:{best}]`, which ends there."
+    )
 
 
 def _objective(learner: dict[str, Any]) -> Objective:

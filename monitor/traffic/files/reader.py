@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, Self
 
+import pandas as pd
 import pyarrow as pa
 
 from monitor.errors import InputError
@@ -69,6 +70,9 @@ def plain(column: pa.Array) -> pa.Array:
     """A column in the one Arrow type that stands for its kind of values."""
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
+    if getattr(column.type, "extension_name", "").startswith("pandas."):  # intervals and periods, as CSV has them
+        values = pd.Series(column.type.to_pandas_dtype().__from_arrow__(column))
+        column = pa.array(values.astype(object).map(str, na_action="ignore"), pa.string(), from_pandas=True)
     if isinstance(column.type, pa.BaseExtensionType) and column.type.extension_name == "arrow.json":
         column = column.storage
     return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view(), pa.null()) else column

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from monitor.arrays import Floats
 from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.models.inputs import Input
@@ -18,6 +19,7 @@ from monitor.traffic.files.nested import NestedColumn
 from monitor.traffic.files.number_format import NumberFormat
 from monitor.traffic.files.reader import FileOptions, TableFile, limit_columns
 from monitor.traffic.labels import LabelRule
+from monitor.traffic.logged_types import type_name
 
 
 @dataclass(frozen=True)
@@ -204,24 +206,42 @@ class FileChecker:
         return Checked(pa.table(log | {"digest": digests + times.time_digests(at, zoned)}), cells)
 
     def _cells(self, columns: dict[str, pa.Array], rows: int) -> PackedCells:
-        numbers, texts, declared_text = {}, {}, []
+        numbers, texts, declared_text, types = {}, {}, [], {}
         typed = range(
             len(self._file.names) if self._number_format else 0, len(self._file.names) + len(self._nested.names)
         )
         for name in self._kept:
             column, wanted = columns[name], self._wanted.get(name)
-            is_flag = pa.types.is_boolean(column.type)
+            is_flag, is_typed = pa.types.is_boolean(column.type), self._positions[name] in typed
+            if is_typed and (logged := type_name(column.type)):
+                types[name] = logged
             with self._column(name):
                 # An unread flag keeps its words, since it may become a segment.
                 if (wanted and wanted.kind == "category") or (is_flag and not wanted):
-                    texts[name] = values.without_nul(values.texts(column, wanted.categories if wanted else ()))
-                elif is_flag or values.is_numeric(column.type) or (wanted and wanted.kind == "number"):
+                    known, verbatim = (wanted.categories, wanted.verbatim) if wanted else ((), False)
+                    texts[name] = values.without_nul(values.texts(column, known, verbatim))
+                elif wanted and wanted.kind == "number":
+                    numbers[name] = self._numbers(name, column)
+                elif values.has_long_integers(column):
+                    texts[name] = column.cast(pa.string())
+                elif is_flag or values.is_numeric(column.type):
                     numbers[name] = values.numbers(column)
                 elif wanted or pa.types.is_string(column.type) or pa.types.is_temporal(column.type):
-                    texts[name] = values.without_nul(column.cast(pa.string())) if wanted else column.cast(pa.string())
-                    if self._positions[name] in typed and column.null_count < rows:
+                    text = values.texts(column) if pa.types.is_duration(column.type) else column.cast(pa.string())
+                    texts[name] = values.without_nul(text) if wanted else text
+                    if is_typed and column.null_count < rows:
                         declared_text.append(name)
-        return PackedCells.of(rows, numbers, texts, declared_text)
+        return PackedCells.of(rows, numbers, texts, declared_text, types)
+
+    def _numbers(self, name: str, column: pa.Array) -> Floats:
+        """A feature with nothing but words is likely a category of which the model has kept only the codes."""
+        try:
+            return values.numbers(column)
+        except values.BadValue as bad:
+            if name in self._roles.model_dump().values() or bad.alike.true_count < len(column) - column.null_count:
+                raise
+            remedy = "give what the model got, or list the values behind its codes, in their order, under `categories`"
+            raise values.BadValue(bad.position, column[bad.position].as_py(), f"is not a number; {remedy}") from None
 
     @contextmanager
     def _column(self, name: str) -> Iterator[None]:
@@ -249,5 +269,6 @@ def _wanted(expected: Expected) -> dict[str, Input]:
         for column in inputs:
             earlier = wanted.get(column.name, column)
             known = tuple(dict.fromkeys(earlier.categories + column.categories))
-            wanted[column.name] = Input(column.name, column.kind if earlier.kind == column.kind else "unknown", known)
+            agreed = column.kind if earlier.kind == column.kind else "unknown"
+            wanted[column.name] = Input(column.name, agreed, known, earlier.verbatim or column.as_logged.verbatim)
     return wanted | {name: Input(name, "category") for name in expected.settings.segments if name not in wanted}

@@ -27,7 +27,7 @@ from monitor.traffic.json_objects import JsonObjects, is_text
 from monitor.traffic.labels import LabelRule
 from monitor.traffic.postgres.binary_copy import copy_out
 from monitor.traffic.postgres.queries import Queries
-from monitor.traffic.postgres.tables import NUMBER_TYPES, TEXT_TYPES, Field
+from monitor.traffic.postgres.tables import NUMBER_TYPES, TEXT_TYPES, TYPE_NAMES, Field
 from monitor.traffic.rows import BadRows, DayStamp, Rows
 from monitor.traffic.times import Calendar
 from monitor.traffic.to_frame import (
@@ -170,7 +170,8 @@ class SourceTraffic:
         selected = [queries.id_text, SQL("{}::timestamp").format(queries.timestamp.sql)]
         types = [pa.string(), pa.timestamp("us")]
         for name, field in fields.items():
-            is_number = field.type in NUMBER_TYPES and kinds.get(name) != "category"
+            may_be_code = field.type == "int8" and kinds.get(name) == "unknown"  # with more digits than a float holds
+            is_number = field.type in NUMBER_TYPES and kinds.get(name) != "category" and not may_be_code
             selected.append(
                 field.as_json if name == roles.features else field.as_number if is_number else field.as_text
             )
@@ -192,6 +193,7 @@ class SourceTraffic:
         ids, times, *others, labels = batch.columns
         columns = dict(zip(fields, others, strict=True))
         declared_text = {name for name, field in fields.items() if field.type in TEXT_TYPES}
+        types = {name: TYPE_NAMES[field.type] for name, field in fields.items() if field.type in TYPE_NAMES}
         ids, nothing = values.ids(ids).fill_null(""), pa.nulls(len(ids), pa.string())
         framer = Framer(
             self.settings, ids, lambda name: columns.get(name, nothing), queries.table.place, declared_text, True
@@ -201,12 +203,13 @@ class SourceTraffic:
             columns |= members
             declared_text -= members.keys()
             declared_text |= texts
+            types = {name: kind for name, kind in types.items() if name not in members}
             for name in sorted({each.name for each in inputs} - columns.keys() - self._warned_of):
                 message = "%s has no %r in %r in any of %d rows from %s on, so it is missing for them."
                 logger.warning(message, queries.table.place, name, roles.features, len(ids), self._days(times)[0])
                 self._warned_of.add(name)
         labels = self._label_rule.usable(labels, (queries.labels or queries.table).place) if with_labels else nothing
-        return framer.framed(framer.features(inputs), framer.log(self._days(times), labels))
+        return framer.framed(framer.features(inputs), framer.log(self._days(times), labels), types)
 
     def _members(
         self, framer: Framer, name: str, documents: pa.Array, inputs: Sequence[Input]

@@ -16,6 +16,9 @@ WHOLE_TYPES = {"int2", "int4", "int8"}
 NUMBER_TYPES = WHOLE_TYPES | {"float4", "float8", "numeric", "bool"}
 TEXT_TYPES = {"text", "varchar", "bpchar"}
 TIME_TYPES = {"date", "timestamp", "timestamptz"}
+# The `type_name` of what a client in Python gets.
+TYPE_NAMES = {"bool": "bool", "float4": "float64", "float8": "float64", "date": "date", "timestamp": "datetime"}
+TYPE_NAMES |= dict.fromkeys(WHOLE_TYPES, "int64") | dict.fromkeys(TEXT_TYPES, "text")
 # Not numeric, whose hash ignores the sign, nor types that have no hash.
 _HASHED_WELL = (NUMBER_TYPES - {"numeric"}) | TIME_TYPES | {"text", "varchar", "uuid"}
 
