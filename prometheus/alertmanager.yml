@@ -12,10 +12,12 @@ route:
       receiver: on-call
       group_by: [model, incident]
       repeat_interval: 4d # Alertmanager forgets what it sent after five days
-      # Pages have the labels `kind` and `feature` of their first diagnosis. To send broken inputs to their owners:
+      # Pages have the labels `origin`, `kind` and `feature` of their first diagnosis. To wake those who can act:
       # routes:
-      #   - matchers: [kind=~"missing|stuck|units|new_category|swap|scrambled"]
+      #   - matchers: [origin=~"input|label"]
       #     receiver: data-engineering
+      #   - matchers: [origin="serving"]
+      #     receiver: platform
     - matchers: [alertname="ShapLossPerformance"]
       group_by: [model, incident]
       repeat_interval: 4d

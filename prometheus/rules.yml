@@ -20,7 +20,8 @@ groups:
         expr: |
           max without (job, instance) (
             (shaploss_incident_open unless on (model, incident) shaploss_incident_muted == 1)
-            * on (job, instance, model, incident) group_left (kind, started_on, summary, segment, confirmed, report_url)
+            * on (job, instance, model, incident)
+              group_left (origin, owner, kind, started_on, summary, segment, confirmed, report_url)
               shaploss_incident_info
           )
           unless on (model, incident) (
@@ -34,13 +35,13 @@ groups:
           )
           or on (model, incident) (shaploss:incident unless on () min(shaploss_database_up or up{job="shaploss"}) == 1)
 
-      # An alert keeps the name, `feature` and `kind` with which it began, since any change of them would be a new page.
+      # An alert keeps the name, `origin`, `feature` and `kind` with which it began: a change would be a new page.
       # So each rule first carries on its own ALERTS. The annotations look up the diagnosis as it is now.
       - alert: ShapLossFeatureDrift
         expr: |
-          max by (model, incident, feature, kind) (
+          max by (model, incident, origin, feature, kind) (
             ALERTS{alertname="ShapLossFeatureDrift"} and on (model, incident) shaploss:incident{severity="page"}
-            or shaploss:incident{severity="page", feature!="", kind!="worse_version"} unless on (model, incident) ALERTS{severity="page"}
+            or shaploss:incident{severity="page", feature!="", origin!~"label|serving|model"} unless on (model, incident) ALERTS{severity="page"}
           )
         labels:
           severity: page
@@ -48,7 +49,9 @@ groups:
           summary: &harm >-
             {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
             {{ with first . -}}
-            {{ if eq (label "kind" .) "worse_version" }}A new version of {{ $labels.model }} has been worse than the old
+            {{ if eq (label "origin" .) "model" }}A new version of {{ $labels.model }} has been worse than the old
+            {{- else if eq (label "origin" .) "serving" }}The service of {{ $labels.model }} has not been serving the model's predictions
+            {{- else if eq (label "origin" .) "label" }}The labels of {{ $labels.model }} have looked broken
             {{- else if not (label "feature" .) }}{{ $labels.model }} has been off{{ if not (label "segment" .) }} as a whole{{ end }}
             {{- else if eq (label "confirmed" .) "false" }}{{ label "feature" . }} is estimated to have been harming {{ $labels.model }}
             {{- else }}{{ label "feature" . }} has been harming {{ $labels.model }}
@@ -57,6 +60,10 @@ groups:
           description: &diagnosis >-
             {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
             {{ . | first | label "summary" }}
+            {{- end }}
+          owner: &owner >-
+            {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
+            {{ . | first | label "owner" }}
             {{- end }}
           report_url: &report >-
             {{ with printf "shaploss:incident{model=%q, incident=%q}" $labels.model $labels.incident | query -}}
@@ -69,15 +76,16 @@ groups:
 
       - alert: ShapLossModelDrift
         expr: |
-          max by (model, incident, feature, kind) (
+          max by (model, incident, origin, feature, kind) (
             ALERTS{alertname="ShapLossModelDrift"} and on (model, incident) shaploss:incident{severity="page"}
-            or shaploss:incident{severity="page", feature="", kind!="worse_version"} unless on (model, incident) ALERTS{severity="page"}
+            or shaploss:incident{severity="page", feature="", origin!~"label|serving|model"} unless on (model, incident) ALERTS{severity="page"}
           )
         labels:
           severity: page
         annotations:
           summary: *harm
           description: *diagnosis
+          owner: *owner
           report_url: *report
           dashboard_url: &model_dashboard >-
             {{ with query "shaploss:links" }}{{ first . | label "grafana_url" }}{{ else }}http://localhost:3000{{ end -}}
@@ -86,18 +94,51 @@ groups:
 
       - alert: ShapLossWorseVersion
         expr: |
-          max by (model, incident, feature, kind) (
+          max by (model, incident, origin, feature, kind) (
             ALERTS{alertname="ShapLossWorseVersion"} and on (model, incident) shaploss:incident{severity="page"}
-            or shaploss:incident{severity="page", kind="worse_version"} unless on (model, incident) ALERTS{severity="page"}
+            or shaploss:incident{severity="page", origin="model"} unless on (model, incident) ALERTS{severity="page"}
           )
         labels:
           severity: page
         annotations:
           summary: *harm
           description: *diagnosis
+          owner: *owner
           report_url: *report
           dashboard_url: *model_dashboard
           runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossworseversion'
+
+      - alert: ShapLossServing
+        expr: |
+          max by (model, incident, origin, feature, kind) (
+            ALERTS{alertname="ShapLossServing"} and on (model, incident) shaploss:incident{severity="page"}
+            or shaploss:incident{severity="page", origin="serving"} unless on (model, incident) ALERTS{severity="page"}
+          )
+        labels:
+          severity: page
+        annotations:
+          summary: *harm
+          description: *diagnosis
+          owner: *owner
+          report_url: *report
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossserving'
+
+      - alert: ShapLossBrokenLabels
+        expr: |
+          max by (model, incident, origin, feature, kind) (
+            ALERTS{alertname="ShapLossBrokenLabels"} and on (model, incident) shaploss:incident{severity="page"}
+            or shaploss:incident{severity="page", origin="label"} unless on (model, incident) ALERTS{severity="page"}
+          )
+        labels:
+          severity: page
+        annotations:
+          summary: *harm
+          description: *diagnosis
+          owner: *owner
+          report_url: *report
+          dashboard_url: *model_dashboard
+          runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossbrokenlabels'
 
       # It was over before any run saw it open, as after missed nights, so no page has fired for it.
       - alert: ShapLossMissedFault
@@ -118,7 +159,7 @@ groups:
 
       - alert: ShapLossPerformance
         expr: |
-          max by (model, incident, feature, kind) (
+          max by (model, incident, origin, feature, kind) (
             ALERTS{alertname="ShapLossPerformance"} and on (model, incident) shaploss:incident{severity="notice", kind="performance"}
             or on (model, incident) shaploss:incident{severity="notice", kind="performance"}
           )
@@ -127,6 +168,7 @@ groups:
         annotations:
           summary: "{{ $labels.model }} has got worse, and nothing looks broken"
           description: *diagnosis
+          owner: *owner
           report_url: *report
           dashboard_url: >-
             {{ with query "shaploss:links" }}{{ first . | label "grafana_url" }}{{ else }}http://localhost:3000{{ end -}}
@@ -135,7 +177,7 @@ groups:
 
       - alert: ShapLossNotice
         expr: |
-          max by (model, incident, feature, kind) (
+          max by (model, incident, origin, feature, kind) (
             ALERTS{alertname="ShapLossNotice"} and on (model, incident) shaploss:incident{severity="notice", kind!="performance"}
             or on (model, incident) shaploss:incident{severity="notice", kind!="performance"}
           )
@@ -144,6 +186,7 @@ groups:
         annotations:
           summary: Something moved in {{ $labels.model }}
           description: *diagnosis
+          owner: *owner
           report_url: *report
           dashboard_url: *model_dashboard
           runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplossnotice'
@@ -228,7 +271,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Labels of {{ $labels.model }} are overdue, so only broken inputs can page
+          summary: Labels of {{ $labels.model }} are overdue, so only broken inputs and serving can page
           dashboard_url: *model_dashboard
           runbook_url: '{{ with query "shaploss:links" }}{{ first . | label "runbook_url" }}{{ else }}docs/runbooks.html{{ end }}#shaplosslabelsoverdue'
 

@@ -14,17 +14,18 @@ tests:
       - &database_up {series: 'shaploss_database_up{job="shaploss", instance="a"}', values: 1x900}
       - series: &swap_open 'shaploss_incident_open{job="shaploss", instance="a", model="hospital", incident="1", feature="room_6", severity="page"}'
         values: _x5 1x9 stale
-      - series: &swap_info 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", kind="swap", started_on="2022-05-24", summary="room_6 and room_13 look swapped"}'
+      - series: &swap_info 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", origin="input", owner="the owner of the input data", kind="swap", started_on="2022-05-24", summary="room_6 and room_13 look swapped"}'
         values: _x5 1x9 stale
     alert_rule_test:
       - {eval_time: 4m, alertname: ShapLossFeatureDrift}
       - eval_time: 5m
         alertname: ShapLossFeatureDrift
         exp_alerts: &swap_page
-          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6, kind: swap}
+          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6, origin: input, kind: swap}
             exp_annotations: &swap_annotations
               summary: room_6 has been harming hospital since 2022-05-24
               description: room_6 and room_13 look swapped
+              owner: the owner of the input data
               report_url: ""
               dashboard_url: http://localhost:3000/d/shaploss-feature?var-model=hospital&var-feature=room_6
               runbook_url: docs/runbooks.html#shaplossfeaturedrift
@@ -38,20 +39,20 @@ tests:
       - *exporter_up
       - *database_up
       - {series: *swap_open, values: 1x20}
-      - series: 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", kind="shift", started_on="2022-05-20", summary="room_6 shifted"}'
+      - series: 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", origin="world", owner="the model''s owner", kind="shift", started_on="2022-05-20", summary="room_6 shifted"}'
         values: 1x9 stale
       - {series: *swap_info, values: _x10 1x10}
     alert_rule_test:
       - eval_time: 10m
         alertname: ShapLossFeatureDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6, kind: shift}
+          - exp_labels: {severity: page, model: hospital, incident: "1", feature: room_6, origin: world, kind: shift}
             exp_annotations: *swap_annotations
     promql_expr_test:
       - expr: count_over_time(ALERTS{severity="page", alertstate="firing"}[20m30s])
         eval_time: 20m
         exp_samples:
-          - labels: '{alertname="ShapLossFeatureDrift", alertstate="firing", severity="page", model="hospital", incident="1", feature="room_6", kind="shift"}'
+          - labels: '{alertname="ShapLossFeatureDrift", alertstate="firing", severity="page", model="hospital", incident="1", origin="world", feature="room_6", kind="shift"}'
             value: 21
 
   - name: a page of the whole model that is traced to a feature is the same alert
@@ -60,7 +61,7 @@ tests:
       - *exporter_up
       - *database_up
       - {series: 'shaploss_incident_open{job="shaploss", instance="a", model="hospital", incident="1", severity="page"}', values: 1x9 stale}
-      - series: 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", kind="model_wide", started_on="2022-05-20", summary="Off"}'
+      - series: 'shaploss_incident_info{job="shaploss", instance="a", model="hospital", incident="1", origin="world", owner="the model''s owner", kind="model_wide", started_on="2022-05-20", summary="Off"}'
         values: 1x9 stale
       - {series: *swap_open, values: _x10 1x10}
       - {series: *swap_info, values: _x10 1x10}
@@ -69,10 +70,11 @@ tests:
       - eval_time: 15m
         alertname: ShapLossModelDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: hospital, incident: "1", kind: model_wide}
+          - exp_labels: {severity: page, model: hospital, incident: "1", origin: world, kind: model_wide}
             exp_annotations:
               summary: room_6 has been harming hospital since 2022-05-24
               description: room_6 and room_13 look swapped
+              owner: the owner of the input data
               report_url: ""
               dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
               runbook_url: docs/runbooks.html#shaplossmodeldrift
@@ -81,16 +83,17 @@ tests:
     interval: 1m
     input_series:
       - {series: 'shaploss_incident_open{model="hospital", incident="1", feature="age", severity="page"}', values: 1x1}
-      - series: 'shaploss_incident_info{model="hospital", incident="1", kind="scrambled", started_on="2022-05-24", summary="age is scrambled", confirmed="false", segment="site is south", report_url="https://example.com/1.html"}'
+      - series: 'shaploss_incident_info{model="hospital", incident="1", origin="input", owner="the owner of the input data", kind="scrambled", started_on="2022-05-24", summary="age is scrambled", confirmed="false", segment="site is south", report_url="https://example.com/1.html"}'
         values: 1x1
     alert_rule_test:
       - eval_time: 1m
         alertname: ShapLossFeatureDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: hospital, incident: "1", feature: age, kind: scrambled}
+          - exp_labels: {severity: page, model: hospital, incident: "1", feature: age, origin: input, kind: scrambled}
             exp_annotations:
               summary: age is estimated to have been harming hospital where site is south since 2022-05-24
               description: age is scrambled
+              owner: the owner of the input data
               report_url: https://example.com/1.html
               dashboard_url: http://localhost:3000/d/shaploss-feature?var-model=hospital&var-feature=age
               runbook_url: docs/runbooks.html#shaplossfeaturedrift
@@ -101,29 +104,31 @@ tests:
       - *exporter_up
       - *database_up
       - {series: 'shaploss_incident_open{model="hospital", incident="4", severity="page"}', values: 1x2 stale}
-      - series: 'shaploss_incident_info{model="hospital", incident="4", kind="worse_version", started_on="2022-06-01", summary="v8 is worse than v7"}'
+      - series: 'shaploss_incident_info{model="hospital", incident="4", origin="model", owner="whoever released the version", kind="worse_version", started_on="2022-06-01", summary="v8 is worse than v7"}'
         values: 1x2 stale
       - {series: 'shaploss_incident_open{model="hospital", incident="5", severity="notice"}', values: 1x2 stale}
-      - series: 'shaploss_incident_info{model="hospital", incident="5", kind="performance", started_on="2022-04-01", summary="The loss is up 30%"}'
+      - series: 'shaploss_incident_info{model="hospital", incident="5", origin="world", owner="the model''s owner", kind="performance", started_on="2022-04-01", summary="The loss is up 30%"}'
         values: 1x2 stale
     alert_rule_test:
       - eval_time: 2m
         alertname: ShapLossWorseVersion
         exp_alerts:
-          - exp_labels: {severity: page, model: hospital, incident: "4", kind: worse_version}
+          - exp_labels: {severity: page, model: hospital, incident: "4", origin: model, kind: worse_version}
             exp_annotations:
               summary: A new version of hospital has been worse than the old since 2022-06-01
               description: v8 is worse than v7
+              owner: whoever released the version
               report_url: ""
               dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
               runbook_url: docs/runbooks.html#shaplossworseversion
       - eval_time: 2m
         alertname: ShapLossPerformance
         exp_alerts:
-          - exp_labels: {severity: warning, model: hospital, incident: "5", kind: performance}
+          - exp_labels: {severity: warning, model: hospital, incident: "5", origin: world, kind: performance}
             exp_annotations:
               summary: hospital has got worse, and nothing looks broken
               description: The loss is up 30%
+              owner: the model's owner
               report_url: ""
               dashboard_url: http://localhost:3000/d/shaploss-performance?var-model=hospital
               runbook_url: docs/runbooks.html#shaplossperformance
@@ -132,6 +137,72 @@ tests:
       - {eval_time: 3m, alertname: ShapLossWorseVersion}
       - {eval_time: 3m, alertname: ShapLossPerformance}
 
+  - name: broken labels and a faulty service page under their own names, and blame no feature
+    interval: 1m
+    input_series:
+      - *exporter_up
+      - *database_up
+      - {series: 'shaploss_incident_open{model="hospital", incident="6", severity="page"}', values: 1x2 stale}
+      - series: 'shaploss_incident_info{model="hospital", incident="6", origin="label", owner="the owner of the labels", kind="units", started_on="2022-06-01", summary="The labels are in other units"}'
+        values: 1x2 stale
+      - {series: 'shaploss_incident_open{model="hospital", incident="7", feature="age", severity="page"}', values: 1x2 stale}
+      - series: 'shaploss_incident_info{model="hospital", incident="7", origin="serving", owner="the owner of the prediction service", kind="prediction_mismatch", started_on="2022-06-02", summary="The service misreads age", confirmed="false"}'
+        values: 1x2 stale
+      - {series: 'shaploss_incident_open{model="hospital", incident="8", feature="bmi", severity="page"}', values: 1x2 stale}
+      - series: 'shaploss_incident_info{model="hospital", incident="8", origin="model", kind="worse_version", started_on="2022-06-03", summary="v8 is worse than v7"}'
+        values: 1x2 stale
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: ShapLossBrokenLabels
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "6", origin: label, kind: units}
+            exp_annotations:
+              summary: The labels of hospital have looked broken since 2022-06-01
+              description: The labels are in other units
+              owner: the owner of the labels
+              report_url: ""
+              dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
+              runbook_url: docs/runbooks.html#shaplossbrokenlabels
+      - eval_time: 2m
+        alertname: ShapLossServing
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "7", feature: age, origin: serving, kind: prediction_mismatch}
+            exp_annotations:
+              summary: The service of hospital has not been serving the model's predictions since 2022-06-02
+              description: The service misreads age
+              owner: the owner of the prediction service
+              report_url: ""
+              dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
+              runbook_url: docs/runbooks.html#shaplossserving
+      - {eval_time: 2m, alertname: ShapLossFeatureDrift}
+      - {eval_time: 2m, alertname: ShapLossModelDrift}
+      - {eval_time: 3m, alertname: ShapLossBrokenLabels}
+      - {eval_time: 3m, alertname: ShapLossServing}
+
+  - name: a page whose origin is found later is the same alert, and says who should act now
+    interval: 1m
+    input_series:
+      - *exporter_up
+      - *database_up
+      - {series: 'shaploss_incident_open{model="hospital", incident="6", severity="page"}', values: 1x20}
+      - series: 'shaploss_incident_info{model="hospital", incident="6", origin="world", kind="model_wide", started_on="2022-06-01", summary="Off"}'
+        values: 1x9 stale
+      - series: 'shaploss_incident_info{model="hospital", incident="6", origin="label", owner="the owner of the labels", kind="units", started_on="2022-06-01", summary="The labels are in other units"}'
+        values: _x10 1x10
+    alert_rule_test:
+      - {eval_time: 15m, alertname: ShapLossBrokenLabels}
+      - eval_time: 15m
+        alertname: ShapLossModelDrift
+        exp_alerts:
+          - exp_labels: {severity: page, model: hospital, incident: "6", origin: world, kind: model_wide}
+            exp_annotations:
+              summary: The labels of hospital have looked broken since 2022-06-01
+              description: The labels are in other units
+              owner: the owner of the labels
+              report_url: ""
+              dashboard_url: http://localhost:3000/d/shaploss-model?var-model=hospital
+              runbook_url: docs/runbooks.html#shaplossmodeldrift
+
   - name: names stay text, and links begin with the configured addresses
     interval: 1m
     input_series:
@@ -139,16 +210,17 @@ tests:
         values: 1x1
       - series: 'shaploss_incident_open{model="a\"b\\", incident="1", feature="Größe & 50% {{x}}", severity="page"}'
         values: 1x1
-      - series: 'shaploss_incident_info{model="a\"b\\", incident="1", kind="units", started_on="2022-05-24", summary="<b>{{x}}</b>"}'
+      - series: 'shaploss_incident_info{model="a\"b\\", incident="1", origin="input", owner="the owner of the input data", kind="units", started_on="2022-05-24", summary="<b>{{x}}</b>"}'
         values: 1x1
     alert_rule_test:
       - eval_time: 1m
         alertname: ShapLossFeatureDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: 'a"b\', incident: "1", feature: "Größe & 50% {{x}}", kind: units}
+          - exp_labels: {severity: page, model: 'a"b\', incident: "1", feature: "Größe & 50% {{x}}", origin: input, kind: units}
             exp_annotations:
               summary: Größe & 50% {{x}} has been harming a"b\ since 2022-05-24
               description: <b>{{x}}</b>
+              owner: the owner of the input data
               report_url: ""
               dashboard_url: https://grafana.example.com/d/shaploss-feature?var-model=a%22b%5C&var-feature=Gr%C3%B6%C3%9Fe+%26+50%25+%7B%7Bx%7D%7D
               runbook_url: https://wiki.example.com/runbooks#shaplossfeaturedrift
@@ -174,7 +246,7 @@ tests:
       - {series: *swap_info, values: 1x1}
       - series: 'shaploss_incident_open{job="shaploss", instance="b", model="hospital", incident="1", feature="room_6", severity="page"}'
         values: 1x1
-      - series: 'shaploss_incident_info{job="shaploss", instance="b", model="hospital", incident="1", kind="swap", started_on="2022-05-24", summary="room_6 and room_13 look swapped"}'
+      - series: 'shaploss_incident_info{job="shaploss", instance="b", model="hospital", incident="1", origin="input", owner="the owner of the input data", kind="swap", started_on="2022-05-24", summary="room_6 and room_13 look swapped"}'
         values: 1x1
     alert_rule_test:
       - {eval_time: 1m, alertname: ShapLossFeatureDrift, exp_alerts: *swap_page}
@@ -183,10 +255,10 @@ tests:
     interval: 1m
     input_series:
       - {series: 'shaploss_incident_open{model="hospital", incident="2", severity="page"}', values: 1x1}
-      - series: 'shaploss_incident_info{model="hospital", incident="2", kind="model_wide", started_on="2022-06-01", summary="All cases run long"}'
+      - series: 'shaploss_incident_info{model="hospital", incident="2", origin="world", owner="the model''s owner", kind="model_wide", started_on="2022-06-01", summary="All cases run long"}'
         values: 1x1
       - {series: 'shaploss_incident_open{model="hospital", incident="3", feature="age", severity="notice"}', values: 1x1}
-      - series: 'shaploss_incident_info{model="hospital", incident="3", kind="input_shift", started_on="2022-06-02", summary="Patients are older"}'
+      - series: 'shaploss_incident_info{model="hospital", incident="3", origin="input", owner="the owner of the input data", kind="input_shift", started_on="2022-06-02", summary="Patients are older"}'
         values: 1x1
       - {series: 'shaploss_drift_drifted_columns{model="hospital", subject="input"}', values: 2x1}
       - {series: 'shaploss_drift_drifted_columns{model="flights", subject="input"}', values: 0x1}
@@ -195,20 +267,22 @@ tests:
       - eval_time: 1m
         alertname: ShapLossModelDrift
         exp_alerts:
-          - exp_labels: {severity: page, model: hospital, incident: "2", kind: model_wide}
+          - exp_labels: {severity: page, model: hospital, incident: "2", origin: world, kind: model_wide}
             exp_annotations:
               summary: hospital has been off as a whole since 2022-06-01
               description: All cases run long
+              owner: the model's owner
               report_url: ""
               dashboard_url: &model_dashboard http://localhost:3000/d/shaploss-model?var-model=hospital
               runbook_url: docs/runbooks.html#shaplossmodeldrift
       - eval_time: 1m
         alertname: ShapLossNotice
         exp_alerts:
-          - exp_labels: {severity: notice, model: hospital, incident: "3", feature: age, kind: input_shift}
+          - exp_labels: {severity: notice, model: hospital, incident: "3", feature: age, origin: input, kind: input_shift}
             exp_annotations:
               summary: Something moved in hospital
               description: Patients are older
+              owner: the owner of the input data
               report_url: ""
               dashboard_url: *model_dashboard
               runbook_url: docs/runbooks.html#shaplossnotice
@@ -364,7 +438,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, model: hospital}
             exp_annotations:
-              summary: Labels of hospital are overdue, so only broken inputs can page
+              summary: Labels of hospital are overdue, so only broken inputs and serving can page
               dashboard_url: *model_dashboard
               runbook_url: docs/runbooks.html#shaplosslabelsoverdue
       - {eval_time: 70m, alertname: ShapLossRunFailed}

@@ -164,7 +164,7 @@ def _coverage_by_day() -> timeseries.Panel:
         FROM shaploss_days WHERE {THE_MODEL} AND {IN_RANGE}
         GROUP BY time ORDER BY time
     """
-    description = "Where logged predictions differ, the monitor is explaining a model that did not serve."
+    description = "Where logged predictions differ, the loss is theirs, and SHAP loss is that of the model's own."
     return chart("Labels and predictions", description, sql).unit("percentunit").min(0).max(1).span(12)
 
 

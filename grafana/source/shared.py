@@ -7,6 +7,7 @@ from grafana_foundation_sdk.models import dashboard as parts
 
 from grafana.source.panels import cell, chart, link_to, listing, setting
 from grafana.source.queries import IN_RANGE, POSTGRES, PROMETHEUS, THE_MODEL, Sql, mean, promql, tidy
+from monitor.incidents.origins import OWNERS
 
 INCIDENT_IN_RANGE = "started_on <= $__timeTo() AND (resolved_on IS NULL OR resolved_on >= $__timeFrom())"
 STATE_COLOURS = {
@@ -57,7 +58,7 @@ def pages_as_annotations(where: str) -> dashboard.AnnotationQuery:
     sql = f"""
         SELECT started_on::timestamp AT TIME ZONE 'UTC' AS time,
                coalesce(resolved_on::timestamp AT TIME ZONE 'UTC', now()) AS timeend,
-               replace(replace(summary, '&', '&amp;'), '<', '&lt;') AS text, kind AS tags
+               replace(replace(summary, '&', '&amp;'), '<', '&lt;') AS text, origin || ',' || kind AS tags
         FROM shaploss_incidents
         WHERE {where} AND severity = 'page' AND {INCIDENT_IN_RANGE}
     """
@@ -66,8 +67,10 @@ def pages_as_annotations(where: str) -> dashboard.AnnotationQuery:
 
 
 def incidents(title: str, where: str) -> table.Panel:
+    owners = " ".join(f"WHEN '{origin}' THEN {_literal(owner)}" for origin, owner in OWNERS.items())
     sql = f"""
-        SELECT id, model, severity, feature, kind, started_on::text AS started, resolved_on::text AS resolved,
+        SELECT id, model, severity, origin, CASE origin {owners} END AS who_should_act, feature, kind,
+               started_on::text AS started, resolved_on::text AS resolved,
                (SELECT string_agg(key || ' = ' || value, ', ') FROM jsonb_each_text(segment)) AS segment, added_loss,
                CASE WHEN confirmed THEN 'measured' WHEN added_loss IS NOT NULL THEN 'estimated' END AS harm,
                acknowledged_by, CASE WHEN muted_until > now() THEN muted_until END AS muted_until,
@@ -86,6 +89,10 @@ def incidents(title: str, where: str) -> table.Panel:
         .override_by_name("summary", setting("custom.width", 640))
         .min_width(80)
     )
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def states(selector: str = "") -> table.Panel:
@@ -126,4 +133,8 @@ def total_loss() -> timeseries.Panel:
         WHERE {THE_MODEL} AND {IN_RANGE}
         GROUP BY time ORDER BY time
     """
-    return chart("Total loss", "The mean loss of each day's labelled rows. A broken feature often hides in it.", sql)
+    return chart(
+        "Total loss",
+        "The mean loss of what was served for each day's labelled rows. A broken feature often hides in it.",
+        sql,
+    )

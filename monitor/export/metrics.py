@@ -6,6 +6,7 @@ from itertools import chain
 
 from prometheus_client import Metric
 
+from monitor.incidents.origins import OWNERS
 from monitor.store.results.snapshot import AnyRow, MetricsSnapshot
 
 PREFIX = "shaploss_"
@@ -139,6 +140,8 @@ def _incidents(model: MetricsSnapshot, now: datetime) -> Iterator[Reading]:
         key = {"incident": str(incident.id)}
         confirmed = incident.added_loss is not None if incident.confirmed is None else incident.confirmed
         diagnosis = {
+            "origin": incident.origin,
+            "owner": OWNERS.get(incident.origin, ""),
             "kind": incident.kind,
             "started_on": incident.started_on.isoformat(),
             "summary": incident.summary[:LONGEST_SUMMARY],

@@ -63,6 +63,7 @@ def test_the_room_swap_pages_once_and_resolves_once(tmp_path):
             "model": "hospital",
             "incident": str(swap["id"]),
             "feature": feature,
+            "origin": "input",
             "kind": "swap",
         }
         assert abs((onset - STORY.date_of(STORY.swap.start)).days) <= 3

@@ -200,10 +200,10 @@ def test_the_swap_stands_out_by_value_in_the_heat_map_and_as_an_annotation(viewe
     assert set(rise(viewer.sees("model: SHAP loss by feature and day")).index[:3]) > {"room_6", "room_13"}
     by_value = rise(viewer.sees("feature: SHAP loss by value"))
     assert by_value["1"] > 5 * abs(by_value["0"])
-    [swap] = viewer.annotations("feature").query("tags == 'swap'").itertuples()
+    [swap] = viewer.annotations("feature").query("tags == 'input,swap'").itertuples()
     assert abs((swap.time.date() - first).days) <= 3
     assert swap.timeend.date() >= last
-    assert "swap" in set(viewer.annotations("model")["tags"])
+    assert "input,swap" in set(viewer.annotations("model")["tags"])
 
 
 def test_only_a_model_that_is_ok_looks_healthy(viewer, stack):

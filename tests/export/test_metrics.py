@@ -76,6 +76,7 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
     assert (
         found.value("incident_info", kind="swap", started_on="2022-05-29", summary="It broke.", confirmed="true") == 1
     )
+    assert found.value("incident_info", origin="input", owner="the owner of the input data") == 1
     assert found.value("incident_added_loss_ratio") == 0.08
     assert found.value("incident_acknowledged") == 1
     assert {sample.labels["name"]: sample.value for sample in found.all("drift_score")} == {"room": 0.05, "age": 0.3}

@@ -55,7 +55,9 @@ def test_rules_use_only_metrics_that_are_exported():
 
 def test_only_harm_to_a_model_pages():
     pages = [name for name, rule in ALERTS.items() if rule["labels"]["severity"] == "page"]
-    assert pages == ["ShapLossFeatureDrift", "ShapLossModelDrift", "ShapLossWorseVersion"]
+    assert pages == [
+        f"ShapLoss{name}" for name in ("FeatureDrift", "ModelDrift", "WorseVersion", "Serving", "BrokenLabels")
+    ]
 
 
 @pytest.mark.parametrize(("severity", "receiver"), [("page", "on-call"), ("warning", "team"), ("notice", "nobody")])
