@@ -87,7 +87,8 @@ def _usual(scored: ScoredRows, group: int | None = None) -> tuple[pd.DataFrame, 
     alike = before[before["group"] >= 0 if group is None else before["group"] == group]
     if not scored.incident.is_break and len(alike) >= LEAST_ROWS:
         return alike, True
-    return before[before["in_segment"]], not scored.incident.rows.any_of or scored.share_concerned > NEARLY_ALL
+    is_whole = not scored.incident.rows.any_of and scored.incident.origin != "serving"
+    return before[before["in_segment"]], is_whole or scored.share_concerned > NEARLY_ALL
 
 
 def _measured(scored: ScoredRows, now: pd.DataFrame, label: str) -> HarmInWords:

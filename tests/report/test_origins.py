@@ -64,6 +64,7 @@ def test_a_serving_fault_is_set_beside_the_models_own_predictions():
     )
     assert f"{len(struck) / len(during):.0%} of rows" in section.reach
     assert float(table_of(section, "The numbers").set_index("When").at["With the model's own", "Off by"]) < 1
+    assert table_of(section, "The numbers").iloc[0].tolist()[:2] == ["all rows", "Before"]
     assert "how it reads zone" in section.action and section.owner == OWNERS["serving"]
     worst = clusters_of(subject, stored)[0]
     assert (worst.description, worst.share_of_added_loss) == ("zone = 2", pytest.approx(1))
