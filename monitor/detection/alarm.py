@@ -7,22 +7,26 @@ from monitor.incidents.selection import Condition
 
 
 class Signal(IntEnum):
-    """What a series measures. Those up to RELATION exist for each column; those from RESIDUAL on need labels."""
+    """What a series measures. Those up to MOVED exist for each column; those from RESIDUAL on need labels."""
 
     MISSING = 0  # the share of nulls
-    REPEATED = 1  # the share of the day's commonest value
-    NOVEL = 2  # the share of values that the reference lacks
-    HIGH = 3  # the largest magnitudes
-    LOW = 4  # the smallest, zero aside
-    RISE = 5  # of the mean
-    FALL = 6
-    RELATION = 7  # how badly the other columns and the weekday predict this one
-    RUN = 8  # for how many days a column has had one value
-    VOLUME = 9
+    FAR = 1  # of values that no tail of the past would reach, or that are no longer whole
+    OUTSIDE = 2  # of values beyond the past's range
+    UNSEEN = 3  # of values that the past lacks
+    RECURRING = 4  # of values that the batch before had too
+    SPIKE = 5  # the largest rise in one value's share
+    RELATION = 6  # how badly the other columns and the weekday predict this one
+    MOVED = 7  # its mean rank; other customers move that too, so it never pages
+    DAILY = 8  # no series: what a diagnosis gets that looks every day
     RESIDUAL = 10  # the mean residual of a run of slices, less that of the day's other rows
     EXCESS = 11  # a feature's excess SHAP loss: how far its SHAP values point away from the labels
     LEVEL = 12  # the mean residual of all rows
     SLOPE = 13  # the excess of all features together
+
+    @property
+    def is_marginal(self) -> bool:
+        """Whether it is read off one column's values alone."""
+        return self < Signal.RELATION
 
 
 @dataclass(frozen=True)
@@ -37,3 +41,4 @@ class Alarm:
     gradual: bool = False
     rows: Condition | None = None  # the slices of a RESIDUAL series
     output: int = 0
+    usual: float = 0.0  # of a series of shares

@@ -44,12 +44,17 @@ class Interventions:
 
 
 class ResidualScan:
-    """Holds the last DAYS days as (days, series), oldest first. A day without a reading has precision 0."""
+    """Holds the last DAYS days as (days, series), oldest first. A day without a reading has precision 0.
+
+    For sparse traffic, a day here is `pace` days long.
+    """
 
     def __init__(
         self, slicing: Slicing, calibration: Calibration, reference: Mapping[int, Sums], parameters: Parameters
     ) -> None:
-        self._parameters, days = parameters, np.array(sorted(reference))
+        self._pace, self._parameters = parameters.pace, (parameters := parameters.paced(1))
+        reference = {day // self._pace: sums for day, sums in reference.items()}
+        days, self._dates = np.array(sorted(reference)), dict[int, int]()
         self.series = series = ResidualSeries(slicing, [reference[day] for day in days], np.array(calibration.skews))
         self.reference = readings = Readings.stack([series.read(reference[day]) for day in days])
         self._null = fit_null_model(readings, days, series.units, series.signal, series.feature)
@@ -80,8 +85,10 @@ class ResidualScan:
 
     def take(self, day: int, sums: Sums) -> None:
         """Add a day whose labels count."""
-        gap = min(day - self.today, DAYS)
-        for arrays in (self._arrays, self._losses):
+        self._dates = {tick: own for tick, own in self._dates.items() if tick > self.today - DAYS}
+        self._dates.setdefault(day // self._pace, day)
+        gap = min((day := day // self._pace) - self.today, DAYS)
+        for arrays in (self._arrays, self._losses) if gap > 0 else ():
             arrays[:, :-gap], arrays[:, -gap:] = arrays[:, gap:], 0
         self.today, self._losses[:, -1] = day, self.series.losses(sums)
         readings = self._factors.removed_from(self.series.read(sums), day)
@@ -93,7 +100,8 @@ class ResidualScan:
 
     def alarms(self, interventions: Interventions) -> list[Alarm]:
         """What is worth a look today. Also sets `statistics`: each feature's strongest evidence, 1 at its limit."""
-        self._follow(interventions)
+        ticks = (frozenset(day // self._pace for day in days) for days in vars(interventions).values())
+        self._follow(Interventions(*ticks))
         found, strength = self._scan(self._shapes, self._moves, None)
         self.statistics = np.zeros(len(self.statistics))
         own = (self.series.feature >= 0) & (self.series.feature < len(self.statistics))
@@ -102,7 +110,7 @@ class ResidualScan:
 
     def alarms_since(self, onset: int) -> list[Alarm]:
         """The same for a step on one day, as if nothing were known to have happened since. Call `alarms` first."""
-        if not 0 <= self.today - onset < self._parameters.scan_days:
+        if not 0 <= self.today - (onset := onset // self._pace) < self._parameters.scan_days:
             return []
         shapes = self._shapes_of(np.array([self.today - onset + 1]), np.array([False]))
         return self._scan(shapes, np.zeros_like(self._moves), onset)[0]
@@ -255,7 +263,8 @@ class ResidualScan:
         series, feature = self.series, self.series.feature[index]
         columns = series.slicing.features[feature].columns if feature >= 0 else ()
         rows, output = series.rows_of(index), int(series.output[index])
-        return Alarm(Signal(series.signal[index]), columns, onset, strength, effect, gradual, rows, output)
+        first = min(day for tick, day in self._dates.items() if tick >= onset)
+        return Alarm(Signal(series.signal[index]), columns, first, strength, effect, gradual, rows, output)
 
 
 def _record(daily: Floats) -> float:

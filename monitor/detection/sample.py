@@ -75,10 +75,12 @@ class Sample:
     draw: Floats  # a row's place in its day, from 0 to 1; the rows below any limit are a fair sample
     place: Ints  # the same as a count, under which its logged margin is kept; −1 once the row has been altered
     offset: Floats  # (rows, outputs); added to the margin, to take a known shift out
+    served: Floats  # the logged prediction; NaN where there is none
+    guessed: Flags  # a repair has put a guess in the place of a lost value
 
     @classmethod
     def of(cls, codebook: Codebook, features: pd.DataFrame, log: pd.DataFrame, versions: Any) -> Self:
-        """`log` has the columns id, day, label and weight; `versions` names the version that scored each row."""
+        """`log` has the columns id, day, label, prediction and weight; `versions` names the version that scored each row."""
         day = log["day"].to_numpy().astype("datetime64[D]").astype(np.int64) + _EPOCH
         order = np.lexsort((uniform_hash(log["id"]), day))
         day, weight = day[order], log["weight"].to_numpy(dtype=float)[order]
@@ -96,6 +98,8 @@ class Sample:
             (np.arange(len(day)) - first + 0.5) / (stop - first),
             np.arange(len(day)) - first,
             np.zeros((len(day), codebook.outputs)),
+            log["prediction"].to_numpy(dtype=float)[order],
+            np.zeros(len(day), bool),
         )
 
     @classmethod
@@ -131,6 +135,9 @@ class Sample:
         for column, new in changed.items():
             values[:, self.codebook.position[column]] = np.where(where, new, self[column])
         return replace(self, values=values, place=np.where(where, -1, self.place))
+
+    def without_labels(self, where: Flags) -> Self:
+        return replace(self, labelled=self.labelled & ~where)
 
     def with_version(self, version: str, where: Flags | bool = True) -> Self:
         changed = where & (self.version != version)

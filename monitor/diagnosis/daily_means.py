@@ -65,16 +65,6 @@ class DailyMeans:
         return self.mean - before.mean, float(np.hypot(noise.error(before.day_variance), before.error())) + 1e-100
 
 
-def share_z(before: DailyMeans, after: DailyMeans, dispersion: float) -> float:
-    """The signed root of the G statistic for a change in a share of rows, each of which counts as 1 / `dispersion`."""
-    if not before.rows or not after.rows:
-        return 0.0
-    counts, shares = np.array([before.rows, after.rows]), np.clip([before.mean, after.mean], 1e-12, 1 - 1e-12)
-    pooled = shares @ counts / counts.sum()
-    divergence = shares * np.log(shares / pooled) + (1 - shares) * np.log((1 - shares) / (1 - pooled))
-    return float(np.sign(after.mean - before.mean) * np.sqrt(max(2 * counts @ divergence, 0) / dispersion))
-
-
 def dispersion_of(share: DailyMeans) -> float:
     """How many rows count as one: 1 for an age, and a whole day's for the weather."""
     if not share.rows or not 0 < share.mean < 1:

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date
 
 from monitor.detection.alarm import Alarm
-from monitor.detection.input_scan import Spell
 from monitor.detection.parameters import Parameters
 from monitor.detection.residual_scan import DAYS, Interventions
 from monitor.detection.sample import Sample
@@ -16,7 +14,7 @@ from monitor.diagnosis.history import MeasuredDay, RecentDays
 from monitor.diagnosis.registry import DIAGNOSES
 from monitor.diagnosis.scoring import ScoringModel, VersionUnavailableError
 from monitor.diagnosis.search import search, worded
-from monitor.incidents.incident import Harm, Hypothesis, Incident
+from monitor.incidents.incident import Harm, Hypothesis, Incident, State
 from monitor.incidents.tracker import IncidentTracker
 
 _WEEK = 7
@@ -39,9 +37,8 @@ class Detector:
     ) -> None:
         self._model_of, self._parameters, self._pages = model_of, parameters, list(pages)
         self._earliest = {earliest.toordinal()} if earliest else set()
-        self.tracker = IncidentTracker(
-            incidents, parameters.min_added_loss, parameters.near_onset, parameters.relapse_days
-        )
+        self.tracker = IncidentTracker(incidents, parameters.near_onset, parameters.relapse_days)
+        self._pace = 1
         self._histories: dict[tuple[str, ...], RecentDays] = {}
         self._serving: str | None = None
         self._followed: dict[RecentDays, set[int]] = {}
@@ -50,7 +47,8 @@ class Detector:
 
     def current(self) -> list[Incident]:
         """The incidents that can still bear on a day."""
-        return [each for each in self.tracker.incidents if each.resolved is None or each.resolved > self.today - DAYS]
+        first = self.today - DAYS * self._pace
+        return [each for each in self.tracker.incidents if each.resolved is None or each.resolved > first]
 
     def recall(self, day: date, measured: Sequence[MeasuredDay], with_rows: bool = True) -> list[RecentDays]:
         """Take in a day without testing it. Only the newest `row_days` days need their rows."""
@@ -64,6 +62,8 @@ class Detector:
         for recent, own in grouped.items():
             recent.take(self.today, own, with_rows)
         self._serving = next(iter(grouped.values()))[0].version
+        paced = next(iter(grouped)).parameters
+        self._pace, self.tracker.near, self.tracker.relapse_days = paced.pace, paced.near_onset, paced.relapse_days
         return list(grouped)
 
     def step(self, day: date, measured: Sequence[MeasuredDay]) -> None:
@@ -78,14 +78,13 @@ class Detector:
             for recent in sorted(able, key=lambda each: not each.serves(incident.version, self.today))[:1]:
                 self._followed[recent].add(index)
         for recent in histories:
-            evidence = Evidence(self.today, recent, self._parameters, _undo, *self._spells())
             for index in self._open_in(recent):
-                self._review(index, evidence)
+                self._review(index, recent)
             earlier = set(self.tracker.open())
-            self._look(replace(evidence, spells=self._spells()[0]))
+            self._look(recent)
             self._followed[recent] |= set(self.tracker.open()) - earlier
             for index in self._open_in(recent):
-                self._weigh(index, evidence)
+                self._weigh(index, recent)
         self._adopt(self.today, measured)
 
     def statistics(self, measured: MeasuredDay) -> list[float]:
@@ -104,86 +103,99 @@ class Detector:
             if incident.due and incident.due <= through and incident.id in self._adopted:
                 self.tracker.incidents[index] = self._adopted[incident.id]  # nothing speaks against its record
             elif incident.accepted and all(each.reference.first_day >= incident.started for each in measured):
-                self.tracker.change(index, resolved=self.today)  # the baseline has taken it in
+                self.tracker.close(index, self.today)  # the baseline has taken it in
 
     def _open_in(self, recent: RecentDays) -> list[int]:
         return [index for index in self.tracker.open() if index in self._followed[recent]]
 
-    def _known(self, recent: RecentDays, but: Iterable[int] = ()) -> list[Hypothesis]:
-        incidents = [self.tracker.incidents[index] for index in self._open_in(recent) if index not in but]
-        return [part for each in incidents for part in each.parts if not part.ended]
+    def evidence(self, recent: RecentDays, but: Sequence[Hypothesis] = ()) -> Evidence:
+        """Today's, with every fault taken out that is open or has ended, `but` those."""
+        followed = (
+            [self.tracker.incidents[index] for index in self._open_in(recent)] if recent in self._followed else []
+        )
+        ended = [each for each in self.current() if each.recovered and each.state == State.RESOLVED]
+        parts = [part for each in followed for part in each.parts if part.is_fault or not part.ended]
+        parts += [part for each in ended if _can_follow(each, recent) for part in each.parts if part.is_fault]
+        held = [part for part in parts if (part.calm or self.today) > self.today - recent.parameters.row_days]
+        pages = [each for each in self.current() if each.is_page and each.state != State.WITHDRAWN]
+        paged = [(each.started, each.recovered or each.resolved or self.today + 1) for each in pages]
+        known = sorted((part for part in held if not any(part is own for own in but)), key=lambda part: part.onset)
+        return Evidence(self.today, recent, undo, paged, known=known, aside=but)
 
-    def _spells(self) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-        """The days of the faults that have ended, and those of all pages."""
-        faults = [each for each in self.current() if each.lead.role != "notice"]
-        ended = [(each.started, each.recovered) for each in faults if each.recovered]
-        paged = [each for each in faults if each.is_page and not each.withdrawn]
-        return ended, [(each.started, each.recovered or each.resolved or self.today + 1) for each in paged]
+    def _review(self, index: int, recent: RecentDays) -> None:
+        incident, parameters = self.tracker.incidents[index], recent.parameters
+        calm_days = parameters.relapse_days // parameters.pace if incident.relapsed else parameters.calm_days
+        parts = list(incident.parts)
+        for k, part in enumerate(incident.parts):
+            evidence = self.evidence(recent, [part])
+            with suppress(VersionUnavailableError):  # no evidence, so no change
+                new = part if part.ended else DIAGNOSES[part.diagnosis].review(part, evidence, calm_days)
+                parts[k] = new if new.calm or new == part else worded(new, evidence)
+        self.tracker.review(index, parts, self.today)
 
-    def _review(self, index: int, evidence: Evidence) -> None:
-        incident, parameters = self.tracker.incidents[index], self._parameters
-        evidence = evidence.given(self._known(evidence.recent, [index]))
-        calm_days = parameters.relapse_days if incident.relapsed else parameters.calm_days
-        with suppress(VersionUnavailableError):  # no evidence, so no change
-            parts = [
-                part if part.ended else DIAGNOSES[part.diagnosis].review(part, evidence, calm_days)
-                for part in incident.parts
-            ]
-            pairs = zip(parts, incident.parts, strict=True)
-            self.tracker.review(
-                index, [new if new.calm or new == old else worded(new, evidence) for new, old in pairs], self.today
-            )
-
-    def _look(self, evidence: Evidence) -> None:
-        recent, incidents = evidence.recent, self.tracker.incidents
-        faults = [each for each in self.current() if each.lead.role != "notice" and _can_follow(each, recent)]
-        spells = [
-            Spell(part.columns, min(each.started, part.onset), part.calm if part.ended else None)
-            for each in faults
-            for part in each.parts
-            if part.role == "break"
-        ]
-        alarms: list[Alarm] = recent.inputs.alarms(spells) if self.today in recent.samples else []
+    def _look(self, recent: RecentDays) -> None:
+        incidents, parameters = self.tracker.incidents, recent.parameters
+        faults = [each for each in self.current() if each.lead.is_fault and _can_follow(each, recent)]
         ages = {k: self.today - incidents[k].noticed for k in self._open_in(recent)}
-        young = [k for k, age in ages.items() if age <= self._parameters.settling_days and not incidents[k].accepted]
-        # One that is sure, or whose days are over, would not be found again, and its effects would pass for news.
-        unsettled = [k for k in young if (lead := incidents[k].lead).vague and not lead.sure and lead.calm is None]
-        moves = {day for each in faults for part in each.parts for day in (part.onset, part.since, part.calm) if day}
+        young = [k for k, age in ages.items() if age <= parameters.settling_days and not incidents[k].accepted]
+        # One whose days are over would not be found again, and its effects would pass for news.
+        unsettled = [k for k in young if incidents[k].lead.vague and incidents[k].lead.calm is None]
+        # A fault's onset hides whatever else began with it, so that day is looked at again: weekly, and when it ends.
+        again = {
+            incidents[k].lead.onset
+            for k in young
+            if incidents[k].lead.is_fault and (k in unsettled or ages[k] // parameters.pace % _WEEK == 0)
+        }
+        again |= {
+            each.lead.onset
+            for each in faults
+            if each.resolved and (self.today - each.resolved) // parameters.pace in (0, _WEEK)
+        }
+        moving = [
+            part
+            for each in faults
+            if each.is_page or each.lead.origin == "world"
+            for part in each.parts
+            if part.origin != "serving"
+        ]
+        moves = {day for part in moving for day in (part.onset, part.since, part.calm) if day}
         interventions = Interventions(frozenset(moves | self._earliest), frozenset(recent.new_versions))
+        alarms: list[Alarm] = []
         for measured in recent.measured[self.today]:
             if measured.judged:
                 scan = recent.scan_of(measured.reference)
                 alarms += scan.alarms(interventions)
-                # A fault's onset hides whatever else began with it, so that day is looked at again.
-                for index in young:
-                    if incidents[index].lead.role != "notice" and (index in unsettled or ages[index] % _WEEK == 0):
-                        alarms += scan.alarms_since(incidents[index].lead.onset)
-        watched = set(recent.model_columns)
-        alarms = [each for each in alarms if each.rows or watched.issuperset(each.columns)]
-        alarms = alarms if self.today in recent.samples else []  # without rows, no cause can be told
-        found = search(replace(evidence, alarms=alarms, known=self._known(recent, unsettled)))
-        self.tracker.enter(found, unsettled, self.today, evidence.day.version)
+                alarms += [alarm for onset in sorted(again) for alarm in scan.alarms_since(onset)]
+        if self.today in recent.samples:  # without rows, no cause can be told
+            watched = set(recent.model_columns)
+            alarms = [each for each in alarms if each.rows or watched.issuperset(each.columns)]
+            evidence = self.evidence(recent, [part for k in unsettled for part in incidents[k].parts])
+            self.tracker.enter(search(evidence, alarms), unsettled, self.today, evidence.day.version)
 
-    def _weigh(self, index: int, evidence: Evidence) -> None:
-        incident = self.tracker.incidents[index]
+    def _weigh(self, index: int, recent: RecentDays) -> None:
+        incident, parameters = self.tracker.incidents[index], recent.parameters
+        lead, old = incident.lead, incident.harm
         parts = [part for part in incident.parts if not part.ended and part.calm is None]
-        settled = incident.harm and self.today - incident.lead.since > self._parameters.compared_days
-        if not parts or incident.accepted or (settled and self.today % _WEEK and incident.lead.role != "notice"):
+        if not parts or incident.accepted:
             return
-        if incident.lead.diagnosis == "performance":
-            first = self.today - self._parameters.compared_days + 1
-            self.tracker.weigh(index, Harm(incident.lead.level, first, self.today, confirmed=True), self.today)
-        elif incident.lead.role != "notice":
-            known = [] if incident.lead.diagnosis == "worse_version" else self._known(evidence.recent, [index])
-            with suppress(VersionUnavailableError):
-                confirmed = bool(incident.harm and incident.harm.confirmed)
-                harm = estimate_harm(parts, evidence.given(known), confirmed)
-                # A measured figure stands against days without labels, and against a version trained on the fault.
-                if harm and (not confirmed or (evidence.day.judged and harm.added_loss > 0)):
-                    self.tracker.weigh(index, harm, self.today)
+        if lead.diagnosis == "performance":
+            first = self.today - parameters.compared_days + 1
+            self.tracker.weigh(index, Harm(lead.level, first, self.today, confirmed=True), self.today)
+        settled = self.today - lead.since > parameters.compared_days
+        if not lead.is_fault or (old and settled and self.today - old.measured_on < _WEEK * parameters.pace):
+            return
+        evidence, confirmed = self.evidence(recent, parts), bool(old and old.confirmed)
+        with suppress(VersionUnavailableError):
+            harm = estimate_harm(parts, evidence, confirmed)
+            # A measured figure stands against days without labels, and against a version trained on the fault.
+            retrained = lead.origin != "model" and lead.version not in (None, evidence.day.version)
+            if harm and confirmed and (not harm.confirmed and not harm.refuted):
+                return
+            if harm and not (incident.is_page and retrained and (harm.refuted or (harm.added_loss or 0) < 0)):
+                self.tracker.weigh(index, harm, self.today)
 
 
-def _undo(hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample | None:
+def undo(hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample:
     return DIAGNOSES[hypothesis.diagnosis].undo(hypothesis, evidence, rows)
 
 

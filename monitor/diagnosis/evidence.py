@@ -1,42 +1,49 @@
 """All that a diagnosis may look at on one day, with the known faults taken out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from monitor.arrays import Flags, Floats
 from monitor.detection.alarm import Alarm
-from monitor.detection.input_series import InputSeries
 from monitor.detection.parameters import Parameters
 from monitor.detection.sample import Sample
 from monitor.diagnosis.history import MeasuredDay, RecentDays, ReferenceModel
 from monitor.diagnosis.scoring import Scored, VersionUnavailableError
 from monitor.incidents.incident import Hypothesis
+from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Condition
+from monitor.repairs.mending import mended, quantiles
+from monitor.repairs.past import Past
 
-_LEAST_DAYS_BEFORE = 4
-_MOST_SEGMENTS = 8
+_LEAST_DAYS_BEFORE = 8
+_CONTEXT_COLUMNS = 60
+_SEGMENT_ROWS = 150  # for a segment to have a past of its own
+_DAILY, _CLUMPED = 0.8, 0.1  # of a day's rows count as one observation
+_MOST_KEPT = 300
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """`undo` takes one known fault out of some rows, or gives None if that cannot be done."""
+    """`known` are the faults whose days are held, also those that have ended, in the order in which to undo them."""
 
     today: int
     recent: RecentDays
-    parameters: Parameters
-    undo: Callable[[Hypothesis, "Evidence", Sample], Sample | None]
-    spells: Sequence[tuple[int, int]] = ()  # the first day of each fault that has ended, and the first after it
-    paged: Sequence[tuple[int, int]] = ()  # the same for every page, open or not
+    undo: Callable[[Hypothesis, "Evidence", Sample], Sample]
+    paged: Sequence[tuple[int, int]] = ()  # the first day of every page, and the first after it
     alarms: Sequence[Alarm] = ()
     known: Sequence[Hypothesis] = ()
-    segment: Condition | None = None  # if set, no other rows are seen
-    _kept: dict[tuple[int, ...], Sample] = field(default_factory=dict, init=False)
-    _placed: dict[int, tuple[Sample, Floats]] = field(default_factory=dict, init=False)
-    _scored: dict[int, Scored] = field(default_factory=dict, init=False)
+    aside: Sequence[Hypothesis] = ()  # also known, but left in the rows
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def parameters(self) -> Parameters:
+        return self.recent.parameters
 
     @property
     def day(self) -> MeasuredDay:
@@ -47,34 +54,32 @@ class Evidence:
         return self.day.reference
 
     @property
-    def inputs(self) -> InputSeries:
-        return self.recent.inputs.series
+    def lasting(self) -> list[Hypothesis]:
+        """The known faults that have not stopped showing."""
+        return [each for each in self.known if each.is_fault and each.calm is None]
 
     def given(self, known: Sequence[Hypothesis]) -> Self:
-        return self if list(known) == list(self.known) else replace(self, known=tuple(known))
+        """With other faults taken out of the rows."""
+        if list(known) == list(self.known):
+            return self
+        aside = tuple(each for each in (*self.known, *self.aside) if not any(each is own for own in known))
+        return replace(self, known=tuple(known), aside=aside)
 
-    def segments(self) -> list[Self]:
-        """The same for each of the commoner values of the declared segments."""
-        rows, found = self.rows(self.today - 1), []
-        for name in set(rows.codebook.columns).difference(self.recent.model_columns):
-            values, counts = np.unique(rows[name][np.isfinite(rows[name])], return_counts=True)
-            found += [(-n, name, rows.codebook.text(name, value)) for value, n in zip(values, counts, strict=True)]
-        return [replace(self, segment=Condition(name, (text,))) for _, name, text in sorted(found)[:_MOST_SEGMENTS]]
+    def age(self, day: int) -> int:
+        """In batches."""
+        return (self.today - day) // self.parameters.pace
 
     def is_code(self, column: str) -> bool:
-        return bool(self.inputs.is_code[self.recent.codebook.position[column]])
+        return bool(self.recent.traits.is_code[self.recent.codebook.position[column]])
 
     def is_daily(self, column: str) -> bool:
-        """Whether the column is the same all day, and so gives one observation a day."""
-        return bool(self.inputs.is_daily[self.recent.codebook.position[column]])
-
-    def is_sticky(self, column: str) -> bool:
-        """Whether the column keeps a value for hours, as the weather does."""
-        return bool(self.inputs.is_sticky[self.recent.codebook.position[column]])
+        """Whether the column is the same all day."""
+        return bool(self.recent.traits.sameness[self.recent.codebook.position[column]] >= _DAILY)
 
     def is_clumped(self, column: str) -> bool:
-        """Whether much of the column's variance lies between days, as the weather's does."""
-        return bool(self.inputs.is_clumped[self.recent.codebook.position[column]])
+        """Whether a day's rows say little more of the column's level than a few would, as of the weather's."""
+        effect = self.recent.traits.level_effect[self.recent.codebook.position[column]]
+        return bool(effect > max(_CLUMPED * self.recent.traits.rows_a_day, 3))
 
     def rows(self, first: int, last: int | None = None) -> Sample:
         """The newest `compared_days` days of a range."""
@@ -83,26 +88,77 @@ class Evidence:
         return self._of_days([day for day in self.recent.samples if first <= day <= last])
 
     def before(self, onset: int) -> Sample:
-        """The healthy days before an onset; the reference's rows, if too few of them are still held.
+        """The days before an onset, without those of faults that have ended; the reference, if too few are held."""
+        ended = [each for each in self.known if each.is_fault and each.calm and not each.is_exact]
+        days = [day for day in self.recent.samples if day < onset and not any(each.covers(day) for each in ended)]
+        if len(days) < _LEAST_DAYS_BEFORE:
+            return self.frozen
+        return self._of_days(days[-self.parameters.compared_days // self.parameters.pace :])
 
-        Beside a fault that cannot be undone, only days that had it too are comparable.
+    def comparable(self, first: int, onset: int) -> tuple[Scored, Scored]:
+        """The labelled rows from `first` on, and those before an onset, such that no known break sets them apart.
+
+        Rows with guessed values are left out. Where that would be most of them, those columns are guessed in all.
         """
-        lasting = [each.since for each in self.known if not self.can_undo(each) and each.calm is None]
-        first = max([day for day in lasting if day <= onset - _LEAST_DAYS_BEFORE], default=0)
-        held = [day for day in self.recent.samples if first <= day < onset]
-        days = [day for day in held if not any(start <= day < end for start, end in self.spells)]
-        if len(days) >= (_LEAST_DAYS_BEFORE if first else 2 * _LEAST_DAYS_BEFORE):
-            return self._of_days(days[-self.parameters.compared_days :])
-        return self.frozen
+
+        def both() -> tuple[Scored, Scored]:
+            sides = [self.labelled(rows) for rows in (self.rows(first), self.before(onset))]
+            if len(sides[0]) and sides[0].guessed.mean() > 0.5:
+                sides = [self._blanked(rows.thinned(self.parameters.scored_rows), first) for rows in sides]
+            else:
+                sides = [rows.take(~rows.guessed) if rows.guessed.any() else rows for rows in sides]
+            after, before = (self.score(rows).plausible(self.absurd_loss) for rows in sides)
+            return after, before
+
+        return self._once(("comparable", first, onset), both)
 
     @cached_property
     def frozen(self) -> Sample:
         """The reference's sample, to be scored by the version that serves now."""
         return self.recent.frozen.thinned(2 * self.parameters.scored_rows).with_version(self.day.version)
 
-    def can_undo(self, hypothesis: Hypothesis) -> bool:
-        exact = not (hypothesis.repair and hypothesis.repair.partial)
-        return exact and self.undo(hypothesis, self.given(()), self.recent.frozen.take(slice(0))) is not None
+    def past(self, columns: tuple[str, ...], onset: int, within: Condition | None = None) -> Past:
+        """Some columns as they were logged in the weeks before an onset; once those are gone, in the reference."""
+        breaks = [each for each in (*self.known, *self.aside) if each.is_break]
+        first, recent = onset - self.parameters.compared_days, self.recent
+        spoiled = [each for each in breaks if set(each.columns) & set(columns)]
+        days = [day for day in recent.samples if first <= day < onset and not any(e.covers(day) for e in spoiled)]
+        days = days if first > self.today - self.parameters.row_days and len(days) >= _LEAST_DAYS_BEFORE else []
+        broken = {name for each in breaks if (each.calm or np.inf) > first for name in each.columns}
+        broken |= self._suspects
+        context = [*recent.segment_columns, *recent.model_columns[:_CONTEXT_COLUMNS]]
+        context = [name for name in context if name not in columns and name not in broken]
+
+        def past() -> Past:
+            sides = [Sample.concat([recent.samples[day] for day in days]) if days else recent.frozen, recent.frozen]
+            sides = [rows.thinned(2 * self.parameters.scored_rows) for rows in sides]
+            if within and sides[0].meet(within).sum() >= _SEGMENT_ROWS:
+                sides = [rows.take(rows.meet(within)) for rows in sides]
+            older = sides[1].take(sides[1].day < min(days, default=0))
+            return Past(columns, sides[0], older, context, self.is_code(columns[0]))
+
+        return self._remembered((columns, tuple(days), tuple(context), within), past)
+
+    def repaired(self, fault: Hypothesis, rows: Sample, copies: int = 1) -> tuple[Sample, Flags]:
+        """The rows with a break's repair made, and those that it struck. Each of their `copies` gets other guesses."""
+        assert fault.repair
+        where = self.on_days_of(fault, rows) & (rows.meet(fault.rows.within) if fault.rows.within else True)
+        if not where.any():
+            return rows, where
+        columns = fault.repair.read
+        at = quantiles(rows.take(slice(len(rows) // copies)), rows.codebook.position[columns[0]], copies)
+        found, struck = mended(fault.repair, self.past(columns, fault.onset, fault.rows.within), rows, where, at)
+        return replace(found, guessed=found.guessed | (struck & (not fault.is_exact))), struck
+
+    def on_days_of(self, fault: Hypothesis, rows: Sample) -> Flags:
+        during: Flags = (rows.day >= fault.onset) & (rows.day < (fault.calm or np.inf)) & ~np.isin(rows.day, fault.gaps)
+        return during
+
+    @cached_property
+    def days(self) -> dict[int, Sample]:
+        """Each day's sample, with the known breaks of its inputs repaired."""
+        breaks = [each for each in self.known if each.is_break and each.repair]
+        return {day: self._repaired_day(day, breaks) for day in self.recent.samples} if breaks else self.recent.samples
 
     def is_judged(self, rows: Sample) -> Flags:
         return ~np.isin(rows.day, self._waiting) if self._waiting else np.ones(len(rows), bool)
@@ -113,18 +169,6 @@ class Evidence:
 
     def labelled(self, rows: Sample) -> Sample:
         return rows if (counts := self.counts(rows)).all() else rows.take(counts)
-
-    def scored(self, rows: Sample) -> Scored:
-        """The labelled ones of some `rows` or `before`, scored once for all who ask."""
-        if id(rows) not in self._scored:
-            self._scored[id(rows)] = self.score(self.labelled(rows)).plausible(self.absurd_loss)
-        return self._scored[id(rows)]
-
-    def placed(self, rows: Sample) -> Floats:
-        """`Relations.scores` of some `rows` or `before`, worked out once for all who ask."""
-        if id(rows) not in self._placed:
-            self._placed[id(rows)] = rows, self.inputs.relations.scores(rows)
-        return self._placed[id(rows)][1]
 
     @property
     def absurd_loss(self) -> float:
@@ -144,30 +188,90 @@ class Evidence:
     def score(self, rows: Sample) -> Scored:
         return self.recent.scorer.score(rows, self.reference.calibration)
 
+    def score_at(self, scored: Scored, margin: Floats) -> Scored:
+        return self.recent.scorer.at(scored.rows, margin, scored.target, self.reference.calibration)
+
     def version_before(self, onset: int) -> str:
         earlier = [measured for day, measured in self.recent.measured.items() if day < onset]
         if earlier:
             return earlier[-1][0].version
         return next(iter(self.recent.measured.values()))[0].version
 
-    def volume_change(self, onset: int, first: int = 0) -> float:
-        """The rows since an onset, or since `first`, over those of the same weekdays in the two weeks before it."""
-        sizes = {day.toordinal(): sums.rows for day, sums in self.reference.days.items()}
-        sizes |= {day: sum(each.sums.rows for each in measured) for day, measured in self.recent.measured.items()}
-        days = [day for day in sizes if day >= max(onset, first)]
-        earlier = [[sizes.get(day - 7 * ((day - onset) // 7 + k)) for k in (1, 2)] for day in days]
-        usual = sum(np.mean(list(filter(None, pair)) or sizes[day]) for day, pair in zip(days, earlier, strict=True))
-        return float(sum(sizes[day] for day in days) / usual)
+    def volume_change(self, onset: int, first: int = 0, last: int | None = None) -> tuple[float, float]:
+        """The rows since an onset, or since `first`, over those of the same weekdays before it.
+
+        Also the standard error of that ratio's logarithm.
+        """
+        sizes, week = self.recent.sizes, 7 if self.parameters.pace == 1 else 1
+        earlier = [day for day in sizes if day < onset][-self.parameters.compared_days // self.parameters.pace :]
+        days = [day for day in sizes if max(onset, first) <= day <= (last or day)]
+        if not earlier or not days:
+            return 1.0, 0.0
+        usual = {
+            weekday: np.median([sizes[day] for day in earlier if day % week == weekday] or [sizes[d] for d in earlier])
+            for weekday in range(week)
+        }
+        spread = np.sqrt(np.mean([np.log(sizes[day] / usual[day % week]) ** 2 for day in earlier]))
+        change = sum(sizes[day] for day in days) / sum(usual[day % week] for day in days)
+        return float(change), float(spread * np.sqrt(1 / len(days) + 0.1))
 
     @cached_property
     def _waiting(self) -> list[int]:
         return [day for day, measured in self.recent.measured.items() if not all(each.judged for each in measured)]
 
+    @cached_property
+    def _suspects(self) -> set[str]:
+        """Columns whose own values have alarmed, and which so say nothing of the others."""
+        return {each.columns[0] for each in self.alarms if each.signal.is_marginal and each.strength >= 1}
+
+    def _repaired_day(self, day: int, breaks: Sequence[Hypothesis]) -> Sample:
+        rows, own = self.recent.samples[day], [each for each in breaks if each.covers(day)]
+        if not own:
+            return rows
+        quiet = self._once("quiet", lambda: replace(self, alarms=()))
+
+        def past_of(fault: Hypothesis) -> Past:
+            assert fault.repair
+            columns = fault.repair.read
+            return quiet._once(id(fault), lambda: quiet.past(columns, fault.onset, fault.rows.within))
+
+        def repaired() -> Sample:
+            found = rows
+            for each in own:
+                found = quiet.repaired(each, found)[0]
+            return found
+
+        return self._remembered((day, *((e.repair, e.kind, e.rows.within, past_of(e)) for e in own)), repaired)
+
     def _of_days(self, days: list[int]) -> Sample:
-        if (key := tuple(days)) not in self._kept:
-            rows = Sample.concat([self.recent.samples[day] for day in days] or [self.recent.frozen.take(slice(0))])
-            for hypothesis in self.known:
-                if days and days[-1] >= hypothesis.onset:
-                    rows = self.undo(hypothesis, self.given(()), rows) or rows
-            self._kept[key] = rows.take(rows.meet(self.segment)) if self.segment else rows
-        return self._kept[key]
+        def joined() -> Sample:
+            rows = Sample.concat([self.days[day] for day in days] or [self.recent.frozen.take(slice(0))])
+            for each in self.known:
+                if days and not each.is_break and each.is_fault and days[-1] >= each.onset:
+                    rows = self.undo(each, self, rows)
+            return rows
+
+        return self._once(tuple(days), joined)
+
+    def _blanked(self, rows: Sample, first: int) -> Sample:
+        lost = [each for each in self.known if each.is_break and not each.is_exact and (each.calm or np.inf) > first]
+        for name, onset in {name: each.onset for each in lost for name in each.columns}.items():
+            past = self.past((name,), onset)
+            rows = rows.with_values({name: past.donors[:1].sum()}, everywhere := np.ones(len(rows), bool))
+            rows = mended(Repair("impute", (name,)), past, rows, everywhere, np.full(len(rows), 0.5))[0]
+        return rows
+
+    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+        if key not in self._kept:
+            self._kept[key] = work()
+        found: T = self._kept[key]
+        return found
+
+    def _remembered(self, key: Hashable, work: Callable[[], T]) -> T:
+        """From day to day, for as long as it is asked for."""
+        kept = self.recent.kept
+        found: T = kept.pop(key) if key in kept else work()
+        kept[key] = found
+        if len(kept) > _MOST_KEPT:
+            del kept[next(iter(kept))]
+        return found

@@ -1,141 +1,182 @@
-"""The one estimator of what a fault costs, by the best means at hand.
+"""The one estimator of what a fault costs: the loss as it was, less the loss as it should have been.
 
-A fault that can be undone is measured on its own rows, scored as logged and as mended. One that cannot is put into
-the healthy rows before it, and that figure is weighed against the rise in loss. Without labels the mended prediction
-stands in for the label, which for a calibrated model gives the divergence between the two predictions.
+Every other known fault is repaired on both sides, so that a page carries its own harm and no other's. Without labels
+the right prediction stands in for the label, which for a calibrated model gives the divergence between the two.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from monitor.arrays import Flags, Floats
 from monitor.detection.sample import Sample
+from monitor.diagnosis.causes.serving import as_served
+from monitor.diagnosis.causes.worse_version import as_logged
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
-from monitor.diagnosis.registry import DIAGNOSES
 from monitor.diagnosis.scoring import Scored
 from monitor.incidents.incident import Harm, Hypothesis
-from monitor.incidents.selection import Selection
 
 _EXAMPLES = 5
 _EARLY_ROWS = 50
+_GUESSES = 8  # for each lost value
+_MOST_ROWS = 24_000  # that are asked whether the fault struck them
 
 
 @dataclass(frozen=True)
-class _Figure:
-    """A mean loss per row, with its standard error."""
+class Counterfactual:
+    """The rows that a fault struck, as they were predicted and as they should have been."""
 
-    value: float = 0.0
-    error: float = 0.0
+    struck: Flags  # among the rows that were asked about
+    actual: Scored
+    guesses: Floats  # (guesses, struck rows, outputs): the right margins, of which there are several for a lost value
 
-    def __add__(self, other: "_Figure") -> "_Figure":
-        return _Figure(self.value + other.value, float(np.hypot(self.error, other.error)))
+
+def counterfactual(
+    parts: Sequence[Hypothesis], evidence: Evidence, rows: Sample, most: int | None = None
+) -> Counterfactual:
+    """`rows` have the other faults repaired. Of more than `most` struck rows, a fair part is scored."""
+    lead = parts[0]
+    struck = np.any([evidence.on_days_of(each, rows) & rows.meet(each.rows) for each in parts], axis=0)
+    if lead.is_break:
+        repaired, struck, copies = replace(rows, guessed=np.zeros(len(rows), bool)), np.zeros(len(rows), bool), 1
+        for part in (each for each in parts if each.repair):
+            repaired, own = evidence.repaired(part, repaired)
+            struck |= own
+            copies = _GUESSES if part.repair and part.repair.action in ("impute", "remap") else copies
+        chosen = struck & (rows.draw < (most or np.inf) / max(struck.sum(), 1) / (1 if copies == 1 else 4))
+        actual, right = evidence.score(rows.take(chosen)), repaired.take(chosen)
+        if copies > 1 and chosen.any():
+            right = Sample.concat([actual.rows] * copies)
+            for part in (each for each in parts if each.repair):
+                right = evidence.repaired(part, right, copies)[0]
+        margins = evidence.recent.scorer.margins(right) if chosen.any() else np.zeros((0, rows.offset.shape[1]))
+        return Counterfactual(
+            struck, actual, margins.reshape(-1, *actual.margin.shape) if chosen.any() else margins[None]
+        )
+    if lead.origin == "serving":
+        own = evidence.score(rows)
+        differs, served = as_served(own, evidence)
+        struck &= np.isnan(rows.served) if lead.witness == "unanswered" else differs
+        return Counterfactual(struck, evidence.score_at(own, served).take(struck), own.margin[None, struck])
+    if lead.origin == "model":
+        struck &= rows.version != lead.values[1]
+    actual = evidence.score(rows.take(struck & (rows.draw < (most or np.inf) / max(struck.sum(), 1))))
+    right = actual.rows
+    for part in parts:
+        right = evidence.undo(part, evidence, right)
+    return Counterfactual(struck, actual, evidence.score(right).margin[None])
 
 
 def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bool) -> Harm | None:
     """`confirmed` says that labels have shown the harm on an earlier day. None if there are no rows to go by."""
-    parameters, lead, everything = evidence.parameters, parts[0], evidence.rows(parts[0].since)
-    undone = [part for part in parts if evidence.undo(part, evidence, everything.take(slice(0))) is not None]
-    lost = [part for part in parts if part not in undone]
-    imitable = [part for part in lost if DIAGNOSES[part.diagnosis].inject(part, everything.take(slice(0))) is not None]
-
-    def concerned(rows: Sample) -> Flags:
-        chosen = [Selection(within=part.rows.within) if part in imitable else part.rows for part in parts]
-        return np.asarray(np.any([rows.meet(each) for each in chosen], axis=0))
-
-    def mended(rows: Sample) -> Sample:
-        for part in undone:
-            rows = evidence.undo(part, evidence, rows) or rows
-        return rows
-
-    inside, before = concerned(everything), evidence.before(lead.onset)
-    if not everything.weight[inside].sum():
+    parameters, lead = evidence.parameters, parts[0]
+    if lead.origin in ("serving", "model"):  # these lie further along the chain than the inputs
+        evidence = as_logged(evidence)
+    rows = evidence.rows(lead.since, min(evidence.today, max(part.calm or evidence.today + 1 for part in parts) - 1))
+    rows = rows.take(np.any([evidence.on_days_of(part, rows) for part in parts], axis=0)).thinned(_MOST_ROWS)
+    if not rows.weight.sum():
         return None
-    scale = everything.weight[inside].sum() / everything.weight.sum() / evidence.reference.mean_loss
-    rows = everything.take(inside).thinned(parameters.scored_rows)
-    before = (before.take(concerned(before)) or before).thinned(parameters.scored_rows)
-    logged, repaired = evidence.score(rows), evidence.score(mended(rows))
-    divergence = _divergence(logged, repaired, evidence)
-    simulated, simulated_blind = _simulated(imitable, before, evidence)
-    estimate = _mean(divergence, rows).value + simulated.value
+    first, last = int(rows.day.min()), int(rows.day.max())
+    if lead.origin == "label":
+        return _of_labels(lead, evidence, rows)
+    found = counterfactual(parts, evidence, rows, parameters.scored_rows)
+    actual, own = found.actual, found.actual.rows
+    if lead.witness == "unanswered":
+        return Harm(None, first, last, earned=True, measured_on=evidence.today, example_ids=tuple(own.id[:_EXAMPLES]))
+    if not own.weight.sum():
+        return Harm(0.0, first, last, measured_on=evidence.today)
+    scale = float(rows.weight[found.struck].sum() / rows.weight.sum() / evidence.reference.mean_loss)
+    right, divergence, spread = _against_guesses(found, evidence)
+    estimate, estimate_error = (scale * each for each in _mean(divergence, own))
+    floor = parameters.min_added_loss * (1 if lead.is_exact else parameters.unnamed_floor)
+    sure = any(part.sure for part in parts)
+    earned = bool(sure and estimate - estimate_error >= parameters.min_added_loss * parameters.estimated_floor)
+    blind = Harm(estimate, first, last, estimate=estimate if lead.origin != "world" else None, earned=earned)
+    counts, selective = _usable_labels(right, len(found.guesses) == 1, evidence)
+    counts &= (
+        ~(right.loss > evidence.absurd_loss)
+        if np.sum(right.loss > evidence.absurd_loss) <= max(2, len(own) // 1000)
+        else True
+    )
+    telling = np.where(counts, actual.loss - right.loss, -np.inf) if counts.any() else divergence
+    examples = tuple(own.id[np.argsort(-telling, kind="stable")[:_EXAMPLES]].tolist())
+    blind = replace(blind, selective_labels=selective, example_ids=examples, measured_on=evidence.today)
+    if counts.sum() < 2:
+        return blind if lead.origin != "world" else None
 
-    counts, selective = _usable_labels(repaired, not lost, evidence)
-    telling = divergence + rows.meet(lead.rows) * 1e-12
-    days, added, refuted, removed = rows.day, estimate, False, None
-    if len(set(rows.day[counts].tolist())) >= 2:
-        kept = evidence.score(mended(rows.take(counts))).plausible(evidence.absurd_loss)
-        own = counts & np.isin(rows.id, kept.rows.id) if len(kept.loss) < counts.sum() else counts
-        gain = _mean(np.where(own, logged.loss - repaired.loss, np.nan), rows)
-        usual = evidence.labelled(before) or evidence.labelled(evidence.frozen)
-        # The reference's rows stand in for days before the onset, so the version of those days scores them.
-        usual = usual.with_version(evidence.pinned(lead), usual.day <= max(evidence.reference.days).toordinal())
-        earlier = evidence.score(usual).plausible(evidence.absurd_loss)
-        left = _Figure(*_daily(kept).rise_from(_daily(earlier)))
-        shown = gain + left if lost else gain
-        measured = gain + _weighed(left, simulated) if imitable else shown
-        if lead.diagnosis == "shift" and left.value > parameters.confirm_z * left.error:
-            measured = gain + left  # the rows' loss rose by more than one offset takes away
-        # A repair that helps while the loss is no higher than before proves nothing.
-        really_up = gain.value + left.value + (left.error if lead.sure else 0) >= gain.value / 3
-        proven = shown.value > (parameters.confirm_z - lead.sure) * shown.error or (lead.vague and not lost)
-        confirmed = confirmed or (proven and really_up)
-        ceiling = shown.value + parameters.confirm_z * shown.error
-        if not lost:
-            ceiling = min(ceiling, gain.value + left.value + parameters.confirm_z * left.error)
-        refuted = not confirmed and ceiling < estimate / 2 and bool(evidence.counts(rows).any())
-        if confirmed or refuted:
-            added, days = measured.value, rows.day[counts]
-        if confirmed and not lost and gain.value > left.error:
-            removed = gain.value / (gain.value + max(left.value, 0.0))
-        telling = np.where(own & rows.meet(lead.rows), logged.loss - (0 if lost else repaired.loss), -np.inf)
-    elif lost and not imitable:
+    gain, error = (scale * each for each in _mean(np.where(counts, actual.loss - right.loss, np.nan), own))
+    # A best guess misses too, and that much of the harm no repair takes away.
+    measured = gain + scale * _mean(np.where(counts, spread, np.nan), own)[0]
+    left, left_error = (scale * each for each in _left_over(lead, right.take(counts), evidence))
+    if lead.origin == "world" and left > parameters.confirm_z * left_error and not evidence.lasting:
+        measured += left  # the rows' loss rose by more than one offset takes away
+    z = parameters.confirm_z - 1 if sure else parameters.confirm_z
+    proven = measured - error >= floor and (measured > z * error or lead.origin == "world" or lead.witness == "labels")
+    if not sure and lead.is_break:  # guesses gain by their spread alone, and a repair that helps must mend a rise
+        proven = proven and gain > error and gain + left >= gain / 3
+    highest = measured + parameters.confirm_z * error
+    refuted = bool(
+        highest < floor or (lead.is_break and not confirmed and highest < estimate / 4 and gain + left < estimate / 4)
+    )
+    if not (proven or refuted or confirmed):
+        return blind
+    days = own.day[counts]
+    harm = replace(
+        blind, added_loss=measured, confirmed=not refuted, refuted=refuted, earned=bool(proven) and not refuted
+    )
+    if not evidence.is_judged(rows).all():
+        harm = replace(harm, first=int(days.min()), last=int(days.max()))
+    if lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error:
+        # What the repair leaves is judged on all rows too, as it may have found only a part of the fault.
+        others = evidence.score(evidence.labelled(rows.take(~found.struck)).thinned(parameters.scored_rows))
+        beyond, beyond_error = _left_over(lead, others.plausible(evidence.absurd_loss), evidence, outside=True)
+        beyond *= (beyond > parameters.confirm_z * beyond_error) * (1 / evidence.reference.mean_loss - scale)
+        harm = replace(harm, removed=gain / (gain + max(left, 0.0) + beyond))
+    return harm
+
+
+def _of_labels(fault: Hypothesis, evidence: Evidence, rows: Sample) -> Harm | None:
+    """What broken labels do to the loss that is shown. Either way they hide the true one, which earns a page."""
+    after = evidence.score(evidence.labelled(rows).thinned(evidence.parameters.scored_rows))
+    before = evidence.comparable(fault.onset, fault.onset)[1]
+    if not len(after.loss) or not len(before.loss):
         return None
-    examples = tuple(rows.id[np.argsort(-telling, kind="stable")[:_EXAMPLES]].tolist())
-    blind = (_mean(divergence, rows).value + simulated_blind) * scale if lead.role == "break" else None
-    first, last = int(days.min()), int(days.max())
-    return Harm(float(added * scale), first, last, bool(confirmed), bool(refuted), blind, removed, selective, examples)
+    added = (_mean(after.loss, after.rows)[0] - _mean(before.loss, before.rows)[0]) / evidence.reference.mean_loss
+    examples = tuple(after.rows.id[np.argsort(-after.loss, kind="stable")[:_EXAMPLES]].tolist())
+    days = int(after.rows.day.min()), int(after.rows.day.max())
+    return Harm(added, *days, confirmed=True, earned=True, measured_on=evidence.today, example_ids=examples)
 
 
-def _daily(scored: Scored) -> DailyMeans:
-    return DailyMeans.of(scored.loss, scored.rows, weighted=True)
+def _against_guesses(found: Counterfactual, evidence: Evidence) -> tuple[Scored, Floats, Floats]:
+    """The best guess of the right prediction, and what the actual one and that guess are expected to lose."""
+    actual, scorer = found.actual, evidence.recent.scorer
+    right = evidence.score_at(actual, found.guesses.mean(axis=0))
+    lost = np.zeros((2, len(actual.loss)))
+    for guess in found.guesses:
+        losses = scorer.loss(
+            actual.rows, np.stack([actual.margin, right.margin, guess]), evidence.score_at(actual, guess).prediction
+        )
+        lost += np.maximum(losses[:2] - losses[2], 0) / len(found.guesses)
+    return right, lost[0], lost[1]
 
 
-def _mean(values: Floats, rows: Sample) -> _Figure:
+def _left_over(fault: Hypothesis, after: Scored, evidence: Evidence, outside: bool = False) -> tuple[float, float]:
+    """How much more some rows lose than such rows did before the fault, and the standard error of that."""
+    before = evidence.comparable(fault.onset, fault.onset)[1]
+    if not len(before.loss):
+        before = evidence.score(evidence.labelled(evidence.frozen)).plausible(evidence.absurd_loss)
+    alike = before.rows.meet(fault.rows) != outside
+    if alike.sum() >= _EARLY_ROWS / 2 and (fault.origin == "world" or fault.kind == "swap" or not fault.rows.any_of):
+        before = before.take(alike)
+    now, then = (DailyMeans.of(each.loss, each.rows, weighted=True) for each in (after, before))
+    return now.rise_from(then)
+
+
+def _mean(values: Floats, rows: Sample) -> tuple[float, float]:
     daily = DailyMeans.of(values, rows, weighted=True)
-    return _Figure(daily.mean, daily.error())
-
-
-def _divergence(broken: Scored, healthy: Scored, evidence: Evidence) -> Floats:
-    """What each row is expected to lose, if the healthy prediction is right on average."""
-    margins = np.stack([broken.margin, healthy.margin])
-    losses = evidence.recent.scorer.loss(broken.rows, margins, healthy.prediction)
-    divergence: Floats = np.maximum(losses[0] - losses[1], 0)
-    return divergence
-
-
-def _simulated(parts: Sequence[Hypothesis], before: Sample, evidence: Evidence) -> tuple[_Figure, float]:
-    """The harm of the same faults on the rows before them: by those rows' labels if they have any, and without."""
-    if not parts:
-        return _Figure(), 0.0
-    broken = before
-    for part in parts:
-        broken = DIAGNOSES[part.diagnosis].inject(part, broken) or broken
-    share, healthy, struck = max(part.share for part in parts), evidence.score(before), evidence.score(broken)
-    blind = _mean(_divergence(struck, healthy, evidence), before)
-    cap = evidence.absurd_loss
-    counts = evidence.counts(before) & (healthy.loss < cap)
-    found = _mean(np.where(counts, struck.loss - healthy.loss, np.nan), before) if counts.mean() > 0.5 else blind
-    found = found if found.value > 2 * found.error else blind
-    error = np.hypot(found.error, evidence.parameters.simulation_error * found.value)
-    return _Figure(found.value * share, float(error) * share), blind.value * share
-
-
-def _weighed(first: _Figure, second: _Figure) -> _Figure:
-    """Two figures of one thing, each by its precision."""
-    weight = second.error**2 / (first.error**2 + second.error**2 + 1e-300)
-    return _Figure(weight * first.value + (1 - weight) * second.value, first.error * np.sqrt(weight))
+    return daily.mean, daily.error() if daily.rows > 1 else abs(daily.mean)
 
 
 def _usable_labels(mended: Scored, wholly: bool, evidence: Evidence) -> tuple[Flags, bool]:

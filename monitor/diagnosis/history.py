@@ -1,6 +1,6 @@
 """The recent days of a model: sampled rows, sums, and the scans that run over them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -8,10 +8,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from monitor.detection.input_scan import InputScan
-from monitor.detection.input_series import InputSeries
+from monitor.arrays import Flags, Floats
+from monitor.detection.columns import ColumnTraits
+from monitor.detection.panel import Panel
 from monitor.detection.parameters import Parameters
+from monitor.detection.relations import Relations
 from monitor.detection.residual_scan import ResidualScan
 from monitor.detection.sample import Codebook, Sample
 from monitor.diagnosis.scoring import RowScorer, ScoringModel
@@ -21,11 +24,16 @@ from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import ByFeature, BySlice, Sums, Total
 
 _COVERAGE_SLACK = 0.02
+_RELATED_COLUMNS = 60  # the most important ones; a fit costs the cube of their number
+_SPARSE = 5  # days between batches, from which time is counted in batches
 _ABSURD = 5.0  # a day's loss over its capped loss
 _MOST_ROWS, _LEAST_ROWS, _CELLS = 4000, 250, 200_000  # in a day's sample
 
 # Features, their log, and the version that scored each row: a sample of the day asked for, and maybe of later days.
 RowReader = Callable[[date], tuple[pd.DataFrame, pd.DataFrame, Any]]
+
+# From the logged predictions and the model's own scores of a version's rows: which differ, and the served margins.
+Serving = Callable[[str, Floats, Floats, Floats], tuple[Flags, Floats]]
 
 
 def sample_size(columns: int) -> int:
@@ -43,12 +51,33 @@ class ReferenceModel:
     log: pd.DataFrame
     days: Mapping[date, Sums]  # the healthy days of the reference that have rows
     read: RowReader
-    last_version: str  # the one that served most of its last day
+    served: Serving
+    versions: NDArray[np.object_]  # that scored the rows of the frozen sample
     traffic: str = ""  # names its part of the traffic, where baselines serve side by side
 
     @cached_property
     def first_day(self) -> int:
         return min(self.days).toordinal()
+
+    @cached_property
+    def last_version(self) -> str:
+        """The one that served most of its last day."""
+        return str(pd.Series(self.versions[(self.log["day"] == self.log["day"].max()).to_numpy()]).mode()[0])
+
+    @cached_property
+    def pace(self) -> int:
+        """The days from one batch to the next: 1 for traffic that comes on most days."""
+        gaps = np.diff([day.toordinal() for day in sorted(self.days)])
+        gap = int(np.quantile(gaps, 0.25, method="lower")) if len(gaps) else 1
+        return gap if gap >= _SPARSE else 1
+
+    def effects(self, rows: Sample, columns: Sequence[str]) -> Floats:
+        """(rows, columns): the mean SHAP value of the slice that each row is in."""
+        shap, weight = self.whole.by_slice[[BySlice.SHAP, BySlice.EXPLAINED_WEIGHT]]
+        codes = self.slicing.codes(rows.codebook.decode(rows.values))
+        features = [self.slicing.names.index(self._player[column]) for column in columns]
+        effects: Floats = (shap / np.maximum(weight, 1e-300))[codes[:, features]]
+        return effects
 
     @cached_property
     def whole(self) -> Sums:
@@ -131,15 +160,22 @@ class RecentDays:
         parameters: Parameters,
         predecessor: str | None,
     ) -> None:
-        self._parameters = parameters
+        self.parameters = parameters = parameters.paced(first.pace)
         self.predecessor = predecessor or first.last_version  # the version that served before these days
         self.codebook = Codebook(first.features, len(first.whole.residual))
-        frozen = Sample.of(self.codebook, first.features, first.log, "")
+        frozen = Sample.of(self.codebook, first.features, first.log, first.versions)
         self.frozen = replace(frozen, place=np.full(len(frozen), -1))
-        sizes = {day.toordinal(): sums.rows for day, sums in first.days.items()}
-        self.inputs = InputScan(InputSeries(frozen, first.important_columns), frozen, sizes, parameters)
+        self.sizes = {day.toordinal(): first.days[day].rows for day in sorted(first.days)}  # the rows of each day
         self.model_columns = first.important_columns
-        self.samples: dict[int, Sample] = {}
+        self.segment_columns = [name for name in self.codebook.columns if name not in set(self.model_columns)]
+        self.traits = ColumnTraits(
+            frozen, min(float(np.median(list(self.sizes.values()))), sample_size(len(frozen.values.T)))
+        )
+        related = self.model_columns[:_RELATED_COLUMNS]
+        self.relations = Relations(frozen, related, first.effects(frozen, related))
+        self.panel = Panel(frozen, self.traits, self.relations, parameters)
+        self.samples: dict[int, Sample] = frozen.by_day()  # the reference's days are the first history
+        self.kept: dict[Hashable, Any] = {}  # what has been worked out from those, by what it was worked out from
         self.measured: dict[int, list[MeasuredDay]] = {}  # the busiest baseline first
         self.scans: dict[ReferenceModel, ResidualScan] = {}
         self.scorer = RowScorer(model_of, self.samples)
@@ -155,13 +191,11 @@ class RecentDays:
         for each in measured:
             if each.judged:
                 self.scan_of(each.reference).take(day, each.sums)
-        if with_rows:
-            sample = self._sample(day, measured)
-            self.inputs.take(day, sample, sum(each.sums.rows for each in measured))
-            if len(sample):
-                self.samples[day] = sample
-        for kept in (self.samples, self.measured):
-            while kept and (oldest := next(iter(kept))) <= day - self._parameters.row_days:
+        self.sizes[day] = sum(each.sums.rows for each in measured)
+        if with_rows and len(sample := self._sample(day, measured)):
+            self.samples[day] = sample
+        for kept in (self.samples, self.measured, self.sizes):
+            while kept and (oldest := next(iter(kept))) <= day - self.parameters.row_days:
                 del kept[oldest]
 
     def serves(self, version: str, day: int) -> bool:
@@ -172,7 +206,7 @@ class RecentDays:
             serving = {each.reference for measured in self.measured.values() for each in measured}
             self.scans = {known: scan for known, scan in self.scans.items() if known in serving}
             days = {day.toordinal(): sums for day, sums in reference.days.items()}
-            self.scans[reference] = ResidualScan(reference.slicing, reference.calibration, days, self._parameters)
+            self.scans[reference] = ResidualScan(reference.slicing, reference.calibration, days, self.parameters)
         return self.scans[reference]
 
     def _sample(self, day: int, measured: list[MeasuredDay]) -> Sample:

@@ -13,7 +13,7 @@ def best_step(scored: Scored, margin: Floats, direction: Floats, evidence: Evide
     """The multiple of `direction`, added to `margin`, that gives the lowest loss. A grid copes with any loss."""
     if not len(margin):
         return 0.0
-    scale = max(float(evidence.scored(evidence.rows(0)).margin.std()), 1e-9)
+    scale = max(float(evidence.score(evidence.rows(0).thinned(1000)).margin.std()), 1e-9)
     steps = _GRID * scale / max(float(np.sqrt(np.mean(direction**2) * margin.shape[1])), 1e-12)
     for _ in range(3):
         with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.losses.base import Loss
-from monitor.attribution.results import Scores
+from monitor.attribution.results import Attribution, Scores
 from monitor.detection.sample import Sample
 from monitor.errors import InputError
 from monitor.stats.calibration import Calibration
@@ -30,7 +30,12 @@ class ScoringModel(Protocol):
     @property
     def classes(self) -> tuple[str, ...] | None: ...
 
+    @property
+    def features(self) -> tuple[str, ...]: ...
+
     def score(self, rows: pd.DataFrame, labels: Any = None) -> Scores: ...
+
+    def attribute(self, rows: pd.DataFrame, labels: Any = None) -> Attribution: ...
 
     def targets(self, labels: Any, rows: int) -> Floats: ...
 
@@ -74,7 +79,23 @@ class RowScorer:
             kept[:, logged] = self._logged(rows.day[logged], rows.place[logged])
         if not logged.all():
             kept[:, ~logged] = self._altered(rows.take(~logged))
-        margin, target = kept[0] + rows.offset, kept[1]
+        return self.at(rows, kept[0] + rows.offset, kept[1], calibration)
+
+    def margins(self, rows: Sample) -> Floats:
+        """Of rows that are made up for one trial, and so are not worth keeping."""
+        margins: Floats = self._scored(rows, with_targets=False)[0] + rows.offset
+        return margins
+
+    def attribute(self, rows: Sample, version: str) -> tuple[tuple[str, ...], Attribution]:
+        """A version's features, and their SHAP values and SHAP loss values."""
+        model = self._model_or_newest(version)
+        try:
+            return model.features, model.attribute(rows.codebook.decode(rows.values), rows.label)
+        except InputError as error:
+            raise VersionUnavailableError(version) from error
+
+    def at(self, rows: Sample, margin: Floats, target: Floats, calibration: Calibration) -> Scored:
+        """The rows as if the model had given them these margins."""
         prediction, residual, scale = np.empty((3, *margin.shape))
         loss = np.empty(len(rows))
         for model, own in self._by_version(rows):
@@ -102,7 +123,7 @@ class RowScorer:
         for version in sorted(versions := set(rows.version.tolist())):
             yield self._model_or_newest(version), rows.version == version if len(versions) > 1 else slice(None)
 
-    def _scored(self, rows: Sample) -> Floats:
+    def _scored(self, rows: Sample, with_targets: bool = True) -> Floats:
         """Margins and targets: (2, rows, outputs)."""
         found, labels = np.empty((2, *rows.offset.shape)), rows.label
         for model, own in self._by_version(rows):
@@ -110,7 +131,7 @@ class RowScorer:
                 found[0, own] = model.score(rows.codebook.decode(rows.values[own])).margin
             except InputError as error:
                 raise VersionUnavailableError(rows.version[own][0]) from error
-            found[1, own] = model.targets(labels[own], len(labels[own]))
+            found[1, own] = model.targets(labels[own], len(labels[own])) if with_targets else np.nan
         return found
 
     def _altered(self, rows: Sample) -> Floats:

@@ -1,6 +1,6 @@
 """Takes the hypothesis that explains most, removes its effect, and looks again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from monitor.detection.alarm import Alarm, Signal
@@ -12,74 +12,82 @@ from monitor.incidents.incident import Hypothesis
 from monitor.incidents.tracker import same_cause
 
 _MOST_ROUNDS = 3  # of one diagnosis in a day, where its findings bear on each other
-_MOST_TRIALS = 6  # in one round, where they need the model
+_MOST_TRIALS = 4  # in one round
+_MOST_COLUMNS = 40  # whose own values are looked into in a day; the most important ones
 
 
-def search(evidence: Evidence) -> list[Hypothesis]:
-    """The hypotheses that today's alarms call for beyond the known ones."""
-    known, found = list(evidence.known), []
-    for diagnosis in DIAGNOSES.values():
-        alarms = _alarms_for(diagnosis, evidence)
-        for _ in range(_MOST_ROUNDS if alarms else 0):
-            evidence = evidence.given(known)
-            alarms = [alarm for alarm in alarms if not any(explains(each, alarm, evidence) for each in known)]
-            costly = any(alarm.signal >= Signal.RELATION for alarm in alarms)
-            tried = [
-                (alarm, _proposal(diagnosis, alarm, evidence)) for alarm in alarms[: _MOST_TRIALS if costly else None]
-            ]
-            new = [(alarm, each) for alarm, each in tried if each and not any(same_cause(k, each) for k in known)]
-            new.sort(key=lambda pair: -pair[1].fit)
-            # What one column's own series show, no other column's fault explains.
-            for alarm, hypothesis in new[: 1 if costly else None]:
-                if not any(explains(each, alarm, evidence) or same_cause(each, hypothesis) for each in known):
-                    found.append(worded(hypothesis, evidence))
-                    known.append(found[-1])
-            if not costly or len(new) < 2:
-                break
-            alarms = [alarm for alarm, _ in new[1:]]
-    return found
+def search(evidence: Evidence, residual_alarms: Sequence[Alarm]) -> list[Hypothesis]:
+    """The hypotheses that today calls for beyond the known ones."""
+    before, inputs, blank = len(evidence.known), DIAGNOSES["input"], [Alarm(Signal.DAILY, (), evidence.today, 0.0)]
+    evidence = _with_input_alarms(evidence, residual_alarms)
+    # What one column's own values show, no other column's fault explains.
+    order = {name: rank for rank, name in enumerate(evidence.recent.model_columns)}
+    marginal = _strongest([each for each in evidence.alarms if each.signal.is_marginal])
+    for alarm in sorted(marginal, key=lambda each: order[each.columns[0]])[:_MOST_COLUMNS]:
+        evidence = _look_into(inputs, [alarm], evidence)
+    if len(evidence.known) > before:
+        evidence = _with_input_alarms(evidence, residual_alarms)
+    evidence = _look_into(inputs, [each for each in evidence.alarms if each.signal == Signal.RELATION], evidence)
+    for name in ("serving", "worse_version", "label"):
+        evidence = _look_into(DIAGNOSES[name], blank, evidence)
+    evidence = _look_into(inputs, residual_alarms, evidence)
+    for diagnosis in (each for each in DIAGNOSES.values() if each.origin == "world" or each.name == "input_shift"):
+        evidence = _look_into(diagnosis, [*evidence.alarms, *blank], evidence)
+    return list(evidence.known[before:])
 
 
 def worded(hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
-    describe, features = DIAGNOSES[hypothesis.diagnosis].describe, evidence.reference.players_of(hypothesis.columns)
-    return replace(
-        hypothesis,
-        features=tuple(features),
-        present_tense=describe(hypothesis, False),
-        past_tense=describe(hypothesis, True),
-    )
+    describe = DIAGNOSES[hypothesis.diagnosis].describe
+    if hypothesis.origin != "model":
+        hypothesis = replace(hypothesis, features=tuple(evidence.reference.players_of(hypothesis.columns)))
+    return replace(hypothesis, present_tense=describe(hypothesis, False), past_tense=describe(hypothesis, True))
 
 
-def explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
-    """Whether an alarm is a known fault's doing.
+def _with_input_alarms(evidence: Evidence, others: Sequence[Alarm]) -> Evidence:
+    watched = set(evidence.recent.model_columns)
+    found = evidence.recent.panel.alarms(evidence.days)
+    return replace(evidence, alarms=[*(each for each in found if each.columns[0] in watched), *others])
 
-    A fault that can be undone explains only its own columns' alarms: the rest are tried on the mended rows.
-    """
-    near, own = evidence.parameters.near_onset, bool(set(known.columns) & set(alarm.columns))
-    began_with_it = any(abs(alarm.onset - day) <= near for day in (known.onset, known.since, known.calm or 0))
-    if known.role == "notice" or alarm.signal == Signal.VOLUME:
+
+def _look_into(diagnosis: Diagnosis, alarms: Sequence[Alarm], evidence: Evidence) -> Evidence:
+    """The evidence with what the diagnosis makes of its alarms added to the known faults."""
+    alarms = _strongest([each for each in alarms if each.signal in diagnosis.signals], diagnosis.origin == "world")
+    for _ in range(_MOST_ROUNDS):
+        alarms = [alarm for alarm in alarms if not any(_explains(each, alarm, evidence) for each in evidence.known)]
+        new = sorted(_proposals(diagnosis, alarms[:_MOST_TRIALS], evidence), key=lambda pair: -pair[1].fit)
+        if not new:
+            break
+        evidence, alarms = evidence.given([*evidence.known, worded(new[0][1], evidence)]), [a for a, _ in new[1:]]
+    return evidence
+
+
+def _proposals(diagnosis: Diagnosis, alarms: Sequence[Alarm], evidence: Evidence) -> Iterator[tuple[Alarm, Hypothesis]]:
+    for alarm in alarms:
+        try:
+            found = diagnosis.propose(alarm, evidence)
+        except VersionUnavailableError:  # the other diagnoses may still do without it
+            continue
+        if found and not any(same_cause(each, found) and not each.ended for each in evidence.known):
+            yield alarm, found
+
+
+def _explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
+    """Whether an alarm is a known fault's doing. Those of other columns are tried on the repaired rows."""
+    if not known.is_fault or known.ended or not set(known.columns) & set(alarm.columns) or known.origin == "serving":
         return False
-    if alarm.signal < Signal.RELATION or alarm.signal == Signal.RUN:
-        return own and began_with_it and known.role == "break"
-    return (own and began_with_it) or ((began_with_it or alarm.onset < known.since) and not evidence.can_undo(known))
+    parameters = evidence.parameters
+    began_with_it = any(abs(alarm.onset - day) <= parameters.near_onset for day in (known.onset, known.since))
+    if not known.is_break:
+        return began_with_it and alarm.signal >= Signal.RESIDUAL
+    # While it is young, its repair is fitted again each day.
+    young = known.calm is None and evidence.age(known.since) <= parameters.lasting_days
+    guessed = known.calm is None and not known.is_exact and not (known.repair and known.repair.partial)
+    return began_with_it or young or (guessed and alarm.signal != Signal.MISSING)
 
 
-def _proposal(diagnosis: Diagnosis, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
-    try:
-        return diagnosis.propose(alarm, evidence)
-    except VersionUnavailableError:  # the other diagnoses may still do without it
-        return None
-
-
-def _alarms_for(diagnosis: Diagnosis, evidence: Evidence) -> Sequence[Alarm]:
-    """The strongest alarm of each column or slice. One that has no series of its own gets a blank one."""
-    if not diagnosis.signals:
-        watched = any(each.diagnosis == diagnosis.name for each in evidence.known)
-        return [] if watched else [Alarm(Signal.VOLUME, (), evidence.today, 0.0)]
-    ranked = sorted((each for each in evidence.alarms if each.signal in diagnosis.signals), key=lambda a: -a.strength)
+def _strongest(alarms: Sequence[Alarm], by_slice: bool = False) -> list[Alarm]:
+    """One alarm of each column or slice: the plainest of those that are over their limit, or else the strongest."""
     strongest: dict[object, Alarm] = {}
-    for alarm in ranked:
-        strongest.setdefault(
-            (alarm.columns, diagnosis.role == "change" and alarm.rows, alarm.signal >= Signal.RESIDUAL), alarm
-        )
+    for alarm in sorted(alarms, key=lambda each: (each.signal > Signal.FAR or each.strength < 1, -each.strength)):
+        strongest.setdefault((alarm.columns, by_slice and alarm.rows), alarm)
     return list(strongest.values())

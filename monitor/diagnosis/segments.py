@@ -19,7 +19,7 @@ def confining_segment(
     """`excess` is each row's signal less its healthy mean; NaN where a row says nothing."""
     known, parameters = excess == excess, evidence.parameters
     excess, columns = excess[known], evidence.recent.model_columns
-    declared = sorted(set(rows.codebook.columns).difference(columns), key=rows.codebook.columns.index)
+    declared = evidence.recent.segment_columns
     best, best_z, count = None, parameters.segment_z, len(excess)
     for name in [*declared, *columns[:_MOST_COLUMNS]] if count >= 2 * _LEAST_ROWS else []:
         if name in own or not evidence.is_code(name) or (evidence.is_daily(name) and name not in declared):

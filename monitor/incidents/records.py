@@ -9,18 +9,14 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from monitor.errors import require_format
-from monitor.incidents.incident import Harm, Hypothesis, Incident
-from monitor.incidents.origins import Origin
+from monitor.incidents.incident import Harm, Hypothesis, Incident, State
 from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Condition, Selection
 from monitor.incidents.sentence import WHEN, summary
 
-FORMAT = 2  # 1, which does not state its format, numbers features and slices, and holds no hypotheses
+FORMAT = 3  # a migration turns 2 into 3; 1 does not state its format, and holds no hypotheses
 
 Stored = dict[str, Any]
-
-_INPUT_KINDS = ("missing", "stuck", "units", "swap", "new_category", "scrambled", "input_shift")
-_ORIGINS: dict[str, Origin] = {"prediction_mismatch": "serving", "worse_version": "model"}
 
 
 @cache
@@ -45,12 +41,12 @@ def columns_of(incident: Incident) -> Stored:
     is_one_hot = lead.rows.any_of and lead.rows.any_of[0].column not in lead.features and lead.values in ((), ("1",))
     repair: Stored | None = asdict(lead.repair) | {"loss_removed": harm and harm.removed} if lead.repair else None
     for part in incident.parts[1:]:  # columns that need the same repair share it
-        if repair and part.repair and replace(part.repair, columns=lead.columns) == lead.repair:
+        if repair and part.repair and part.is_exact and replace(part.repair, columns=lead.columns) == lead.repair:
             repair["columns"] += part.repair.columns if part.repair.action != "swap_columns" else ()
     within = lead.rows.within
     return {
         "severity": "page" if incident.is_page else "notice",
-        "origin": "input" if lead.kind in _INPUT_KINDS else _ORIGINS.get(lead.kind, "world"),
+        "origin": lead.origin,
         "kind": lead.kind,
         "feature": features[0] if features else "",
         "features": features,
@@ -66,6 +62,7 @@ def columns_of(incident: Incident) -> Stored:
                 "at_fault": features,
                 "rows": asdict(lead.rows),
                 "segment": within and {within.column: within.range_words if not within.values else within.values[0]},
+                "withdrawn": incident.state == State.WITHDRAWN,
                 "confirmed": bool(harm and harm.confirmed),
                 "estimated_added_loss": _rounded(harm.estimate) if harm else None,
                 "measured": harm and {"first": _date(harm.first), "last": _date(harm.last)},
@@ -99,6 +96,7 @@ def from_row(row: Mapping[str, Any], columns_of_feature: Mapping[str, tuple[str,
         paged=row["opened_on"].toordinal() if row["severity"] == "page" else None,
         recovered=recovered and date.fromisoformat(recovered).toordinal(),
         resolved=None if through == date.max else through.toordinal(),
+        state=State.OPEN if through == date.max else State.RESOLVED,
         id=row["id"],
     )
 

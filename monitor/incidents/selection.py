@@ -40,8 +40,8 @@ class Condition:
         if self.missing or self.values:
             return "missing" if self.missing else listed(self.values, "or")
         if self.low is None or self.high is None:
-            return f"under {self.high:.12g}" if self.low is None else f"{self.low:.12g} or more"
-        return f"{self.low:.12g} to under {self.high:.12g}"
+            return f"under {self.high:g}" if self.low is None else f"{self.low:g} or more"
+        return f"{self.low:g} to under {self.high:g}"
 
     def __str__(self) -> str:
         return f"{listed([self.column])} is {self.range_words}"

@@ -2,14 +2,21 @@
 
 from datetime import date
 
-from monitor.incidents.incident import Harm, Hypothesis, Incident
-from monitor.wording import day_words, percent
+from monitor.incidents.incident import Harm, Hypothesis, Incident, State
+from monitor.wording import day_words, listed, percent
 
 WITHDRAWN = "Withdrawn, as its days no longer show the harm: "
 WHEN = "\ufff9"  # where a clause names its days; a character that is reserved for such marks
 _PARTS_TOLD = 3
 _LAG = 2  # days; a figure that ends earlier than this before the fault's newest day names its days
-_REMEDIES = {"rename": "restoring the old names", "rescale": "converting back"}
+_REMEDIES = {
+    "swap_values": "swapping them back",
+    "swap_columns": "swapping them back",
+    "rename": "restoring the old names",
+    "recode": "restoring the old codes",
+    "rescale": "converting back",
+    "remap": "mapping it back onto its usual values",
+}
 
 
 def summary(incident: Incident) -> str:
@@ -18,9 +25,11 @@ def summary(incident: Incident) -> str:
     sentence = "; ".join(_clause(part, incident) for part in parts[:_PARTS_TOLD])
     if more := len(parts[_PARTS_TOLD:]):
         sentence += f"; {more} more {'inputs' if more > 1 else 'input'} broke then"
-    if harm and incident.lead.role != "notice":
-        sentence += _cost(harm, incident)
-    return WITHDRAWN * incident.withdrawn + sentence
+    if harm and harm.added_loss is not None and incident.lead.is_fault:
+        sentence += _cost(harm.added_loss, harm, incident)
+    if incident.lead.origin == "model" and incident.is_open and incident.is_page:
+        sentence += f"; roll back to version {listed(incident.lead.values[1:])}"
+    return WITHDRAWN * (incident.state == State.WITHDRAWN) + sentence
 
 
 def _clause(part: Hypothesis, incident: Incident) -> str:
@@ -31,24 +40,25 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
         text, days = part.past_tense, _span(part.since, end - 1)
     if incident.started < part.since and part is incident.lead:
         days += f" (first seen on {_day(incident.started)})"
-    if part.role == "change" and part is not incident.lead:  # such a clause opens with our word, not a column's name
+    if any(day > part.since for day in part.gaps):
+        days += ", but not every day"
+    if part.origin == "world" and part is not incident.lead:  # such a clause opens with our word, not a column's name
         text = text[:1].lower() + text[1:]
     return text.replace(WHEN, days)
 
 
-def _cost(harm: Harm, incident: Incident) -> str:
-    added, repair = percent(harm.added_loss, signed=True), incident.lead.repair
+def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
+    added, repair = percent(added_loss, signed=True), incident.lead.repair
     partly = harm.first > incident.lead.since or harm.last < incident.lead.seen - _LAG
     days = f" {_span(harm.first, harm.last)}" if partly else ""
-    if harm.refuted and not incident.withdrawn:
+    if harm.refuted and incident.state != State.WITHDRAWN:
         return ": labels show little or no harm"
     if not harm.confirmed:
         waiting = "; the labels so far are selective" if harm.selective_labels else ""
         return f": an estimated {added} loss{days}, not confirmed by labels{waiting}"
     if not repair or len(incident.parts) > 1 or harm.removed is None:
         return f": {added} loss{days}"
-    remedy = _REMEDIES.get(repair.action, "swapping them back")
-    return f": {added} loss{days}; {remedy} removes {harm.removed:.0%} of the added loss"
+    return f": {added} loss{days}; {_REMEDIES[repair.action]} removes {harm.removed:.0%} of the added loss"
 
 
 def _span(first: int, last: int) -> str:

@@ -3,20 +3,26 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from monitor.incidents.incident import Harm, Hypothesis, Incident
+from monitor.incidents.incident import Harm, Hypothesis, Incident, State
 
-_BESIDE_OPEN_PAGES = 0.05  # of their added loss; their effect is never removed exactly, so less may be their doing
 _NEVER = 10**9
 
 
 def same_cause(known: Hypothesis, found: Hypothesis) -> bool:
     """Whether two hypotheses name the same fault, whatever its days and size."""
-    if known.diagnosis != found.diagnosis or set(known.columns) != set(found.columns):
+    if known.diagnosis != found.diagnosis:
         return False
+    if known.origin in ("serving", "label"):
+        return known.witness == found.witness
+    if known.origin == "model":
+        return known.values == found.values
+    if set(known.columns) != set(found.columns):
+        return False
+    if known.is_break:
+        alike = known.kind == found.kind and (known.kind == "new_category" or set(known.values) == set(found.values))
+        return alike or known.onset == found.onset
     if known.figures.get("direction", 0) * found.figures.get("direction", 0) < 0:
         return False
-    if not known.vague:
-        return set(known.values) == set(found.values)
     named = [{value for each in one.rows.any_of for value in each.values} for one in (known, found)]
     return not all(named) or bool(named[0] & named[1])
 
@@ -24,9 +30,8 @@ def same_cause(known: Hypothesis, found: Hypothesis) -> bool:
 class IncidentTracker:
     """All incidents that a run has held, in the order in which they were noticed. An index is an identity."""
 
-    def __init__(self, incidents: Iterable[Incident], min_added_loss: float, near: int, relapse_days: int) -> None:
-        self.incidents = list(incidents)
-        self._min_added_loss, self._near, self._relapse_days = min_added_loss, near, relapse_days
+    def __init__(self, incidents: Iterable[Incident], near: int, relapse_days: int) -> None:
+        self.incidents, self.near, self.relapse_days = list(incidents), near, relapse_days
 
     def open(self) -> list[int]:
         return [index for index, each in enumerate(self.incidents) if each.is_open]
@@ -34,13 +39,18 @@ class IncidentTracker:
     def change(self, index: int, **fields: object) -> None:
         self.incidents[index] = replace(self.incidents[index], **fields)  # type: ignore[arg-type]
 
+    def close(self, index: int, today: int, state: State = State.RESOLVED) -> None:
+        self.change(index, resolved=today, state=state)
+
     def review(self, index: int, parts: Sequence[Hypothesis], today: int) -> None:
         """Take the parts as fitted today. A fault that shows on none of its own days never was."""
         self.change(index, parts=tuple(parts))
         if all(part.ended for part in parts):
             recovered, known = max(part.calm or today for part in parts), self.incidents[index]
-            withdrawn = known.is_page and recovered <= known.started
-            self.change(index, recovered=recovered, resolved=today, withdrawn=withdrawn)
+            self.change(index, recovered=recovered)
+            self.close(
+                index, today, State.WITHDRAWN if known.is_page and recovered <= known.started else State.RESOLVED
+            )
 
     def enter(self, found: Sequence[Hypothesis], unsettled: Iterable[int], today: int, version: str) -> None:
         """File today's new hypotheses. One of them may replace each `unsettled` incident that it accounts for."""
@@ -52,11 +62,11 @@ class IncidentTracker:
                 self._renew(index, hypothesis, index in replaceable)
                 replaceable.discard(index)
         for hypothesis in strangers:
-            first_signs = [k for k in sorted(replaceable) if self._refines(self.incidents[k].lead, hypothesis)]
+            first_signs = [k for k in sorted(replaceable) if self._refines(self.incidents[k], hypothesis)]
             first_signs.sort(key=lambda index: not self.incidents[index].is_page)
             for index in first_signs[1:]:  # further notices of the same thing
                 if not self.incidents[index].is_page:
-                    self.change(index, resolved=today)
+                    self.close(index, today)
             replaceable -= set(first_signs)
             if first_signs:
                 self.change(first_signs[0], parts=(hypothesis,), started=hypothesis.onset, harm=None)
@@ -66,18 +76,15 @@ class IncidentTracker:
                 self.incidents.append(Incident((hypothesis,), hypothesis.onset, today, version))
 
     def weigh(self, index: int, harm: Harm, today: int) -> None:
-        """Page for harm that labels show, or that a sure fault must do; withdraw a page that they refute."""
-        self.change(index, harm=harm)
+        """Page for harm that earns it. A page without any is withdrawn if it never had any, and else resolved."""
         known = self.incidents[index]
-        if known.is_page:
-            if harm.refuted:
-                self.change(index, resolved=today, withdrawn=True)
+        if known.is_page and harm.refuted and harm.first > known.started:
+            self.close(index, today)  # with the figure of the days on which it did harm
             return
-        others = [self.incidents[other] for other in self.open()] if known.lead.vague else []
-        beside = sum(each.harm.added_loss for each in others if each.is_page and each.harm)
-        believed = harm.confirmed or (any(part.sure for part in known.parts) and not harm.refuted)
-        least = max(self._min_added_loss, _BESIDE_OPEN_PAGES * beside)
-        if known.lead.role != "notice" and believed and harm.added_loss >= least:
+        self.change(index, harm=harm)
+        if known.is_page and harm.refuted:
+            self.close(index, today, State.WITHDRAWN)
+        elif harm.earned and not known.is_page:
             self.change(index, paged=today)
 
     def find(self, stored: Incident, taken: set[int]) -> int | None:
@@ -86,7 +93,14 @@ class IncidentTracker:
         def likeness(index: int) -> tuple[bool, bool, bool]:
             known = self.incidents[index]
             same = any(same_cause(mine, theirs) for mine in known.parts for theirs in stored.parts)
-            refined = self._refines(known.lead, stored.lead) or self._refines(stored.lead, known.lead)
+            # A break is named anew while it is young, and late labels may date it otherwise.
+            same |= (
+                known.lead.is_break
+                and stored.lead.is_break
+                and abs(known.started - stored.started) <= self.near
+                and bool(set(known.columns) & set(stored.columns))
+            )
+            refined = self._refines(known, stored.lead) or self._refines(stored, known.lead)
             overlap = max(known.started, stored.started) <= min(known.resolved or _NEVER, stored.resolved or _NEVER)
             return overlap and (same or refined), same, known.noticed == stored.noticed
 
@@ -100,7 +114,7 @@ class IncidentTracker:
         if (index := self.find(stored, set())) is None:
             parts = tuple(replace(part, calm=None, ended=False) for part in stored.parts)
             self.incidents.append(
-                replace(stored, parts=parts, recovered=None, resolved=None, withdrawn=False, due=stored.resolved)
+                replace(stored, parts=parts, recovered=None, resolved=None, state=State.OPEN, due=stored.resolved)
             )
         else:
             self.change(index, id=stored.id, paged=stored.paged, accepted=stored.accepted, version=stored.version)
@@ -108,7 +122,7 @@ class IncidentTracker:
     def _match(self, found: Hypothesis) -> int | None:
         for index, known in reversed(list(enumerate(self.incidents))):
             recent = known.resolved is None or (
-                found.onset - known.resolved <= self._relapse_days and not known.accepted
+                found.onset - known.resolved <= self.relapse_days and not known.accepted
             )
             if recent and any(same_cause(part, found) for part in known.parts):
                 return index
@@ -117,12 +131,16 @@ class IncidentTracker:
     def _renew(self, index: int, found: Hypothesis, unsettled: bool) -> None:
         known = self.incidents[index]
         at = next(k for k, part in enumerate(known.parts) if same_cause(part, found))
-        old, parts = known.parts[at], (*known.parts[:at], found, *known.parts[at + 1 :])
-        if not known.is_open or old.ended:
-            if found.onset >= (old.calm or known.resolved or 0):  # else it is the spell that has just been closed
-                again = {"recovered": None, "resolved": None, "withdrawn": False, "relapsed": True, "due": None}
-                self.change(index, parts=parts, paged=None if known.withdrawn else known.paged, **again)
-        elif unsettled and (found.rows, found.kind, found.repair) != (old.rows, old.kind, old.repair):
+        old, ended = known.parts[at], known.parts[at].calm or known.resolved or 0
+        is_back = (not known.is_open or old.ended) and found.onset >= ended  # else it is the spell just closed
+        if is_back and found.origin != "world" and known.state != State.WITHDRAWN:
+            # Its earlier days stay its own.
+            found = replace(found, onset=old.onset, gaps=(*old.gaps, *range(ended, found.onset), *found.gaps))
+        parts = (*known.parts[:at], found, *known.parts[at + 1 :])
+        if is_back:
+            again = {"recovered": None, "resolved": None, "state": State.OPEN, "relapsed": True, "due": None}
+            self.change(index, parts=parts, paged=None if known.state == State.WITHDRAWN else known.paged, **again)
+        elif known.is_open and unsettled and (found.rows, found.kind) != (old.rows, old.kind):
             self.change(index, parts=parts, started=known.started if known.relapsed else found.onset)
 
     def _join(self, index: int, found: Hypothesis) -> None:
@@ -131,12 +149,16 @@ class IncidentTracker:
         leads = found.sure and not known.is_page and not known.lead.sure
         self.change(index, parts=(found, *known.parts) if leads else (*known.parts, found))
 
-    def _refines(self, known: Hypothesis, found: Hypothesis) -> bool:
-        if not known.vague or found.role == "notice":
+    def _refines(self, known: Incident, found: Hypothesis) -> bool:
+        """Whether a vague incident was a first sign of a fault. What began after it was noticed is news."""
+        lead = known.lead
+        if not lead.vague or not found.is_fault or found.onset > known.noticed:
             return False
-        shared = bool(set(known.columns) & set(found.columns))
-        near = abs(known.onset - found.onset) <= self._near or "drift" in (known.kind, found.kind)
-        return near and (shared or known.role == "change")
+        if set(lead.columns) & set(found.columns):
+            return abs(lead.onset - found.onset) <= self.near or "drift" in (lead.kind, found.kind)
+        if lead.origin == found.origin == "world" and "drift" in (lead.kind, found.kind):
+            return True
+        return lead.origin == "world" and lead.kind != "drift" and abs(lead.onset - found.onset) <= self.near
 
     def _began_with(self, found: Hypothesis) -> int | None:
         leads = {index: self.incidents[index].lead for index in self.open() if not self.incidents[index].accepted}
@@ -144,9 +166,9 @@ class IncidentTracker:
 
     def _is_part(self, lead: Hypothesis, found: Hypothesis) -> bool:
         """Inputs that break on one day have lost one source, and a new slope moves both ends of a number's range."""
-        if found.role == "break":
-            return lead.role == "break" and abs(lead.onset - found.onset) <= 1
+        if found.is_break or lead.is_break:
+            return found.is_break and lead.is_break and lead.onset == found.onset
         ends = {(each.low is None, each.high is None) for one in (lead, found) for each in one.rows.any_of}
         opposite = lead.figures.get("direction", 0) * found.figures.get("direction", 0) < 0
-        together = abs(lead.onset - found.onset) <= self._relapse_days or "drift" in (lead.kind, found.kind)
+        together = abs(lead.onset - found.onset) <= self.relapse_days or "drift" in (lead.kind, found.kind)
         return lead.columns == found.columns and ends == {(True, False), (False, True)} and opposite and together

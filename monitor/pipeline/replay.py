@@ -21,6 +21,7 @@ from monitor.scoring.detector_input import models_of, parameters_of
 from monitor.store.results import days, incidents
 from monitor.store.results.upgrades import judged_before_upgrade
 
+_POLICY = 2  # raise it to have all stored days tested again
 _STATISTIC_DAYS = 60
 _BEFORE_THE_UPGRADE = timedelta(days=7)  # a change that began this shortly before it could not have been found yet
 
@@ -56,7 +57,7 @@ def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, p
         members.setdefault(period.record.root_id, []).append(period)
     families = [StoredFamily(project, own, index, through) for own in members.values()]
     policy = settings.model_dump(include={"false_pages_per_year", "min_added_loss", "exclude"})
-    policy_hash = digest([records.FORMAT, policy])
+    policy_hash = digest([_POLICY, policy])
     stale = {each.root.record.id: day for each in families if (day := each.first_stale(policy_hash))}
     if not stale:
         return None
@@ -96,12 +97,13 @@ def _detect(project: Project, result: Replay, first: date, upgraded: date | None
         pages,
         upgraded and upgraded - _BEFORE_THE_UPGRADE,
     )
-    start = min(first, result.first_day - timedelta(days=DAYS))
+    pace = max(each.reference.pace for each in families if each.tested and each.tested[-1] >= first)
+    start = min(first, result.first_day - timedelta(days=DAYS * pace))
     tested = sorted({day for each in families for day in each.tested if day >= start})
     for _, (day, found) in zip(progress(tested, "Testing days"), _measured(families, start), strict=True):
         measured = [each for _, each in found]
         if day < result.first_day:
-            detector.recall(day, measured, with_rows=(result.first_day - day).days < parameters.row_days)
+            detector.recall(day, measured, with_rows=(result.first_day - day).days < parameters.row_days * pace)
         else:
             detector.step(day, measured)
         if day < first:

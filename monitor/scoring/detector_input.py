@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monitor.arrays import Flags, Floats
 from monitor.attribution.explainer import LossExplainer
 from monitor.config.settings import ModelSettings
 from monitor.detection.parameters import Parameters
@@ -79,10 +80,24 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
         rows = read(day)
         return rows.features, rows.log, scorer.versions_of(rows)
 
+    def served(version: str, logged: Floats, margin: Floats, prediction: Floats) -> tuple[Flags, Floats]:
+        own = scorer.for_version(version)
+        try:
+            return own.differing(logged, prediction), own.served_margin(logged, margin)
+        except InputError as error:
+            raise VersionUnavailableError(version) from error
+
     sample, settings = baseline.sample, scorer.settings
     traffic = scorer.version if settings.columns.version and not settings.is_pattern else ""
-    newest = scorer.versions_of(sample)[(sample.log["day"] == sample.log["day"].max()).to_numpy()]
-    last = str(pd.Series(newest).mode()[0])
+    versions = scorer.deployment.scoring_versions(scorer.version, sample)
     return ReferenceModel(
-        baseline.slicing, baseline.calibration, sample.features, sample.log, healthy, with_versions, last, traffic
+        baseline.slicing,
+        baseline.calibration,
+        sample.features,
+        sample.log,
+        healthy,
+        with_versions,
+        served,
+        versions,
+        traffic,
     )

@@ -47,7 +47,7 @@ class Calibration:
 
     def residuals(self, scores: Scores) -> Residuals:
         if self.classifies:
-            chance = self._chance(scores.prediction)
+            chance = self.chance(scores.prediction)
             return Residuals(_outcomes(scores) - chance, chance * (1 - chance))
         centre, scale = (np.interp(scores.margin, self.knots, curve) for curve in (self.centres, self.scales))
         values = np.clip((scores.residual / scores.residual_scale - centre) / scale, -CLIP, CLIP)
@@ -56,11 +56,11 @@ class Calibration:
     def shift(self, prediction: Floats, margin: Floats, truer: Floats) -> Floats:
         """The mean residual that rows have if `truer`, not `prediction`, is the right prediction for them."""
         if self.classifies:
-            return self._chance(truer) - self._chance(prediction)
+            return self.chance(truer) - self.chance(prediction)
         moved = (truer - prediction) / np.interp(margin, self.knots, self.label_spreads)
         return np.interp(moved, _SHIFTS, self.response or _SHIFTS)
 
-    def _chance(self, prediction: Floats) -> Floats:
+    def chance(self, prediction: Floats) -> Floats:
         chance: Floats = expit(np.array(self.intercepts) + np.array(self.slopes) * _log_odds(prediction))
         return chance
 

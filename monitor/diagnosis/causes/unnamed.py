@@ -13,7 +13,7 @@ from monitor.incidents.incident import Hypothesis
 class Unnamed(RowDiagnosis):
     """It is never proposed. It lasts until the loss is back to what it was before."""
 
-    name, role = "unnamed", "change"
+    name, origin, signals, comes_and_goes = "unnamed", "world", (), False
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> None:
         return None

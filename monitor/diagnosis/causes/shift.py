@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +30,8 @@ _ROW_Z, _ROW_Z_BESIDE_FAULTS = 3.0, 6.0  # beside a fault, the alarm itself may 
 class Shift(RowDiagnosis):
     """A slice's residuals have left their forecast, and those rows' loss really is up."""
 
-    name, role, signals = "shift", "change", (Signal.RESIDUAL,)
+    name, origin, comes_and_goes = "shift", "world", False
+    signals: ClassVar[tuple[Signal, ...]] = (Signal.RESIDUAL,)
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         near = evidence.parameters.near_onset
@@ -51,8 +53,6 @@ class Shift(RowDiagnosis):
         return signal
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
-        if any(each.role == "break" and each.calm is None and not evidence.can_undo(each) for each in evidence.known):
-            return replace(hypothesis, calm=None)  # that break's bias may cancel this one's
         if "direction" not in hypothesis.figures:
             residual = _scored(hypothesis.rows, evidence.rows(hypothesis.onset), evidence).residual.sum(axis=0)
             if not residual.any():
@@ -82,7 +82,7 @@ class Shift(RowDiagnosis):
         classes = evidence.recent.scorer.model_of(evidence.day.version).classes or ()
         note = classes[int(figures["output"])] if len(classes) > 2 else ""
         earlier = evidence.rows(hypothesis.onset, evidence.today - evidence.parameters.compared_days)
-        first = self._daily(hypothesis, evidence, earlier) if hypothesis.kind == "shift" and len(earlier) else None
+        first = self.daily(hypothesis, evidence, earlier) if hypothesis.kind == "shift" and len(earlier) else None
         growing = (
             first and len(first.days) >= evidence.parameters.lasting_days and hypothesis.level > _GROWN * first.mean
         )
@@ -93,7 +93,7 @@ class Shift(RowDiagnosis):
         figures, offset = hypothesis.figures, rows.offset.copy()
         now, before = figures.get("offset", 0.0), figures.get("offset_before", 0.0)
         step = now - before if now * before > 0 else now
-        offset[self.struck(hypothesis, rows), int(figures.get("output", 0))] += step
+        offset[self.struck(hypothesis, evidence, rows), int(figures.get("output", 0))] += step
         return replace(rows, offset=offset)
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
@@ -112,8 +112,17 @@ class Shift(RowDiagnosis):
     def _shifted(self, alarm: Alarm, rows: Selection, sign: float, evidence: Evidence) -> Hypothesis | None:
         direction, parameters = sign * float(np.sign(alarm.effect)), evidence.parameters
         first = max(alarm.onset, evidence.today - _NEWEST_DAYS + 1) if alarm.gradual else alarm.onset
-        after, before = (evidence.scored(each) for each in (evidence.rows(first), evidence.before(alarm.onset)))
-        for known in evidence.known:  # one offset does not mend all of a shift's rows, so they are left out
+        after, before = evidence.comparable(first, alarm.onset)
+        if not len(after.loss) or any(
+            rows.any_of
+            and each.is_break
+            and not each.is_exact
+            and after.rows.guessed.any()
+            and rows.any_of[0].column in each.columns
+            for each in evidence.known
+        ):
+            return None
+        for known in evidence.lasting:  # one offset does not mend all of a shift's rows, so they are left out
             if known.diagnosis == Shift.name and abs(known.onset - alarm.onset) <= parameters.near_onset:
                 after, before = (each.take(~each.rows.meet(known.rows)) for each in (after, before))
         inside = [each.rows.meet(rows) for each in (after, before)]
@@ -147,7 +156,7 @@ class Shift(RowDiagnosis):
                 )[1]
         added, _, usual = rise([after.loss, before.loss])
         felt = added >= parameters.loss_rise * usual.mean and added + usual.mean >= _reference_loss(rows, evidence)
-        if not felt or moved < error * (_ROW_Z_BESIDE_FAULTS if evidence.known else _ROW_Z):
+        if not felt or moved < error * (_ROW_Z_BESIDE_FAULTS if evidence.lasting else _ROW_Z):
             return None
         columns = tuple(each.column for each in rows.any_of)
         kind = "model_wide" if not rows.conditions else "drift" if alarm.gradual else "shift"
@@ -164,6 +173,20 @@ class Shift(RowDiagnosis):
         # Confined to a segment, it explains more, and those rows date it better than the alarm's did.
         fitted = replace(fitted, fit=fitted.fit * share / max(float(after.rows.meet(fitted.rows).mean()), 1e-9))
         return fitted if alarm.gradual else self.fit(fitted, evidence)
+
+
+class ModelWide(Shift):
+    """A step in the mean residual of all rows. A gradual one is ageing, which the performance notice tells of."""
+
+    name, signals = "model_wide", (Signal.LEVEL,)
+
+    def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
+        if alarm.strength < 1 or alarm.gradual or evidence.today - alarm.onset > evidence.parameters.settling_days:
+            return None
+        return self._shifted(alarm, Selection(), 1, evidence)
+
+    def describe(self, hypothesis: Hypothesis, past: bool) -> str:
+        return f"{super().describe(hypothesis, past)}, with no one feature at fault"
 
 
 def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selection, float]]:

@@ -15,6 +15,7 @@ from monitor.incidents.sentence import WHEN
 from monitor.stats.sums import BySlice
 from monitor.wording import percent
 
+_FOUR_WEEKS = "four weeks"
 _SIGNIFICANT = 2.5
 _REFRESH_DAYS = 14  # of the place and the recalibration, which need the rows and the model
 _STANDS_OUT = 0.15  # of the rise, beyond the slice's share of the rows
@@ -23,15 +24,19 @@ _STANDS_OUT = 0.15  # of the rise, beyond the slice's share of the rows
 class Performance(Diagnosis):
     """The loss of four weeks against the frozen reference's. Days of a page are left out, as it tells of those."""
 
-    name, role = "performance", "notice"
+    name, origin = "performance", "world"
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
+        if any(each.diagnosis == self.name for each in evidence.known):
+            return None
         parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
         age, month = evidence.today - days, parameters.compared_days
         newest = (age < month) & (age >= parameters.near_onset)  # a page for the last days may be yet to come
         # After a page has ended, a week must do: the days that it covered are not held against the model.
         after_a_page = any(end > evidence.today - month for _, end in evidence.paged)
-        if not evidence.day.judged or newest.sum() < (parameters.lasting_days if after_a_page else month // 2):
+        if not evidence.day.judged or newest.sum() < (
+            parameters.lasting_days if after_a_page else month // parameters.pace // 2
+        ):
             return None
         ratio, weight = ratios[newest], weights[newest] / weights[newest].sum()
         if (worse := float(ratio @ weight)) < parameters.worse:
@@ -61,17 +66,19 @@ class Performance(Diagnosis):
             calm = max([calm, *(min(end, evidence.today) for start, end in evidence.paged if start <= calm < end)])
             return replace(hypothesis, calm=calm, ended=True)
         hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1))
+        hypothesis = replace(hypothesis, note=_FOUR_WEEKS if parameters.pace == 1 else "28 batches")
         due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS
         return self._explained(hypothesis, evidence) if due else hypothesis
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
+        span = hypothesis.note or _FOUR_WEEKS
         if past:
             worst = percent(max(hypothesis.peak, hypothesis.level))
-            return f"The model was worse than on its reference {WHEN}, by {worst} of the loss in its worst four weeks"
+            return f"The model was worse than on its reference {WHEN}, by {worst} of the loss in its worst {span}"
         where = f", most of all where {hypothesis.rows}" if hypothesis.rows.conditions else ""
         sentence = (
             f"The model has been worse than on its reference {WHEN}: "
-            f"{percent(hypothesis.level, signed=True)} loss in the last four weeks{where}"
+            f"{percent(hypothesis.level, signed=True)} loss in the last {span}{where}"
         )
         if (removed := hypothesis.figures.get("removed")) is None:
             return sentence
@@ -80,7 +87,7 @@ class Performance(Diagnosis):
 
     def _explained(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
         figures = {"explained_on": float(evidence.today)}
-        if (removed := _removed_by_recalibration(evidence)) is not None:
+        if evidence.parameters.pace == 1 and (removed := _removed_by_recalibration(evidence)) is not None:
             figures["removed"] = removed
         return replace(hypothesis, rows=_worst_rows(evidence), figures=figures)
 

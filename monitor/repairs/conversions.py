@@ -13,7 +13,7 @@ _TEMPERATURES = ((1.8, 32.0), (1 / 1.8, -32 / 1.8), (1.0, 273.15), (1.0, -273.15
 KNOWN = (*((each**sign, 0.0) for each in (*_FACTORS, *_IMPERIAL) for sign in (1, -1)), *_TEMPERATURES)
 _BINARY = [1024.0**power for power in (-2, -1, 1, 2)]  # too near the powers of ten to tell by a few values
 _SAME = 1e-3  # on the logarithmic scale: an old value, converted and rounded
-_SHARES = np.array([0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5, 0.67, 0.85, 0.999])
+_SHARES = np.array([0.003, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5, 0.67, 0.85, 0.999])
 _UNLIKELY = 1e-4  # the density far from every old value
 _SEASON = np.log(1.5)  # how far a trend may have carried the true values from the old ones
 _FAR = 3.0  # times the old values' largest or smallest magnitudes
@@ -60,12 +60,10 @@ class Density:
 
 @dataclass(frozen=True)
 class Conversion:
-    """The fault made factor × value + offset of the true value, in `share` of the rows."""
+    """The fault made factor × value + offset of the true value."""
 
     factor: float
     offset: float
-    share: float
-    evidence: float
     is_known: bool
 
 
@@ -76,33 +74,22 @@ def best_share(log_ratios: Floats) -> tuple[Floats, Floats]:
     return _SHARES[fits.argmax(axis=-1)], fits.max(axis=-1)
 
 
-def best_conversion(old: Floats, new: Floats, density: Density, is_daily: bool = False) -> Conversion:
-    """A well-known conversion, unless one read off the values fits far better. Both hold finite values only.
+def likely_conversions(old: Floats, new: Floats, density: Density) -> list[Conversion]:
+    """The well-known conversion that fits best, and a factor read off the values if that is far from it and from 1.
 
-    A column that `is_daily` has too few values to show a spread, or to tell a factor from a power of ten and a trend.
+    Both hold finite values only.
     """
     sizes = [np.quantile(np.abs(each[each != 0]), [0.5, 0.02, 0.98]) for each in (old, new)]
-    free = [(float(ratio), 0.0) for ratio in sizes[1] / sizes[0]]
-    if is_daily:
-        free = [(factor, 0.0) for factor, _ in free if not _is_near_a_power_of_ten(factor)]
-    stretch = float(new.std() / max(old.std(), 1e-300))
-    stretch = 1.0 if is_daily or 0.75 < stretch < 1.33 or not stretch else stretch
-    offset = float(new.mean() - stretch * old.mean())
-    free.append((stretch, offset if abs(offset) > new.std() / 4 else 0.0))
-    factors, offsets = np.array([*KNOWN, *free]).T
+    factors, offsets = np.array([*KNOWN, *((float(ratio), 0.0) for ratio in sizes[1] / sizes[0])]).T
     shares, fits = best_share(density.log_ratio(new, factors[:, None], offsets[:, None]))
     # Where some values lie far out, a small factor explains only how the others have trended.
     if sizes[1][2] > _FAR * sizes[0][2] or sizes[1][1] < sizes[0][1] / _FAR:
         fits[(np.abs(np.log(factors)) < _SEASON) & (offsets == 0)] = 0
-    is_known = np.arange(len(fits)) < len(KNOWN)
     # Each of these makes a conversion less likely beforehand.
-    doubts = [~is_known, offsets != 0, shares < _SHARES[-1], np.isin(factors, _BINARY)]
-    best = int(np.argmax(fits - np.sum(doubts, axis=0) * (2 + 0.05 * np.abs(fits))))
-    digits = ".10g" if is_known[best] else ".3g"
-    factor, offset = (float(format(each[best], digits)) for each in (factors, offsets))
-    return Conversion(factor, offset, float(shares[best]), float(fits[best]), bool(is_known[best]))
-
-
-def _is_near_a_power_of_ten(factor: float) -> bool:
-    power = round(np.log10(factor))
-    return power != 0 and bool(abs(np.log(factor / 10.0**power)) < _SEASON / 2)
+    doubts = [offsets != 0, shares < _SHARES[-1], np.isin(factors, _BINARY)]
+    fits -= np.sum(doubts, axis=0) * (2 + 0.05 * np.abs(fits))
+    known, free = int(fits[: len(KNOWN)].argmax()), len(KNOWN) + int(fits[len(KNOWN) :].argmax())
+    found = [Conversion(float(f"{factors[known]:.10g}"), float(f"{offsets[known]:.10g}"), True)] * bool(fits[known] > 0)
+    if fits[free] > max(fits[known], 0) * 1.05 + 2 and abs(np.log(factors[free])) > _SEASON:
+        found.append(Conversion(float(f"{factors[free]:.3g}"), 0.0, False))
+    return found

@@ -1,0 +1,175 @@
+"""The daily series of the inputs, which need no labels and know no kind of fault, and the one scan over them.
+
+Each series is scored against its own past surprises, as in Shankar et al. (2023), "Moving Fast With Broken Data".
+Seasons and long tails surprise a little every day, and so set their own limits. Time runs in batches.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.arrays import Floats, Ints
+from monitor.detection.alarm import Alarm, Signal
+from monitor.detection.columns import ColumnTraits
+from monitor.detection.parameters import Parameters
+from monitor.detection.relations import Relations
+from monitor.detection.sample import Sample
+from monitor.detection.support import Support, Tally, share_z
+
+_SHARES = Signal.RECURRING + 1  # the series before this one count rows
+_TESTED, _PAST, _LEAST_PAST = 7, 28, 5  # batches
+_EVE = 4  # batches before an onset; what they had already is no news
+_SUPPORT_ROWS, _SUPPORT_CELLS = 12_000, 400_000
+_REFERENCE_WEEKS = 8
+_LEAST_SCALE = {Signal.SPIKE: 1.0, Signal.RELATION: 0.04, Signal.MOVED: 0.02}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One batch: (signals, columns) counts of rows, and then plain numbers."""
+
+    day: int
+    rows: int
+    values: Floats
+    sources: tuple[object, ...] = ()  # the samples that it was read from
+
+
+class Panel:
+    """It is given the rows with every known fault repaired, so a fault neither alarms again nor becomes normal."""
+
+    def __init__(self, reference: Sample, traits: ColumnTraits, relations: Relations, parameters: Parameters) -> None:
+        self._codebook, self._relations, self._parameters = reference.codebook, relations, parameters
+        self._related = [self._codebook.position[name] for name in relations.columns]
+        self._most = min(_SUPPORT_ROWS, max(_SUPPORT_CELLS // len(self._codebook.columns), 500))
+        self._frozen, self._week = reference.thinned(self._most // 2), 7 * parameters.pace
+        self._worth = np.ones((_SHARES, len(self._codebook.columns)))
+        self._worth[Signal.OUTSIDE] = 1 / traits.level_effect
+        self._worth[[Signal.UNSEEN, Signal.RECURRING]] = 1 / traits.tie_effect
+        self._supports: dict[int, tuple[tuple[Sample, ...], Support]] = {}
+        self._readings: dict[int, Reading] = {}
+        self._reference_end = int(reference.day.max())
+        self._reference = self._read_reference(reference)
+        self._reference_rows = len(reference)
+        self._reference_scale = self._null(self._reference, self._reference[:0])[1]
+
+    def alarms(self, days: Mapping[int, Sample]) -> list[Alarm]:
+        """What is worth a look on the newest of the days. One batch can be enough, at a higher limit."""
+        parameters, today = self._parameters, max(days)
+        horizon = today - (_TESTED + _PAST) * parameters.pace
+        self._readings = {day: self._reading(day, days) for day in days if day > max(horizon, self._reference_end)}
+        self._supports = {week: each for week, each in self._supports.items() if week >= horizon // self._week}
+        readings = list(self._readings.values())
+        tested, past = readings[-_TESTED:], [*self._reference, *readings[:-_TESTED]][-_PAST:]
+        if not tested or not past:
+            return []
+        surprises, scale, usual = self._null(past, tested)
+        z = np.nan_to_num(surprises / np.fmax(scale, self._reference_scale))
+        falling = np.where(z[-len(tested) :, Signal.MOVED].sum(axis=0) < 0, -1, 1)
+        z[:, Signal.MOVED] *= falling
+        strengths, fits = [], []
+        for length in range(1, len(tested) + 1):
+            own = z[-length:] - np.maximum(np.median(z[-length - _EVE : -length], axis=0), 0)
+            bounded = np.clip(own, -parameters.input_day_bound, parameters.input_day_bound)
+            together = bounded.sum(axis=0) / np.sqrt(length) / parameters.input_z
+            strengths.append(own[0] / parameters.one_day_z if length == 1 else together)
+            fits.append(own.sum(axis=0) / np.sqrt(length))
+        strength, lengths = np.max(strengths, axis=0), np.argmax(fits, axis=0) + 1
+        found = []
+        for signal, column in np.argwhere((strength >= parameters.suspicion) & (z[-1] > 1)).tolist():
+            own_days = tested[-lengths[signal, column] :]
+            level = np.mean([each.values[signal, column] / (each.rows if signal < _SHARES else 1) for each in own_days])
+            names, before = (self._codebook.columns[column],), float(usual[signal, column])
+            size = float(strength[signal, column])
+            found.append(Alarm(Signal(signal), names, own_days[0].day, size, float(level - before), usual=before))
+        return found
+
+    def _null(self, past: Sequence[Reading], tested: Sequence[Reading]) -> tuple[Floats, Floats, Floats]:
+        """The surprises of all the batches, the size of the past's, and the past's level."""
+        readings, count = [*past, *tested], len(past)
+        if not count:
+            return np.zeros(0), np.zeros(()), np.zeros(())
+        rows, values = np.array([each.rows for each in readings])[:, None, None], np.array([r.values for r in readings])
+        values[:, :_SHARES] /= rows
+        ordered = np.sort(values[:count], axis=0)
+        usual = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
+        # The worst day is left out, as one glitch says little of the next.
+        hits = values[:count, :_SHARES] * rows[:count]
+        pooled = (hits.sum(axis=0) - hits.max(axis=0) * (count >= _LEAST_PAST)) / rows[:count].sum()
+        observations = (rows[:count].sum() + self._reference_rows) * self._worth
+        usual[:_SHARES] = np.maximum(np.maximum(pooled, usual[:_SHARES]), 1 / (observations + 2))
+        expected = _on_weekdays(values[:count], np.array([each.day % 7 for each in readings]), usual)
+        expected[:, Signal.MOVED] = usual[Signal.MOVED]
+        surprises = (values - expected) * np.sqrt(np.minimum(rows / np.median(rows), 1))
+        worth = rows * self._worth
+        surprises[:, :_SHARES] = share_z(values[:, :_SHARES] * worth, worth, expected[:, :_SHARES])
+        rises = np.sort(np.maximum(surprises[:count], 0), axis=0)
+        everyday = np.sqrt(2 * np.mean(np.minimum(rises, rises[-min(count, 3)]) ** 2, axis=0))
+        scale = np.maximum(everyday, rises[-min(count, 2)] / self._parameters.record_z)
+        scale[:_SHARES] = np.maximum(scale[:_SHARES], 1)
+        for signal, least in _LEAST_SCALE.items():
+            luck = 0 if signal == Signal.SPIKE else 0.7 / np.sqrt(np.median(rows))
+            scale[signal] = np.maximum(scale[signal], max(least, luck))
+        # Few days say little of how much days differ.
+        scale[Signal.OUTSIDE :] *= 1 + 2 / count
+        return surprises, scale, usual
+
+    def _reading(self, day: int, days: Mapping[int, Sample]) -> Reading:
+        """Against the reference and the two weeks before last week, which a new fault has not reached."""
+        week = day // self._week
+        older = tuple(
+            own for each, own in days.items() if each > self._reference_end and 1 < week - each // self._week < 4
+        )
+        if not _same(older, self._supports.get(week, ((None,), None))[0]):
+            rows = [self._frozen, Sample.concat(older).thinned(self._most // 2)] if older else [self._frozen]
+            self._supports[week] = older, Support(Sample.concat(rows).values, self._codebook.is_category)
+        eve = days.get(max((each for each in days if each < day), default=0))
+        sources = days[day], eve, self._supports[week][1]
+        if day in self._readings and _same(sources, self._readings[day].sources):
+            return self._readings[day]
+        return Reading(day, len(days[day]), self._read(*sources), sources)
+
+    def _read_reference(self, reference: Sample) -> list[Reading]:
+        """Each of its newest weeks against its other weeks; in a short reference, each day against the others."""
+        days, found = reference.by_day(), []
+        block = self._week if len(days) >= 3 * _TESTED else 1
+        blocks: Ints = np.unique(np.array(list(days)) // block)[-_REFERENCE_WEEKS * self._week // block :]
+        for own in blocks.tolist() if len(days) > 1 else []:
+            others = self._frozen.values[self._frozen.day // block != own]
+            support, eve = Support(others, self._codebook.is_category), None
+            for day, rows in days.items():
+                if day // block == own:
+                    found.append(
+                        Reading(day, len(rows), self._read(rows, eve or rows, support, self._relations.optimism))
+                    )
+                eve = rows
+        return found[len(found) > _LEAST_PAST :]
+
+    def _read(self, rows: Sample, eve: Sample | None, support: Support, optimism: float = 1.0) -> Floats:
+        width, tally = len(self._codebook.columns), Tally.of(rows.values)
+        values = np.full((Signal.MOVED + 1, width), np.nan)
+        marked = {
+            Signal.FAR: support.far(tally.values, tally.columns),
+            Signal.OUTSIDE: support.outside(tally.values, tally.columns),
+            Signal.UNSEEN: support.tally.count(tally.keys) == 0,
+            Signal.RECURRING: Tally.of(eve.values).count(tally.keys) > 0 if eve else np.zeros(len(tally.keys), bool),
+        }
+        for signal, chosen in marked.items():
+            values[signal] = np.bincount(tally.columns, tally.counts * chosen, width)
+        values[Signal.MISSING], values[Signal.SPIKE] = np.isnan(rows.values).sum(axis=0), 0
+        np.maximum.at(values[Signal.SPIKE], tally.columns, support.spikes(tally, len(rows), self._worth[Signal.UNSEEN]))
+        values[Signal.RELATION :, self._related] = self._relations.read(rows, optimism)
+        return values
+
+
+def _on_weekdays(past: Floats, weekdays: Ints, usual: Floats) -> Floats:
+    """What is expected of each batch: the usual, or more if two earlier ones of its weekday had more."""
+    expected = np.empty((len(weekdays), *usual.shape))
+    for weekday in set(weekdays.tolist()):
+        own = np.sort(past[weekdays[: len(past)] == weekday], axis=0)
+        expected[weekdays == weekday] = np.fmax(usual, own[len(own) // 2]) if len(own) > 2 else usual
+    return expected
+
+
+def _same(first: Sequence[object], second: Sequence[object]) -> bool:
+    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))

@@ -1,0 +1,70 @@
+"""Columns hold each other's values, as when they are read by position and have moved."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from monitor.arrays import Flags, Floats
+from monitor.detection.sample import Sample
+from monitor.incidents.repair import Repair
+from monitor.repairs.likelihood import Account, Trial
+from monitor.repairs.past import Past
+from monitor.repairs.recode import assignment
+
+_ALIKE = 0.1  # a distance between two columns' values within which only labels tell them apart
+_MOST_ALIKE = 3
+_TOLERANCE = 0.15  # nats a row: the right column's values need not also explain the season
+
+
+def accounts(trial: Trial, numbers: Sequence[str]) -> Iterator[Account]:
+    """`numbers` are the columns that could have taken part."""
+    past = trial.past
+    if not past.is_ordered or past.columns[0] not in numbers or not len(trial.known):
+        return
+    old, new = ([_sorted(rows[name]) for name in numbers] for rows in (past.recent, trial.rows))
+    apart = np.array([[_distance(now, then) for then in old] for now in new])
+    own, stays = numbers.index(past.columns[0]), np.diag(apart).copy()
+    true = assignment(-apart - _ALIKE * (1 - np.eye(len(apart))))
+    cycle = [own]
+    while true[cycle[-1]] != own:
+        cycle.append(int(true[cycle[-1]]))
+    if len(cycle) > 1 and apart[cycle, true[cycle]].sum() <= stays[cycle].sum() / 2:
+        cycles = [cycle]
+    else:
+        alike = np.flatnonzero(np.maximum(apart[own], apart[:, own]) < _ALIKE + 2 / np.sqrt(len(trial.known)))
+        cycles = [[own, other] for other in alike.tolist() if other != own and past.cells.count > 2][:_MOST_ALIKE]
+    for cycle in cycles:
+        # The values that this column should have had are in the one before it.
+        repair = Repair("swap_columns", tuple(numbers[k] for k in cycle))
+        restored = Trial(past, apply(repair, past, trial.rows, np.zeros(0))[0], trial.worth)
+        anything = np.broadcast_to(restored.shares, restored.unchanged.shape)
+        lift = restored.fit(restored.unchanged, free=True) + restored.free_price - restored.fit(anything)
+        told = (stays[cycle].sum() - 2 * apart[cycle, np.roll(cycle, -1)].sum()) > _ALIKE
+        fit = trial.fit(np.broadcast_to(trial.shares, trial.unchanged.shape)) + lift - np.log(len(numbers))
+        yield Account(
+            repair, fit + (_TOLERANCE * len(trial.values) * trial.worth + 10 if told else -trial.free_price), "swap"
+        )
+
+
+def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample, Flags]:
+    moved = {
+        true: rows[logged] for logged, true in zip(repair.columns, np.roll(repair.columns, -1).tolist(), strict=True)
+    }
+    struck = np.any(
+        [(own != rows[name]) & ~(np.isnan(own) & np.isnan(rows[name])) for name, own in moved.items()], axis=0
+    )
+    return rows.with_values(moved, struck), struck
+
+
+def _sorted(values: Floats) -> Floats:
+    return np.sort(values[np.isfinite(values)])
+
+
+def _distance(new: Floats, old: Floats) -> float:
+    """Between two sorted samples: the largest gap between their distributions, and how much lies out of range."""
+    if not len(new) or not len(old):
+        return 2.0
+    points = np.append(new[:: len(new) // 50 + 1], old[:: len(old) // 50 + 1])
+    gap = np.abs(new.searchsorted(points, "right") / len(new) - old.searchsorted(points, "right") / len(old)).max()
+    reach = (old[-1] - old[0]) / 2
+    return float(gap + np.mean((new < old[0] - reach) | (new > old[-1] + reach)))

@@ -1,0 +1,89 @@
+"""A number was multiplied or shifted, in all rows or in some."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.arrays import Flags, Floats
+from monitor.detection.sample import Sample
+from monitor.incidents.repair import Repair
+from monitor.repairs.conversions import likely_conversions, best_share
+from monitor.repairs.likelihood import Account, Trial
+from monitor.repairs.past import Past
+
+_LEAST_LEVELS = 5  # a flag has no unit
+_FITTED_ROWS = 400
+_ALL = 0.85  # of a day's rows; above it the rest are those that merely look unconverted
+_NUDGES = np.linspace(-0.4, 0.4, 9)  # of a standard deviation
+_TOLERANCE = 0.12  # nats a row: a well-known conversion need not also explain the season
+_PRICE = 3.0  # of a parameter
+
+
+def accounts(trial: Trial) -> Iterator[Account]:
+    past, new = trial.past, trial.known
+    if not past.is_ordered or len(np.unique(past.values)) < _LEAST_LEVELS or not new.any():
+        return
+    # Values beyond the past's range say most, however few they are.
+    odd = past.support.outside(new, np.zeros(len(new), int))
+    fitted = (
+        np.append(new[odd][: _FITTED_ROWS // 20], new[:: len(new) // _FITTED_ROWS + 1])
+        if odd.mean() < 0.05
+        else new[:: len(new) // _FITTED_ROWS + 1]
+    )
+    for found in likely_conversions(past.values, fitted, past.density):
+        repair = Repair("rescale", past.columns, (), found.factor, found.offset)
+        shares = _shares(repair, past, trial.rows)
+        repair = replace(repair, partial=bool((shares < _ALL).any()))
+        share = float(_struck(repair, past, trial.rows).mean()) if repair.partial else 1.0
+        fit = _fit(repair, trial, share) - _PRICE * (1 + repair.partial + (not found.is_known))
+        yield Account(repair, fit + found.is_known * _TOLERANCE * share * len(new) * trial.worth, "units", share)
+    if len(np.unique(new)) < _LEAST_LEVELS:
+        return
+    for factor in (1.0, float(f"{new.std() / past.values.std():.3g}")):
+        offsets = new.mean() - factor * past.values.mean() + _NUDGES * new.std()
+        whole = factor == 1 and not (np.append(new, past.values) % 1).any()
+        tried = [Repair("rescale", past.columns, (), factor, _rounded(each, new.std(), whole)) for each in offsets]
+        fits = [_fit(each, trial, 1.0) - abs(nudge) for each, nudge in zip(tried, _NUDGES, strict=True)]
+        if (best := tried[int(np.argmax(fits))]).offset:
+            yield Account(best, max(fits) - _PRICE * (1 + (factor != 1)))
+
+
+def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample, Flags]:
+    values = past.read(rows)
+    back = (values - repair.offset) / repair.factor
+    # A value that comes back as it was, but for rounding, must do so exactly, or a tree takes the wrong branch.
+    rounded = np.round(back, 8)
+    back = (
+        past.snapped(back) if past.is_code else np.where(np.abs(back - rounded) <= 1e-12 * np.abs(back), rounded, back)
+    )
+    struck = _struck(repair, past, rows) if repair.partial else np.isfinite(values) & (back != values)
+    return past.write(rows, back, struck), struck
+
+
+def _shares(repair: Repair, past: Past, rows: Sample) -> Floats:
+    """For each row the share of its day's rows that are converted."""
+    ratios, shares = past.density.log_ratio(past.read(rows), repair.factor, repair.offset), np.ones(len(rows))
+    for day in np.unique(rows.day):
+        shares[rows.day == day] = best_share(ratios[rows.day == day][:_FITTED_ROWS])[0]
+    return shares
+
+
+def _struck(repair: Repair, past: Past, rows: Sample) -> Flags:
+    shares = _shares(repair, past, rows)
+    ratios = past.density.log_ratio(past.read(rows), repair.factor, repair.offset)
+    struck: Flags = ratios > np.log((1 - shares) / shares)
+    return struck
+
+
+def _fit(repair: Repair, trial: Trial, share: float) -> float:
+    logged = trial.past.donors * repair.factor + repair.offset
+    if len(levels := np.unique(trial.known)) > 1:  # the pipeline may have rounded otherwise than we do
+        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, logged)]
+        near = 0.3 * repair.factor if trial.past.is_code else 1e-4 * np.abs(logged)
+        logged = np.where(np.abs(nearest - logged) <= near, nearest, logged)
+    return trial.fit(share * trial.channel(logged) + (1 - share) * trial.unchanged)
+
+
+def _rounded(offset: float, spread: float, whole: bool) -> float:
+    return float(round(offset, 0 if whole else int(1.5 - np.floor(np.log10(spread)))))
