@@ -27,17 +27,23 @@ class ColumnTraits:
         def by_column(weights: Floats | Flags | Ints) -> Floats:
             return np.bincount(tally.columns, weights, width).astype(float)
 
+        self._position = codebook.position
         self.levels = by_column(np.ones(len(tally.columns)))
         repeats = by_column(tally.counts == 1) <= _SEEN_ONCE * by_column(tally.counts)
         whole = by_column(tally.values != tally.values.round()) == 0
         self.is_code: Flags = codebook.is_category | (repeats & whole & (self.levels <= MAX_CATEGORIES))
         self.is_flag: Flags = (by_column((tally.values != 0) & (tally.values != 1)) == 0) & ~codebook.is_category
+        self._one_a_day = ((values[1:] == values[:-1]) | (np.diff(reference.day) != 0)[:, None]).all(axis=0)
         ordered = np.sort(values, axis=0)
         present = np.isfinite(values).sum(axis=0)
         cuts = [ordered[present * quarter // 4 % len(values), np.arange(width)] for quarter in (1, 2, 3)]
         quarters = np.where(codebook.is_category, values, sum(values > cut for cut in cuts))
         self.sameness, self.tie_effect = _design_effect(values, reference.day, rows_a_day)
         self.level_effect = np.maximum(_design_effect(quarters, reference.day, rows_a_day)[1], self.tie_effect)
+
+    def is_one_a_day(self, column: str) -> bool:
+        """Whether no day of the reference had two of its values."""
+        return bool(self._one_a_day[self._position[column]])
 
 
 def _design_effect(values: Floats, day: Ints, rows_a_day: float) -> tuple[Floats, Floats]:

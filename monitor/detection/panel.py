@@ -6,6 +6,7 @@ Seasons and long tails surprise a little every day, and so set their own limits.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,14 +16,16 @@ from monitor.detection.columns import ColumnTraits
 from monitor.detection.parameters import Parameters
 from monitor.detection.relations import Relations
 from monitor.detection.sample import Sample
-from monitor.detection.support import Support, Tally, share_z
+from monitor.detection.support import Support, share_z
 
 _SHARES = Signal.RECURRING + 1  # the series before this one count rows
 _TESTED, _PAST, _LEAST_PAST = 7, 28, 5  # batches
 _EVE = 4  # batches before an onset; what they had already is no news
 _SUPPORT_ROWS, _SUPPORT_CELLS = 12_000, 400_000
 _REFERENCE_WEEKS = 8
-_LEAST_SCALE = {Signal.SPIKE: 1.0, Signal.RELATION: 0.04, Signal.MOVED: 0.02}
+# A column whose rows count as fewer observations has spells, and its surprises a heavier tail than five weeks show.
+_WANDERS, _HEAVY_TAIL = 1.5, 1.3
+_LEAST_SCALE = {Signal.SPIKE: 1.0, Signal.RELATION: 0.06, Signal.MOVED: 0.02}
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,14 @@ class Panel:
 
     def __init__(self, reference: Sample, traits: ColumnTraits, relations: Relations, parameters: Parameters) -> None:
         self._codebook, self._relations, self._parameters = reference.codebook, relations, parameters
+        self._traits = traits
         self._related = [self._codebook.position[name] for name in relations.columns]
         self._most = min(_SUPPORT_ROWS, max(_SUPPORT_CELLS // len(self._codebook.columns), 500))
         self._frozen, self._week = reference.thinned(self._most // 2), 7 * parameters.pace
         self._worth = np.ones((_SHARES, len(self._codebook.columns)))
         self._worth[Signal.OUTSIDE] = 1 / traits.level_effect
         self._worth[[Signal.UNSEEN, Signal.RECURRING]] = 1 / traits.tie_effect
+        self._one_group = np.where(traits.is_code & (traits.sameness > 0.5), 0, np.minimum(traits.sameness, 0.1))
         self._supports: dict[int, tuple[tuple[Sample, ...], Support]] = {}
         self._readings: dict[int, Reading] = {}
         self._reference_end = int(reference.day.max())
@@ -57,8 +62,9 @@ class Panel:
         """What is worth a look on the newest of the days. One batch can be enough, at a higher limit."""
         parameters, today = self._parameters, max(days)
         horizon = today - (_TESTED + _PAST) * parameters.pace
-        self._readings = {day: self._reading(day, days) for day in days if day > max(horizon, self._reference_end)}
-        self._supports = {week: each for week, each in self._supports.items() if week >= horizon // self._week}
+        wanted = {day: eve for eve, day in pairwise([None, *days]) if day and day > max(horizon, self._reference_end)}
+        self._supports = {week: self._support(week, days) for week in {day // self._week for day in wanted}}
+        self._readings = {day: self._reading(day, days[day], days[eve] if eve else None) for day, eve in wanted.items()}
         readings = list(self._readings.values())
         tested, past = readings[-_TESTED:], [*self._reference, *readings[:-_TESTED]][-_PAST:]
         if not tested or not past:
@@ -98,6 +104,8 @@ class Panel:
         pooled = (hits.sum(axis=0) - hits.max(axis=0) * (count >= _LEAST_PAST)) / rows[:count].sum()
         observations = (rows[:count].sum() + self._reference_rows) * self._worth
         usual[:_SHARES] = np.maximum(np.maximum(pooled, usual[:_SHARES]), 1 / (observations + 2))
+        # Where a group's rows share a value, one group may leave the past's values on any day.
+        usual[[Signal.OUTSIDE, Signal.UNSEEN]] = np.maximum(usual[[Signal.OUTSIDE, Signal.UNSEEN]], self._one_group)
         expected = _on_weekdays(values[:count], np.array([each.day % 7 for each in readings]), usual)
         expected[:, Signal.MOVED] = usual[Signal.MOVED]
         surprises = (values - expected) * np.sqrt(np.minimum(rows / np.median(rows), 1))
@@ -112,22 +120,23 @@ class Panel:
             scale[signal] = np.maximum(scale[signal], max(least, luck))
         # Few days say little of how much days differ.
         scale[Signal.OUTSIDE :] *= 1 + 2 / count
+        scale[Signal.OUTSIDE : Signal.MOVED] *= np.where(self._traits.level_effect > _WANDERS, _HEAVY_TAIL, 1)
         return surprises, scale, usual
 
-    def _reading(self, day: int, days: Mapping[int, Sample]) -> Reading:
-        """Against the reference and the two weeks before last week, which a new fault has not reached."""
-        week = day // self._week
-        older = tuple(
-            own for each, own in days.items() if each > self._reference_end and 1 < week - each // self._week < 4
-        )
-        if not _same(older, self._supports.get(week, ((None,), None))[0]):
-            rows = [self._frozen, Sample.concat(older).thinned(self._most // 2)] if older else [self._frozen]
-            self._supports[week] = older, Support(Sample.concat(rows).values, self._codebook.is_category)
-        eve = days.get(max((each for each in days if each < day), default=0))
-        sources = days[day], eve, self._supports[week][1]
+    def _support(self, week: int, days: Mapping[int, Sample]) -> tuple[tuple[Sample, ...], Support]:
+        """That of the reference and of the two weeks before last week, which a new fault has not reached."""
+        first, stop = max((week - 3) * self._week, self._reference_end + 1), (week - 1) * self._week
+        older = tuple(rows for day, rows in days.items() if first <= day < stop)
+        if week in self._supports and _same(older, self._supports[week][0]):
+            return self._supports[week]
+        values = [self._frozen.values, *([Sample.concat(older).thinned(self._most // 2).values] if older else [])]
+        return older, Support(np.concatenate(values), self._codebook.is_category, self._traits.is_code)
+
+    def _reading(self, day: int, rows: Sample, eve: Sample | None) -> Reading:
+        sources = rows, eve, self._supports[day // self._week][1]
         if day in self._readings and _same(sources, self._readings[day].sources):
             return self._readings[day]
-        return Reading(day, len(days[day]), self._read(*sources), sources)
+        return Reading(day, len(rows), self._read(*sources), sources)
 
     def _read_reference(self, reference: Sample) -> list[Reading]:
         """Each of its newest weeks against its other weeks; in a short reference, each day against the others."""
@@ -136,7 +145,7 @@ class Panel:
         blocks: Ints = np.unique(np.array(list(days)) // block)[-_REFERENCE_WEEKS * self._week // block :]
         for own in blocks.tolist() if len(days) > 1 else []:
             others = self._frozen.values[self._frozen.day // block != own]
-            support, eve = Support(others, self._codebook.is_category), None
+            support, eve = Support(others, self._codebook.is_category, self._traits.is_code), None
             for day, rows in days.items():
                 if day // block == own:
                     found.append(
@@ -146,13 +155,13 @@ class Panel:
         return found[len(found) > _LEAST_PAST :]
 
     def _read(self, rows: Sample, eve: Sample | None, support: Support, optimism: float = 1.0) -> Floats:
-        width, tally = len(self._codebook.columns), Tally.of(rows.values)
+        width, tally = len(self._codebook.columns), rows.tally
         values = np.full((Signal.MOVED + 1, width), np.nan)
         marked = {
             Signal.FAR: support.far(tally.values, tally.columns),
             Signal.OUTSIDE: support.outside(tally.values, tally.columns),
-            Signal.UNSEEN: support.tally.count(tally.keys) == 0,
-            Signal.RECURRING: Tally.of(eve.values).count(tally.keys) > 0 if eve else np.zeros(len(tally.keys), bool),
+            Signal.UNSEEN: support.unseen(tally.values, tally.columns),
+            Signal.RECURRING: eve.tally.count(tally.keys) > 0 if eve else np.zeros(len(tally.keys), bool),
         }
         for signal, chosen in marked.items():
             values[signal] = np.bincount(tally.columns, tally.counts * chosen, width)

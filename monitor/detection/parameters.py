@@ -23,8 +23,8 @@ class Parameters:
     # Alarms.
     day_bound: float = 3.5  # the z that one day can add to a residual series, so that two stormy days do not page
     one_day_z: float = 6.0  # for one batch of inputs, in units of the series' own past surprises
-    input_z: float = 5.0  # for several
-    input_day_bound: float = 4.5  # what one of those can add
+    input_z: float = 5.5  # for several
+    input_day_bound: float = 5.0  # what one of those can add
     record_z: float = 2.5  # what the second largest past surprise counts as, at most
     suspicion: float = 0.72  # of an alarm's limit: worth a look at the rows, where a sharper test decides
     wander_block: int = 14  # days whose means show how a level wanders: whole weeks, and longer than weather lasts
@@ -41,7 +41,7 @@ class Parameters:
 
     # Harm. The less is proved, the more it takes to wake somebody: these are multiples of `min_added_loss`.
     unnamed_floor: float = 5.0  # labels show the harm, but no exact repair takes it away
-    estimated_floor: float = 15.0  # no labels show it
+    guessed_floor: float = 15.0  # no labels show it, or the true inputs are guesses
     confirm_z: float = 3.0
     absurd_loss: float = 25.0  # times the calibration's cap; a lone label beyond it is a typing error
 

@@ -3,6 +3,7 @@
 Other customers leave this alone, and most breaks do not.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from monitor.arrays import Flags, Floats, Ints
 
 _REACH = 2.0  # a far value lies this many times further out than the past's extreme lay from its median
 _TINY = 5.0  # or is at least this many times smaller than the smallest
+_PLACES = (0, 0.01, 0.1, 0.5, 0.9, 0.99, 1)
 _LEAST_WHOLE = 200  # rows, for "every value is whole" to be a rule
 
 
@@ -50,17 +52,20 @@ class Tally:
 class Support:
     """`is_category` marks the columns whose numbers only stand for texts, and so have no range."""
 
-    def __init__(self, values: Floats, is_category: Flags) -> None:
-        self.tally, self.rows = Tally.of(values), len(values)
+    def __init__(self, values: Floats, is_category: Flags, is_code: Flags) -> None:
+        self.tally, self.rows, self._is_code = Tally.of(values), len(values), is_code
         numbers = np.where(is_category | np.isinf(values), np.nan, values)
-        low, middle, high = _extremes(numbers)
-        small, usual, large = _extremes(np.where(numbers > 0, numbers, np.nan))
-        self.low, self.high = low, high
+        low, lower, self._bulk_low, middle, self._bulk_high, higher, high = _quantiles(numbers, _PLACES)
+        small, usual, large = _quantiles(np.where(numbers > 0, numbers, np.nan), (0, 0.5, 1))
+        # A thin tail goes on beyond its last value, and a hard bound such as an hour's does not.
+        self.low, self.high = 2 * low - lower, 2 * high - higher
         # A heavy tail, as of rain or prices, reaches as far again on a logarithmic scale.
         self._far_high = np.fmax(high + _REACH * np.maximum(high - middle, (high - low) / 2), large / usual * large)
         self._far_low = low - _REACH * np.maximum(middle - low, np.fmax(usual - low, 0))
         self._tiny = np.where(low > 0, np.minimum(small / _TINY, small / usual * small), 0)
-        self._whole = ((numbers == numbers.round()).sum(axis=0) >= _LEAST_WHOLE) & ~(numbers % 1 > 0).any(axis=0)
+        self._whole = (numbers == numbers.round()).sum(axis=0) >= np.maximum(
+            np.isfinite(numbers).sum(axis=0), _LEAST_WHOLE
+        )
         constant = low == high  # nothing says how far its next value may lie
         self._far_low[constant], self._far_high[constant] = -np.inf, np.inf
 
@@ -75,7 +80,10 @@ class Support:
         return outside
 
     def unseen(self, values: Floats, columns: Ints) -> Flags:
-        return ~self.tally.has(values, columns) & ~np.isnan(values)
+        """New codes; and new numbers in the midst of the range, as those in its tails are new by nature."""
+        in_a_tail = (values < self._bulk_low[columns]) | (values > self._bulk_high[columns])
+        unseen: Flags = ~self.tally.has(values, columns) & ~np.isnan(values) & ~(in_a_tail & ~self._is_code[columns])
+        return unseen
 
     def spikes(self, new: Tally, rows: int, row_worth: Floats) -> Floats:
         """For each value of `new`, the z of its rise in share, less what the luckiest of so many values would get."""
@@ -100,10 +108,10 @@ def _keys(values: Floats, columns: Ints) -> NDArray[np.uint64]:
     return (bits ^ (bits >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + np.asarray(columns, dtype=np.uint64)
 
 
-def _extremes(numbers: Floats) -> Floats:
-    """Each column's minimum, median and maximum; NaN where it has no number."""
+def _quantiles(numbers: Floats, places: Sequence[float]) -> Floats:
+    """(places, columns); NaN where a column has no number."""
     ordered, columns = np.sort(numbers, axis=0), np.arange(numbers.shape[1])
     if not len(ordered):
-        return np.full((3, len(columns)), np.nan)
+        return np.full((len(places), len(columns)), np.nan)
     last = np.maximum(np.isfinite(ordered).sum(axis=0) - 1, 0)
-    return np.array([ordered[0], ordered[last // 2, columns], ordered[last, columns]])
+    return np.array([ordered[(last * place).round().astype(int), columns] for place in places])

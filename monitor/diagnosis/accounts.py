@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.arrays import Floats
+from monitor.arrays import Floats, Ints
 from monitor.detection.alarm import Signal
 from monitor.detection.sample import Sample
 from monitor.diagnosis.daily_means import DailyMeans
@@ -20,10 +20,13 @@ from monitor.repairs.past import Past
 
 _TRIED_ROWS = 2000
 _SCORED_ROWS = 2400  # for one repair, all guesses together
+_OFF_Z, _FEW_CODES = 3.0, 5
+_PAIR_EVIDENCE = 6.0  # from the labels, for a pair of codes to get a full trial
 _CODE_ROWS = 12_000  # to try every code in the place of every other
 _GUESSES = 4
 _FINALISTS = 4
 _NUMBERS = 40
+ABRUPT_DAYS = 14  # batches; what the labels take longer to show is a break only if it is a swap
 _ROW_BOUND = 4.0  # of the evidence that one label gives
 
 
@@ -34,51 +37,68 @@ class Verdict:
     account: Account
     by_inputs: float
     by_labels: float
+    retained: float  # the share that is left of what the other columns said of this one
+    mixes_a_day: bool  # a day has several values
 
 
 class Inquiry:
-    """One column, or one block of flags, on the days from `onset` on."""
+    """One column, or one block of flags, on the days from `onset` on. `signal` is the series that alarmed."""
 
-    def __init__(self, past: Past, rows: Sample, onset: int, worth: float, evidence: Evidence) -> None:
-        self._past, self._onset, self._evidence = past, onset, evidence
-        self.trial = Trial(past, rows.thinned(_TRIED_ROWS), worth)
+    def __init__(self, past: Past, rows: Sample, onset: int, signal: Signal, evidence: Evidence) -> None:
+        self._past, self._onset, self._signal, self._evidence = past, onset, signal, evidence
+        self._rows = rows
         labelled = evidence.labelled(rows)
         self._labelled = labelled.take(~labelled.guessed)
 
-    def verdict(self, signal: Signal) -> Verdict | None:
-        trial, evidence, recent = self.trial, self._evidence, self._evidence.recent
-        led_by_labels = signal >= Signal.RESIDUAL
-        if not self._past.cells.count:
+    @cached_property
+    def trial(self) -> Trial:
+        worth = _worth(self._past.columns[0], self._signal, self._evidence)
+        return Trial(self._past, self._rows.thinned(_TRIED_ROWS), worth)
+
+    def verdict(self, codes_only: bool) -> Verdict | None:
+        evidence, past = self._evidence, self._past
+        if not past.cells.count:
             return None
-        position, is_flag = recent.codebook.position, recent.traits.is_flag | recent.codebook.is_category
-        numbers = [name for name in recent.model_columns if not is_flag[position[name]]][:_NUMBERS]
-        accounts = [
-            *impute.accounts(trial),
-            *rescale.accounts(trial),
-            *recode.accounts(trial, self._code_evidence),
-            *exchange.accounts(trial, numbers),
-            *(() if evidence.is_daily(self._past.columns[0]) else remap.accounts(trial)),
-        ]
-        # An account must be of what alarmed.
-        accounts = [
-            each for each in accounts if each.repair.missing == (signal == Signal.MISSING) or each.kind == "swap"
-        ]
-        if not accounts:
+        if codes_only and self._signal >= Signal.RESIDUAL:
+            gains = np.maximum(self._code_evidence, 0)
+            if (gains + gains.T)[np.minimum(gains, gains.T) > 0].max(initial=0) < _PAIR_EVIDENCE and gains.max(
+                axis=1
+            ).sum() < 4 * _PAIR_EVIDENCE:
+                return None
+        if not (accounts := self._accounts(codes_only)):
             return None
-        volume, error = evidence.volume_change(self._onset)
-        rival = trial.crowd(volume, float(np.exp(max(2 * error, 0.15))))
-        accounts.sort(key=lambda each: -each.fit)
+        trial = self.trial
         # Labels can make up only so much.
+        led_by_labels = self._signal >= Signal.RESIDUAL
+        accounts.sort(key=lambda each: -each.merit)
         reach = 10 + len(self._labelled) * (2 if led_by_labels else 0.5)
-        accounts = [each for each in accounts if each.fit >= accounts[0].fit - reach]
-        if not led_by_labels:
-            accounts = accounts[:_FINALISTS]
-        labels: dict[Repair, float] = {}
-        for each in accounts:
-            if each.repair not in labels:
-                labels[each.repair] = self._label_evidence(each.repair)
-        best = max(accounts, key=lambda each: each.fit + labels[each.repair])
-        return Verdict(best, best.fit - rival, labels[best.repair])
+        accounts = [each for each in accounts if each.merit >= accounts[0].merit - reach]
+        accounts = accounts[: None if led_by_labels else _FINALISTS]
+        labels = {repair: self._label_evidence(repair) for repair in dict.fromkeys(each.repair for each in accounts)}
+        best = max(accounts, key=lambda each: each.merit + labels[each.repair])
+        volume, error = evidence.volume_change(self._onset)
+        # Other customers do not bring another weekday.
+        is_daily = evidence.is_daily(past.columns[0]) and past.conditional.is_certain
+        rival = trial.fit(trial.unchanged) if is_daily else trial.crowd(volume, float(np.exp(max(2 * error, 0.15))))
+        lifts = past.log_lift(trial.rows)
+        retained = np.nansum(lifts) / len(lifts) / past.conditional.usual if past.conditional.usual > 0 else 1.0
+        pairs = np.unique(np.column_stack([trial.rows.day, np.nan_to_num(trial.values)]), axis=0)
+        mixes = len(pairs) > len(np.unique(pairs[:, 0])) and evidence.recent.traits.is_one_a_day(past.columns[0])
+        return Verdict(best, best.fit - rival, labels[best.repair], float(retained), mixes)
+
+    def _accounts(self, codes_only: bool) -> list[Account]:
+        trial, recent = self.trial, self._evidence.recent
+        accounts = list(recode.accounts(trial, self._code_evidence)) if self._past.is_code else []
+        if not codes_only:
+            is_number = ~(recent.traits.is_flag | recent.codebook.is_category)
+            numbers = [name for name in recent.model_columns if is_number[recent.codebook.position[name]]][:_NUMBERS]
+            accounts += [*impute.accounts(trial), *rescale.accounts(trial), *exchange.accounts(trial, numbers)]
+            accounts += () if self._evidence.is_daily(self._past.columns[0]) else remap.accounts(trial)
+        elif self._evidence.age(self._onset) >= ABRUPT_DAYS:
+            accounts = [each for each in accounts if each.kind == "swap"]
+        # An account must be of what alarmed.
+        is_missing = self._signal == Signal.MISSING
+        return [each for each in accounts if each.repair.missing == is_missing or each.kind == "swap"]
 
     @cached_property
     def _labels(self) -> tuple[LabelModel, float]:
@@ -87,38 +107,80 @@ class Inquiry:
         daily = DailyMeans.of(healthy.residual[:, 0], healthy.rows)
         shared = daily.day_variance / max(daily.row_variance, 1e-9)
         rows_a_day = len(self._labelled) / max(len(np.unique(self._labelled.day)), 1)
-        return LabelModel(healthy, self._evidence.reference.calibration), 1 / np.sqrt(1 + shared * rows_a_day)
+        return LabelModel.before(self._onset, self._evidence), 1 / np.sqrt(1 + shared * rows_a_day)
 
     def _label_evidence(self, repair: Repair) -> float:
         if not len(self._labelled):
             return 0.0
         model, worth = self._labels
         rows = self._labelled.thinned(4 * _TRIED_ROWS)
-        signal = label_signal(repair, self._past, rows, model, self._evidence, _SCORED_ROWS)
+        signal = label_signal(repair, self._past, rows, model, self._evidence, _SCORED_ROWS, np.inf)
         struck = np.isfinite(signal)
         return float(signal[struck].sum() * worth)
 
-    def _code_evidence(self, codes: Floats) -> Floats:
-        past, cells = self._past, self._past.cells.points
-        found, values = np.zeros((len(codes), len(cells))), past.read(self._labelled)
-        most = max(_CODE_ROWS // len(cells) // len(codes), 1)
-        members = [np.flatnonzero(values == code) for code in codes]
-        chosen = [own[np.argsort(self._labelled.draw[own], kind="stable")[:most]] for own in members]
-        if not sum(map(len, chosen)):
+    @cached_property
+    def _code_evidence(self) -> Floats:
+        """(logged cells, true cells): what the labels say for one code's rows having been another's."""
+        past, evidence, count = self._past, self._evidence, self._past.cells.count
+        found = np.zeros((count, count))
+        logged = evidence.score(self._labelled.take(past.cells.of(past.read(self._labelled)) >= 0))
+        if not len(logged.loss) or not len(tried := self._codes_that_are_off(logged)):
             return found
-        (model, worth), evidence = self._labels, self._evidence
-        logged = evidence.score(self._labelled.take(np.concatenate(chosen)))
-        tiled = logged.take(np.tile(np.arange(len(logged.loss)), len(cells)))
-        tried = past.write(tiled.rows, np.repeat(cells, len(logged.loss)), np.ones(len(tiled.loss), bool))
-        other = evidence.score_at(tiled, evidence.recent.scorer.margins(tried))
-        gains = model.log_density(other).reshape(len(cells), -1) - model.log_density(logged)
+        cells, most = past.cells.of(past.read(logged.rows)), max(_CODE_ROWS // len(tried) ** 2, 1)
+        order = np.argsort(logged.rows.draw, kind="stable")
+        chosen = np.concatenate([order[cells[order] == cell][:most] for cell in tried])
+        (model, worth), tiled = self._labels, logged.take(np.tile(chosen, len(tried)))
+        others = past.write(
+            tiled.rows, np.repeat(past.cells.points[tried], len(chosen)), np.ones(len(tiled.loss), bool)
+        )
+        gains = model.log_density(evidence.score_at(tiled, evidence.recent.scorer.margins(others))) - model.log_density(
+            tiled
+        )
         np.add.at(
-            found, np.repeat(np.arange(len(codes)), list(map(len, chosen))), gains.T.clip(-_ROW_BOUND, _ROW_BOUND)
+            found,
+            (np.tile(cells[chosen], len(tried)), np.repeat(tried, len(chosen))),
+            gains.clip(-_ROW_BOUND, _ROW_BOUND),
         )
         return found * worth
 
+    def _codes_that_are_off(self, logged: Scored) -> Ints:
+        """The one whose residuals are furthest off, and a few that are off the other way; or all, if many are."""
+        cells, count = self._past.cells.of(self._past.read(logged.rows)), self._past.cells.count
+        sizes = np.bincount(cells, minlength=count)
+        totals, variances = (
+            np.array([np.bincount(cells, own, count) for own in each.T]) for each in (logged.residual, logged.variance)
+        )
+        if count > _FEW_CODES:  # what all codes share is no one's doing
+            totals -= sizes * np.median((totals / np.maximum(sizes, 1))[:, sizes > 0], axis=1, keepdims=True)
+        z = totals / np.sqrt(variances + 1e-9)
+        z = z[np.abs(z).max(axis=1).argmax()]
+        anchor = int(np.abs(z).argmax())
+        if count <= _FEW_CODES or np.sum(np.abs(z) >= _OFF_Z) > max(_FEW_CODES, count / 4):
+            return np.arange(count)
+        partners = np.argsort(z * np.sign(z[anchor]), kind="stable")[: _FEW_CODES - 1]
+        return np.union1d(partners, [anchor]) if abs(z[anchor]) >= _OFF_Z else np.zeros(0, int)
 
-def label_signal(repair: Repair, past: Past, rows: Sample, model: LabelModel, evidence: Evidence, most: int) -> Floats:
+
+def _worth(column: str, signal: Signal, evidence: Evidence) -> float:
+    """How many observations a row is. A value that cannot occur says much, however many rows share it."""
+    traits, position = evidence.recent.traits, evidence.recent.codebook.position[column]
+    if signal in (Signal.OUTSIDE, Signal.RELATION) or signal >= Signal.RESIDUAL:
+        return 1 / float(traits.level_effect[position])
+    effect = float(traits.tie_effect[position])
+    if signal == Signal.UNSEEN:  # new digits do not say that the level is wrong
+        effect = float(np.sqrt(effect * traits.level_effect[position]))
+    return 1 / (min(effect, max(traits.rows_a_day / 4, 1)) if signal in (Signal.MISSING, Signal.FAR) else effect)
+
+
+def label_signal(
+    repair: Repair,
+    past: Past,
+    rows: Sample,
+    model: LabelModel,
+    evidence: Evidence,
+    most: int = 6000,
+    bound: float = _ROW_BOUND,
+) -> Floats:
     """Each labelled row's log-likelihood ratio for a repair; NaN where the repair changes nothing, or past `most`."""
     signal, everywhere = np.full(len(rows), np.nan), np.ones(len(rows), bool)
     repaired, struck = mended(repair, past, rows, everywhere, quantiles(rows, 0))
@@ -127,7 +189,7 @@ def label_signal(repair: Repair, past: Past, rows: Sample, model: LabelModel, ev
     if len(chosen):
         logged = evidence.score(rows.take(chosen))
         gain = model.log_density(_best_guess(repair, past, logged, copies, evidence)) - model.log_density(logged)
-        signal[chosen] = gain.clip(-_ROW_BOUND, _ROW_BOUND) if copies > 1 else np.maximum(gain, -_ROW_BOUND)
+        signal[chosen] = gain.clip(-_ROW_BOUND, _ROW_BOUND if copies > 1 else bound)
     return signal
 
 

@@ -75,7 +75,7 @@ class RowDiagnosis(Diagnosis):
             daily = self.daily(hypothesis, evidence, evidence.rows(earliest))
             if (onset := self._onset(hypothesis, daily)) != hypothesis.onset:
                 hypothesis = self.calibrated(replace(hypothesis, onset=onset, since=onset), evidence)
-        hypothesis = self._measured(hypothesis, evidence)
+        hypothesis = self.measured(hypothesis, evidence)
         series = self._series(hypothesis, self.daily(hypothesis, evidence, evidence.rows(hypothesis.onset)))
         lasts = dating.calm_since(series, 1, evidence.parameters)[0] is None
         days = 1 if self.comes_and_goes else 2
@@ -99,7 +99,7 @@ class RowDiagnosis(Diagnosis):
             return replace(hypothesis, calm=min(first, hypothesis.calm or first) if whole else calm, ended=proven)
         gaps = sorted({*hypothesis.gaps, *recent.days[absent & ~newest].tolist()} - set(recent.days[present].tolist()))
         since = self._resized_on(hypothesis, recent.part((recent.days >= hypothesis.since) & ~absent), evidence)
-        return self._measured(replace(hypothesis, calm=None, since=since, gaps=tuple(gaps)), evidence)
+        return self.measured(replace(hypothesis, calm=None, since=since, gaps=tuple(gaps)), evidence)
 
     def struck(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Flags:
         """The rows that it concerns, on its days."""
@@ -152,7 +152,8 @@ class RowDiagnosis(Diagnosis):
             variance = np.where(excess < size / 2, np.minimum(variance, size**2 / 10), variance)
         return dating.EffectSeries(daily.days, excess / size, size**2 / (variance + 1e-3 * size**2))
 
-    def _measured(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
+    def measured(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
+        """With its segment and size, as its days show them."""
         rows = evidence.rows(hypothesis.since)
         rows = rows.take(evidence.on_days_of(hypothesis, rows)) if hypothesis.gaps else rows
         signal, usual = self.signal(hypothesis, evidence, rows), hypothesis.usual or 0.0

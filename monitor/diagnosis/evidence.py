@@ -23,6 +23,7 @@ _LEAST_DAYS_BEFORE = 8
 _CONTEXT_COLUMNS = 60
 _SEGMENT_ROWS = 150  # for a segment to have a past of its own
 _DAILY, _CLUMPED = 0.8, 0.1  # of a day's rows count as one observation
+_SEASONAL = 4.0  # batches
 _MOST_KEPT = 300
 
 T = TypeVar("T")
@@ -81,6 +82,11 @@ class Evidence:
         effect = self.recent.traits.level_effect[self.recent.codebook.position[column]]
         return bool(effect > max(_CLUMPED * self.recent.traits.rows_a_day, 3))
 
+    def is_seasonal(self, column: str) -> bool:
+        """Whether the column keeps one value for weeks, as a month does."""
+        traits = self.recent.traits
+        return bool(traits.tie_effect[self.recent.codebook.position[column]] > _SEASONAL * traits.rows_a_day)
+
     def rows(self, first: int, last: int | None = None) -> Sample:
         """The newest `compared_days` days of a range."""
         last = self.today if last is None else last
@@ -110,7 +116,7 @@ class Evidence:
             after, before = (self.score(rows).plausible(self.absurd_loss) for rows in sides)
             return after, before
 
-        return self._once(("comparable", first, onset), both)
+        return self.once(("comparable", first, onset), both)
 
     @cached_property
     def frozen(self) -> Sample:
@@ -228,12 +234,12 @@ class Evidence:
         rows, own = self.recent.samples[day], [each for each in breaks if each.covers(day)]
         if not own:
             return rows
-        quiet = self._once("quiet", lambda: replace(self, alarms=()))
+        quiet = self.once("quiet", lambda: replace(self, alarms=()))
 
         def past_of(fault: Hypothesis) -> Past:
             assert fault.repair
             columns = fault.repair.read
-            return quiet._once(id(fault), lambda: quiet.past(columns, fault.onset, fault.rows.within))
+            return quiet.once(id(fault), lambda: quiet.past(columns, fault.onset, fault.rows.within))
 
         def repaired() -> Sample:
             found = rows
@@ -251,7 +257,7 @@ class Evidence:
                     rows = self.undo(each, self, rows)
             return rows
 
-        return self._once(tuple(days), joined)
+        return self.once(tuple(days), joined)
 
     def _blanked(self, rows: Sample, first: int) -> Sample:
         lost = [each for each in self.known if each.is_break and not each.is_exact and (each.calm or np.inf) > first]
@@ -261,7 +267,8 @@ class Evidence:
             rows = mended(Repair("impute", (name,)), past, rows, everywhere, np.full(len(rows), 0.5))[0]
         return rows
 
-    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """What several diagnoses ask for today."""
         if key not in self._kept:
             self._kept[key] = work()
         found: T = self._kept[key]

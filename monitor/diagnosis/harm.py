@@ -91,8 +91,9 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     right, divergence, spread = _against_guesses(found, evidence)
     estimate, estimate_error = (scale * each for each in _mean(divergence, own))
     floor = parameters.min_added_loss * (1 if lead.is_exact else parameters.unnamed_floor)
+    floor = parameters.min_added_loss * parameters.guessed_floor if lead.is_break and not lead.is_exact else floor
     sure = any(part.sure for part in parts)
-    earned = bool(sure and estimate - estimate_error >= parameters.min_added_loss * parameters.estimated_floor)
+    earned = bool(sure and estimate - estimate_error >= parameters.min_added_loss * parameters.guessed_floor)
     blind = Harm(estimate, first, last, estimate=estimate if lead.origin != "world" else None, earned=earned)
     counts, selective = _usable_labels(right, len(found.guesses) == 1, evidence)
     counts &= (
@@ -112,6 +113,8 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     left, left_error = (scale * each for each in _left_over(lead, right.take(counts), evidence))
     if lead.origin == "world" and left > parameters.confirm_z * left_error and not evidence.lasting:
         measured += left  # the rows' loss rose by more than one offset takes away
+    if lead.is_break and not lead.is_exact:  # guesses may be off, but no more is lost than the loss rose by
+        measured = min(measured, gain + left + 2 * left_error)
     z = parameters.confirm_z - 1 if sure else parameters.confirm_z
     proven = measured - error >= floor and (measured > z * error or lead.origin == "world" or lead.witness == "labels")
     if not sure and lead.is_break:  # guesses gain by their spread alone, and a repair that helps must mend a rise
@@ -120,8 +123,10 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     refuted = bool(
         highest < floor or (lead.is_break and not confirmed and highest < estimate / 4 and gain + left < estimate / 4)
     )
+    # Four weeks of labels have had their chance.
+    refuted |= bool(measured < floor / 2 and evidence.today - lead.since >= parameters.compared_days)
     if not (proven or refuted or confirmed):
-        return blind
+        return replace(blind, earned=blind.earned and measured + error / 2 >= floor)
     days = own.day[counts]
     harm = replace(
         blind, added_loss=measured, confirmed=not refuted, refuted=refuted, earned=bool(proven) and not refuted

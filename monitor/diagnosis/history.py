@@ -102,6 +102,16 @@ class ReferenceModel:
         least = usual - max(_COVERAGE_SLACK * usual, 3 * noise)
         return self.loss_of(sums)[1] > 0 and (sums.labelled + 1) / sums.rows >= least
 
+    def fit_of(self, sums: Sums) -> tuple[float, float]:
+        """The logarithm of a day's mean loss, and its mean residual."""
+        weight, residual = whole_day(np.array([sums.by_slice[BySlice.WEIGHT], sums.residual[0]]), self.slicing)
+        return float(np.log(sums.total[Total.LOSS] / weight + 1e-9 * self.mean_loss)), float(residual / weight)
+
+    @cached_property
+    def fits(self) -> dict[int, tuple[float, float]]:
+        """`fit_of` each of its days that has its labels."""
+        return {day.toordinal(): self.fit_of(sums) for day, sums in self.days.items() if self.has_its_labels(sums)}
+
     def players_of(self, columns: tuple[str, ...]) -> list[str]:
         """The features that the columns belong to."""
         return list(dict.fromkeys(self._player.get(column, column) for column in columns))
@@ -143,6 +153,10 @@ class MeasuredDay:
     @cached_property
     def loss(self) -> tuple[float, float]:
         return self.reference.loss_of(self.sums)
+
+    @cached_property
+    def fit(self) -> tuple[float, float]:
+        return self.reference.fit_of(self.sums)
 
     @cached_property
     def version(self) -> str:

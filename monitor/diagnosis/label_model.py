@@ -3,6 +3,7 @@
 import numpy as np
 
 from monitor.arrays import Floats
+from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.scoring import Scored
 from monitor.stats.calibration import Calibration
 
@@ -21,6 +22,12 @@ class LabelModel:
             errors = (healthy.target - healthy.prediction)[:, 0] / self.scale(healthy)
             self._centre = float(np.median(errors))
             self._width = max(float(np.median(np.abs(errors - self._centre))) / _MAD, 0.3 * float(errors.std()), 0.1)
+
+    @classmethod
+    def before(cls, onset: int, evidence: Evidence) -> "LabelModel":
+        return evidence.once(
+            (cls, onset), lambda: cls(evidence.comparable(onset, onset)[1], evidence.reference.calibration)
+        )
 
     def scale(self, scored: Scored) -> Floats:
         return np.interp(scored.margin[:, 0], self._calibration.knots, self._calibration.label_spreads) * self._width

@@ -59,7 +59,7 @@ class Scored:
             return self
         return self.take(kept)
 
-    def take(self, kept: Flags) -> "Scored":
+    def take(self, kept: Flags | Ints) -> "Scored":
         return Scored(self.rows.take(kept), *(each[kept] for each in list(vars(self).values())[1:]))
 
 

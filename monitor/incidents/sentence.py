@@ -51,7 +51,7 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
     added, repair = percent(added_loss, signed=True), incident.lead.repair
     partly = harm.first > incident.lead.since or harm.last < incident.lead.seen - _LAG
     days = f" {_span(harm.first, harm.last)}" if partly else ""
-    if harm.refuted and incident.state != State.WITHDRAWN:
+    if harm.refuted:
         return ": labels show little or no harm"
     if not harm.confirmed:
         waiting = "; the labels so far are selective" if harm.selective_labels else ""

@@ -70,7 +70,7 @@ class IncidentTracker:
             replaceable -= set(first_signs)
             if first_signs:
                 self.change(first_signs[0], parts=(hypothesis,), started=hypothesis.onset, harm=None)
-            elif (index := self._began_with(hypothesis)) is not None:
+            elif (index := self._began_with(hypothesis, today)) is not None:
                 self._join(index, hypothesis)
             else:
                 self.incidents.append(Incident((hypothesis,), hypothesis.onset, today, version))
@@ -160,14 +160,17 @@ class IncidentTracker:
             return True
         return lead.origin == "world" and lead.kind != "drift" and abs(lead.onset - found.onset) <= self.near
 
-    def _began_with(self, found: Hypothesis) -> int | None:
-        leads = {index: self.incidents[index].lead for index in self.open() if not self.incidents[index].accepted}
-        return next((index for index, lead in leads.items() if self._is_part(lead, found)), None)
+    def _began_with(self, found: Hypothesis, today: int) -> int | None:
+        able = (index for index in self.open() if not self.incidents[index].accepted)
+        return next((index for index in able if self._is_part(self.incidents[index], found, today)), None)
 
-    def _is_part(self, lead: Hypothesis, found: Hypothesis) -> bool:
+    def _is_part(self, known: Incident, found: Hypothesis, today: int) -> bool:
         """Inputs that break on one day have lost one source, and a new slope moves both ends of a number's range."""
+        lead = known.lead
         if found.is_break or lead.is_break:
-            return found.is_break and lead.is_break and lead.onset == found.onset
+            # Until somebody has been told, a day's error in dating is no reason for two pages.
+            together = abs(lead.onset - found.onset) <= (known.noticed == today)
+            return found.is_break and lead.is_break and together and lead.vague == found.vague
         ends = {(each.low is None, each.high is None) for one in (lead, found) for each in one.rows.any_of}
         opposite = lead.figures.get("direction", 0) * found.figures.get("direction", 0) < 0
         together = abs(lead.onset - found.onset) <= self.relapse_days or "drift" in (lead.kind, found.kind)

@@ -17,7 +17,7 @@ _DOUBT = 0.03  # any cell keeps this much of its chance, so that one row proves 
 
 
 class Conditional:
-    """`member` is the cell of each healthy row, or −1. How far to trust it is learned on days that it has not seen."""
+    """`member` is the cell of each healthy row, or −1. How far to trust it is learned on the newest of them."""
 
     def __init__(self, healthy: Sample, member: Ints, prior: Floats, context: Sequence[str]) -> None:
         self.prior, codebook = prior, healthy.codebook
@@ -32,6 +32,7 @@ class Conditional:
         sizes = np.array([own.count + 1 if own else 8 for own in self._cells.values()], int)
         self._starts, self._sharpness = np.cumsum(sizes) - sizes, 0.0
         self.usual = 0.0  # the mean log lift of a healthy row's own cell
+        self.is_certain = False  # whether they give the cell of every row
         self._weights, self._bias = np.zeros((sizes.sum(), len(prior))), np.zeros(len(prior))
         if not best:
             return
@@ -39,7 +40,10 @@ class Conditional:
         design = np.zeros((len(member), sizes.sum()), np.float32)
         np.put_along_axis(design, places, 1, axis=1)
         batch = np.unique(healthy.day, return_inverse=True)[1]
-        held_out = (batch if batch.max() >= 3 else np.arange(len(batch))) % 4 == 3
+        # The newest days, so that a relation which ages fast is trusted less.
+        held_out = (
+            batch > batch.max() - min(7, batch.max() // 3) if batch.max() >= 3 else np.arange(len(batch)) % 4 == 3
+        )
         members = np.eye(len(prior), dtype=np.float32)[member]
         sums = [
             (design[own].T @ design[own], members[own].T @ design[own], members[own].sum(0))
@@ -52,6 +56,7 @@ class Conditional:
             np.mean(np.log(_chances(logits * s, shares)[np.arange(len(own)), own] / shares[own])) for s in _SHARPNESS
         ]
         self._sharpness, self.usual = _SHARPNESS[int(np.argmax(lifts))], float(max(lifts))
+        self.is_certain = bool(np.all((logits + np.log(shares)).argmax(axis=1) == own))
         self._weights, self._bias = _discriminant(*(first + second for first, second in zip(*sums, strict=True)))
 
     def chances(self, rows: Sample) -> Floats:

@@ -13,6 +13,7 @@ from monitor.repairs.recode import assignment
 
 _ALIKE = 0.1  # a distance between two columns' values within which only labels tell them apart
 _MOST_ALIKE = 3
+_PRICES = 10.0  # of the repairs that the other columns then do not need
 _TOLERANCE = 0.15  # nats a row: the right column's values need not also explain the season
 
 
@@ -41,9 +42,8 @@ def accounts(trial: Trial, numbers: Sequence[str]) -> Iterator[Account]:
         lift = restored.fit(restored.unchanged, free=True) + restored.free_price - restored.fit(anything)
         told = (stays[cycle].sum() - 2 * apart[cycle, np.roll(cycle, -1)].sum()) > _ALIKE
         fit = trial.fit(np.broadcast_to(trial.shares, trial.unchanged.shape)) + lift - np.log(len(numbers))
-        yield Account(
-            repair, fit + (_TOLERANCE * len(trial.values) * trial.worth + 10 if told else -trial.free_price), "swap"
-        )
+        allowance = told * (_TOLERANCE * len(trial.values) * trial.worth + _PRICES)
+        yield Account(repair, fit - (not told) * trial.free_price, "swap", allowance=allowance)
 
 
 def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample, Flags]:

@@ -16,6 +16,8 @@ from monitor.repairs.past import Past
 _SHARES = (0.1, 0.2, 0.35, 0.6)
 _NOISES = (0.25, 0.5, 0.75, 1.0, 1.4, 2.0)  # standard deviations
 _SPIKE_Z, _MOST_SPIKES = 2.5, 3
+_ALL = 0.95
+_MOST_NEW = 50
 _PRICE = 3.0  # of a parameter
 _TOLERANCE = 0.05  # nats a row, by which a name may fit worse than no name
 
@@ -27,7 +29,10 @@ def accounts(trial: Trial) -> Iterator[Account]:
     anything = np.broadcast_to(trial.shares, trial.unchanged.shape)
     yield Account(lost, trial.fit(anything) - trial.free_price)
     yield Account(
-        lost, trial.fit(np.broadcast_to(usual, anything.shape)) + slack * min(past.conditional.usual, 1), "scrambled"
+        lost,
+        trial.fit(np.broadcast_to(usual, anything.shape)),
+        "scrambled",
+        allowance=slack * min(past.conditional.usual, 1),
     )
     fits = {share: trial.fit((1 - share) * trial.unchanged + share * usual) for share in _SHARES}
     share = max(fits, key=lambda each: fits[each])
@@ -57,15 +62,23 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
         if z[k] >= max(_SPIKE_Z, z.max() / 2)
         for value in [tally.values[k]]
     ]
-    for values in ([np.nan], spikes[:1], spikes[: _MOST_SPIKES * (len(spikes) > 1)]):
+    is_new = past.support.unseen(tally.values, tally.columns) & past.is_code & (tally.values >= 0)
+    is_new &= past.is_text or ~past.support.far(tally.values, tally.columns)
+    new = tally.values[is_new][np.argsort(-tally.counts[is_new], kind="stable")[:_MOST_NEW]].tolist()
+    for values in ([np.nan], spikes[:1], spikes[: _MOST_SPIKES * (len(spikes) > 1)], new * past.is_text):
         bins = trial.bins_of(np.array(values, dtype=float))
         rise = np.zeros(trial.size)
         rise[bins] = np.maximum(trial.shares - usual, 0)[bins]
-        if not rise.any():
+        # A value that has merely become commoner overwrites nothing.
+        if not rise.any() or (
+            rise.sum() < usual[bins].sum() and trial.shares[bins].sum() < _ALL and not np.isnan(values[0])
+        ):
             continue
         is_null = bool(np.isnan(values[0]))
         repair = Repair("impute", past.columns, () if is_null else tuple(map(past.text, values)), missing=is_null)
         kind = "missing" if is_null else "stuck" if len(values) == 1 else "changed"
+        if not is_null and set(values) <= set(new) and (len(values) > 1 or rise.sum() < _ALL):
+            kind = "new_category"
         others = np.ones(trial.size)
         others[bins] = 0
         in_range = np.mean(usual[trial.bins][others[trial.bins] > 0] == 0) < 0.1 if others[trial.bins].any() else False
@@ -81,7 +94,7 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
             slack = _TOLERANCE * len(trial.values) * trial.worth * (kind != "changed")
             # The values that are left may have moved with the season.
             fit = max(trial.fit(channel), trial.fit(channel, free=True) if in_range else -np.inf)
-            yield Account(found, fit - _PRICE * len(values) - price + slack, kind, float(rise.sum()))
+            yield Account(found, fit - _PRICE * len(values) - price, kind, float(rise.sum()), slack)
 
 
 def _sources(past: Past, emptied: Flags, movable: Flags) -> Iterator[tuple[tuple[str, ...], float]]:

@@ -28,6 +28,11 @@ class Account:
     fit: float
     kind: str = "changed"  # the name that it would prove
     share: float = 1.0  # of the rows that it strikes
+    allowance: float = 0.0  # by which a name may fit worse than an account without one, and still be chosen
+
+    @property
+    def merit(self) -> float:
+        return self.fit + self.allowance
 
 
 class Trial:

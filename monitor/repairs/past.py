@@ -70,7 +70,7 @@ class Past:
     @cached_property
     def support(self) -> Support:
         values = np.append(self.read(self.recent), self.read(self._older))
-        return Support(values[:, None], np.array([not self.is_ordered]))
+        return Support(values[:, None], np.array([not self.is_ordered]), np.array([self.is_code]))
 
     @cached_property
     def density(self) -> Density:

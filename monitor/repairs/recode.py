@@ -1,6 +1,6 @@
 """Codes stand for other codes than they did: two swapped, all moved on, or some under new names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -11,9 +11,6 @@ from monitor.incidents.repair import Repair
 from monitor.repairs.likelihood import Account, Trial
 from monitor.repairs.past import Past
 
-# From logged codes to (those codes, the past's cells): what the labels say for each code's rows having been in each.
-LabelEvidence = Callable[[Floats], Floats]
-
 _MOST_NEW = 30
 _SAME_SPELLING = 10.0  # what equal names add to the log-likelihood of a pair
 _CLEAR_LEAD = 3.0  # in log-likelihood, of a new name's old one over the next best
@@ -21,7 +18,8 @@ _EACH_SIDE = 1.5  # a shift of one value's labels has only one side
 _NEVER = -1e9
 
 
-def accounts(trial: Trial, by_labels: LabelEvidence) -> Iterator[Account]:
+def accounts(trial: Trial, by_labels: Floats) -> Iterator[Account]:
+    """`by_labels` is what the labels say for each cell's rows having been in each other cell."""
     past = trial.past
     if not past.is_code or past.cells.count < 2 or not len(trial.known):
         return
@@ -30,13 +28,12 @@ def accounts(trial: Trial, by_labels: LabelEvidence) -> Iterator[Account]:
     new = levels[is_new][np.argsort(-counts[is_new], kind="stable")[:_MOST_NEW]]
     codes = np.append(old, new)
     members = trial.values[:, None] == codes
-    seen = members.any(axis=0)
-    fits = members.T @ np.log(trial.chances) * trial.worth + by_labels(codes)
-    gains = fits[: len(old)] - np.diag(fits)[:, None]
+    seen = members[:, : len(old)].any(axis=0)
+    fits = members.T @ np.log(trial.chances) * trial.worth
+    gains = fits[: len(old)] - np.diag(fits)[:, None] + by_labels
     price = np.log(len(old))
     if len(new):
         yield from _renamed(trial, new, fits[len(old) :], members.sum(axis=0))
-        return
     true = assignment(gains - price * seen[:, None] * (1 - np.eye(len(old))))
     moved = np.flatnonzero(true != np.arange(len(old)))
     if len(moved) > 2:

@@ -37,7 +37,7 @@ def accounts(trial: Trial) -> Iterator[Account]:
         repair = replace(repair, partial=bool((shares < _ALL).any()))
         share = float(_struck(repair, past, trial.rows).mean()) if repair.partial else 1.0
         fit = _fit(repair, trial, share) - _PRICE * (1 + repair.partial + (not found.is_known))
-        yield Account(repair, fit + found.is_known * _TOLERANCE * share * len(new) * trial.worth, "units", share)
+        yield Account(repair, fit, "units", share, found.is_known * _TOLERANCE * share * len(new) * trial.worth)
     if len(np.unique(new)) < _LEAST_LEVELS:
         return
     for factor in (1.0, float(f"{new.std() / past.values.std():.3g}")):

@@ -20,16 +20,16 @@ from monitor.diagnosis.scoring import Scored
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.sentence import WHEN
 from monitor.repairs.conversions import KNOWN
-from monitor.stats.sums import BySlice, Total
 from monitor.wording import listed, number, percent
 
 _SHARES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.9, 0.999])
-_ODD_Z = 2.5  # of a day's loss or mean residual, for its rows to get a look
+_ODD_Z = 3.0  # of a day's loss or mean residual, for its rows to get a look
 _ROWS = 1500
 _ROW_BOUND = 5.0  # of the evidence that one label gives
 _SLOPES = (0.6, 0.8, 1.0, 1.4)  # of the labels on the predictions, in a world that has merely moved
 _WORLD_FACTORS = (0.05, 4.0)  # a storm or a rush can do this much
 _STRANGERS = 48
+_MOST, _BAD_DAYS = 0.8, 3
 _KINDS = {"copied": "changed"}
 
 
@@ -62,6 +62,11 @@ class LabelBreak(RowDiagnosis):
         shown, beyond = now.mean * now.rows - record, best.fit - _moved_world(after, model)
         if shown < limit * np.sqrt(dispersion) or beyond < limit / 3 * np.sqrt(dispersion):
             return None
+        # On one bad day many labels miss; and a label in other units is one that no row had before.
+        if best.witness in ("scrambled", "swap") and best.share < _MOST and len(now.days) < _BAD_DAYS:
+            return None
+        if best.witness == "units" and _are_usual(after.target[_log_ratio(best, after, model) > 0], before.target):
+            return None
         if best.witness in ("scrambled", "swap") and _one_feature_explains(after, evidence):
             return None
         found = self.fit(replace(best, sure=True), evidence)
@@ -72,7 +77,7 @@ class LabelBreak(RowDiagnosis):
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
         signal, counts = np.full(len(rows), np.nan), evidence.counts(rows)
-        model = LabelModel(evidence.comparable(hypothesis.onset, hypothesis.onset)[1], evidence.reference.calibration)
+        model = LabelModel.before(hypothesis.onset, evidence)
         own = rows.take(counts).with_version(evidence.pinned(hypothesis), rows.day[counts] >= hypothesis.onset)
         signal[counts] = _bounded(hypothesis, evidence.score(own), model) if len(own) else 0.0
         return signal
@@ -81,7 +86,7 @@ class LabelBreak(RowDiagnosis):
         scored = evidence.score(evidence.labelled(rows).thinned(evidence.parameters.scored_rows))
         if not len(scored.loss):
             return hypothesis
-        model = LabelModel(evidence.comparable(hypothesis.onset, hypothesis.onset)[1], evidence.reference.calibration)
+        model = LabelModel.before(hypothesis.onset, evidence)
         ratio = _log_ratio(hypothesis, scored, model)
         if hypothesis.witness == "units":
             seen = float(np.mean(ratio > np.log((1.001 - hypothesis.share) / hypothesis.share)))
@@ -166,6 +171,11 @@ def _log_ratio(fault: Hypothesis, scored: Scored, model: LabelModel) -> Floats:
     return np.where(labels == figures["value"], np.maximum(-np.log(anyway), -healthy - np.log(scale)), -np.inf)
 
 
+def _are_usual(labels: Floats, usual: Floats) -> bool:
+    whole = not (usual % 1).any()
+    return bool(np.mean((labels < usual.min()) | (labels > usual.max()) | (whole & (labels % 1 != 0))) < 0.5)
+
+
 def _mixed(log_ratio: Floats, share: Floats | float) -> Floats:
     mixed: Floats = np.logaddexp(np.log1p(-share), np.log(share) + log_ratio)
     return mixed
@@ -220,19 +230,10 @@ def _one_feature_explains(scored: Scored, evidence: Evidence) -> bool:
 def _odd_since(evidence: Evidence) -> int | None:
     """The first of the newest days whose loss or mean residual stands out, if they do."""
     reference, week = evidence.reference, evidence.parameters.lasting_days
-    days = {day.toordinal(): sums for day, sums in reference.days.items() if reference.has_its_labels(sums)}
-    days |= {
-        day: own[0].sums
-        for day, own in evidence.recent.measured.items()
-        if own[0].judged and own[0].reference is reference
-    }
+    own = {day: each[0] for day, each in evidence.recent.measured.items() if each[0].reference is reference}
+    days = reference.fits | {day: each.fit for day, each in own.items() if each.judged}
     chosen = sorted(days)[-5 * week :]
-    first = reference.slicing.of_feature(0)
-    weight = np.array([days[day].by_slice[BySlice.WEIGHT, first].sum() for day in chosen])
-    loss = np.array([days[day].total[Total.LOSS] for day in chosen]) / weight
-    series = np.column_stack(
-        [np.log(loss + 1e-9 * reference.mean_loss), [days[day].residual[0, first].sum() for day in chosen] / weight]
-    )
+    series = np.array([days[day] for day in chosen])
     tested = min(week, sum(day in evidence.recent.measured for day in chosen), len(chosen) - 1)
     past = series[: len(chosen) - tested]
     centre = np.median(past, axis=0)

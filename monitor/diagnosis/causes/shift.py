@@ -23,6 +23,7 @@ _OUTSIDE = 0.4  # of the rows' own move; if the other rows moved more, the chang
 _NEWEST_DAYS = 14
 _NAMED_VALUES = 8
 _ALL = 0.9
+_GROWN_BIAS = 0.5  # of a bias that the rows had before; a smaller move is more of the same
 _GROWN = 1.5  # times its first size, at which a step has turned out to be a drift
 _ROW_Z, _ROW_Z_BESIDE_FAULTS = 3.0, 6.0  # beside a fault, the alarm itself may be its echo
 
@@ -135,10 +136,12 @@ class Shift(RowDiagnosis):
             return *now.rise_from(then), then
 
         residuals = [each.residual[:, alarm.output] * direction for each in (after, before)]
-        moved, error, _ = rise(residuals)
+        moved, error, then = rise(residuals)
         # A bias that merely changes sides does no new harm.
         bias, old_bias = _bias(after, inside[0]), _bias(before, inside[1])
         if not moved > 0 or bias < min(old_bias + parameters.loss_rise / 4, 3 * old_bias):
+            return None
+        if moved < _GROWN_BIAS * then.mean:
             return None
         elsewhere, elsewhere_error, _ = rise(residuals, outside=True)
         if rows.conditions:

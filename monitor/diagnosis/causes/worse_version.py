@@ -99,7 +99,7 @@ class WorseVersion(RowDiagnosis):
             figures={"worse": worse} if len(own) else {"worse": worse_before, "earlier": 1.0},
         )  # fmt: skip
         logged = as_logged(evidence)
-        found = self._measured(self.calibrated(found, logged), logged)
+        found = self.measured(self.calibrated(found, logged), logged)
         return replace(found, version=old) if found.peak > 0 else None
 
 

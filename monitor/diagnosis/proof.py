@@ -1,0 +1,98 @@
+"""When a break of the inputs counts as proved: by the inputs alone, or with the labels."""
+
+import numpy as np
+
+from monitor.detection.alarm import Signal
+from monitor.diagnosis.accounts import Verdict, label_signal
+from monitor.diagnosis.daily_means import DailyMeans
+from monitor.diagnosis.evidence import Evidence
+from monitor.diagnosis.label_model import LabelModel
+from monitor.incidents.incident import Hypothesis
+from monitor.repairs.past import Past
+
+_NEW_VALUES = 0.4  # of the rows; beyond it, unseen values in the midst of a number's range are no new customers'
+_RETAINED = 0.4  # of what the other columns said of this one; with more left, the relation has merely aged
+_NEW_CROWD = 4.0  # times its share of the rows, at which a segment is new customers
+_CALENDAR_LEVELS = 5  # a flag may meet its first holiday, but a weekday has no exceptions
+_GROSS_ROWS = 1.5  # nats by which the struck rows' labels fit worse than usual
+
+
+def inputs_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evidence) -> bool:
+    """Whether no state of the world would give these values, so that it may page before labels come."""
+    figures, account, limit = fault.figures, verdict.account, evidence.parameters.evidence
+    signal, strength, column = figures.get("alarm_signal"), figures.get("alarm", 0), past.columns[0]
+    is_exact = account.kind in ("units", "swap") or account.repair.action in ("rename", "recode")
+    if is_new_crowd(fault, evidence):
+        return False
+    if strength >= 1 and signal in (Signal.MISSING, Signal.FAR):
+        return True
+    if evidence.is_seasonal(column) or (account.kind == "new_category" and not (is_exact or account.repair.sources)):
+        return False  # new months and new codes come all the time; only a renaming is surely a fault
+    if strength < 1:
+        return strength > 0 and is_exact and not evidence.is_clumped(column) and verdict.by_inputs >= 2 * limit
+    if (
+        signal == Signal.UNSEEN
+        and past.is_ordered
+        and figures["rise"] >= _NEW_VALUES
+        and not evidence.is_clumped(column)
+    ):
+        return True
+    if signal != Signal.RELATION:
+        return verdict.by_inputs >= limit / 2
+    if evidence.is_daily(column) and verdict.retained < _RETAINED and strength >= 1.5:
+        if verdict.mixes_a_day or (past.cells.count >= _CALENDAR_LEVELS and past.conditional.is_certain):
+            return True
+    return verdict.by_inputs >= limit / 2 and (
+        verdict.retained < _RETAINED or (is_exact and verdict.by_inputs >= limit)
+    )
+
+
+def is_new_crowd(fault: Hypothesis, evidence: Evidence) -> bool:
+    """Whether its rows are those of one group that has come in force, such as a ward with a backlog of its own."""
+    within = fault.rows.within
+    if not within:
+        return False
+    now, usual = (rows.meet(within).mean() for rows in (evidence.rows(fault.onset), evidence.before(fault.onset)))
+    return bool(now >= _NEW_CROWD * usual)
+
+
+def is_shown(fault: Hypothesis, evidence: Evidence) -> bool:
+    """Whether the inputs plainly show something that is worth a notice, although it may be true of the world."""
+    plain = fault.kind in ("missing", "stuck", "new_category") and fault.figures["alarm_signal"] < Signal.RELATION
+    alarmed = fault.figures["alarm"] >= 1 and fault.figures["by_inputs"] > -evidence.parameters.evidence
+    return plain and alarmed and not evidence.is_seasonal(fault.columns[0]) and not is_new_crowd(fault, evidence)
+
+
+def labels_prove(fault: Hypothesis, past: Past, evidence: Evidence) -> bool:
+    """A model that is out of season gains from many a repair, and did so before the onset too."""
+    assert fault.repair
+    parameters, figures, limit = evidence.parameters, fault.figures, evidence.parameters.evidence
+    suspected = figures["alarm"] > 0 and figures["by_inputs"] >= limit / 3
+    if evidence.is_seasonal(past.columns[0]) or is_new_crowd(fault, evidence):
+        return False
+    if not suspected and (fault.fit < limit or figures["by_labels"] < limit / 3):
+        return False
+    sides = list(evidence.comparable(fault.onset, fault.onset))
+    if within := fault.rows.within:
+        sides = [each.take(each.rows.meet(within)) for each in sides]
+    if not len(sides[0].loss) or not len(sides[1].loss):
+        return False
+    model = LabelModel(sides[1], evidence.reference.calibration)
+    signals = [label_signal(fault.repair, past, each.rows, model, evidence) for each in sides]
+    after, before = (DailyMeans.of(signal, side.rows) for signal, side in zip(signals, sides, strict=True))
+    if not after.rows:
+        return False
+    struck, alike = np.isfinite(signals[0]), np.isfinite(signals[1]) if before.rows else slice(None)
+    fits = [model.log_density(each) for each in sides]
+    lost = float(fits[1][alike].mean() - fits[0][struck].mean())
+    # Where several inputs of the same rows are broken, no one repair helps; but those rows alone fit badly.
+    if suspected and figures["alarm_signal"] < Signal.RELATION and lost >= _GROSS_ROWS and lost * after.rows >= limit:
+        if not struck.all() and fits[1].mean() - fits[0][~struck].mean() < lost / 3:
+            return True
+    if fault.fit < limit or figures["by_labels"] < limit / 3 or after.mean <= 0:
+        return False
+    if before.rows:
+        rise, error = after.rise_from(before)
+        if before.mean > -after.mean / 4 or rise < parameters.step_z * error:
+            return False
+    return lost >= after.mean / 3 and (len(after.days) >= 2 or suspected)
