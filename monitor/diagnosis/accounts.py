@@ -18,13 +18,14 @@ from monitor.repairs.likelihood import Account, Trial
 from monitor.repairs.mending import mended, quantiles
 from monitor.repairs.past import Past
 
-_TRIED_ROWS = 2000
-_SCORED_ROWS = 2400  # for one repair, all guesses together
+_TRIED_ROWS = 1500
+_SCORED_ROWS = 1200  # for one repair, all guesses together
 _OFF_Z, _FEW_CODES = 3.0, 5
+_MANY_OFF = 2.5  # mean z² of all codes but two
 _PAIR_EVIDENCE = 6.0  # from the labels, for a pair of codes to get a full trial
 _CODE_ROWS = 12_000  # to try every code in the place of every other
 _GUESSES = 4
-_FINALISTS = 4
+_FINALISTS = 3
 _NUMBERS = 40
 ABRUPT_DAYS = 14  # batches; what the labels take longer to show is a break only if it is a swap
 _ROW_BOUND = 4.0  # of the evidence that one label gives
@@ -68,18 +69,23 @@ class Inquiry:
         if not (accounts := self._accounts(codes_only)):
             return None
         trial = self.trial
-        # Labels can make up only so much.
-        led_by_labels = self._signal >= Signal.RESIDUAL
-        accounts.sort(key=lambda each: -each.merit)
-        reach = 10 + len(self._labelled) * (2 if led_by_labels else 0.5)
-        accounts = [each for each in accounts if each.merit >= accounts[0].merit - reach]
-        accounts = accounts[: None if led_by_labels else _FINALISTS]
-        labels = {repair: self._label_evidence(repair) for repair in dict.fromkeys(each.repair for each in accounts)}
-        best = max(accounts, key=lambda each: each.merit + labels[each.repair])
         volume, error = evidence.volume_change(self._onset)
         # Other customers do not bring another weekday.
         is_daily = evidence.is_daily(past.columns[0]) and past.conditional.is_certain
         rival = trial.fit(trial.unchanged) if is_daily else trial.crowd(volume, float(np.exp(max(2 * error, 0.15))))
+        accounts.sort(key=lambda each: -each.merit)
+        # Labels can make up only so much, and nothing unless the loss is up or the inputs have a case.
+        led_by_labels = self._signal >= Signal.RESIDUAL
+        reach = 5 + len(self._labelled) * (2 if led_by_labels else 0.1)
+        close = [each for each in accounts if each.merit >= accounts[0].merit - reach]
+        unseen = [each for each in close[_FINALISTS:] if led_by_labels and each.kind in ("scrambled", "swap")]
+        finalists, labels = close[:_FINALISTS] + unseen, dict.fromkeys((each.repair for each in accounts), 0.0)
+        has_a_case = accounts[0].fit - rival >= evidence.parameters.evidence / 3
+        if led_by_labels or has_a_case or evidence.loss_change(self._onset) >= evidence.parameters.loss_rise:
+            labels = {
+                repair: self._label_evidence(repair) for repair in dict.fromkeys(each.repair for each in finalists)
+            }
+        best = max(finalists, key=lambda each: each.merit + labels[each.repair])
         lifts = past.log_lift(trial.rows)
         retained = np.nansum(lifts) / len(lifts) / past.conditional.usual if past.conditional.usual > 0 else 1.0
         pairs = np.unique(np.column_stack([trial.rows.day, np.nan_to_num(trial.values)]), axis=0)
@@ -113,7 +119,7 @@ class Inquiry:
         if not len(self._labelled):
             return 0.0
         model, worth = self._labels
-        rows = self._labelled.thinned(4 * _TRIED_ROWS)
+        rows = self._labelled.thinned(2 * _TRIED_ROWS)
         signal = label_signal(repair, self._past, rows, model, self._evidence, _SCORED_ROWS, np.inf)
         struck = np.isfinite(signal)
         return float(signal[struck].sum() * worth)
@@ -155,7 +161,7 @@ class Inquiry:
         z = totals / np.sqrt(variances + 1e-9)
         z = z[np.abs(z).max(axis=1).argmax()]
         anchor = int(np.abs(z).argmax())
-        if count <= _FEW_CODES or np.sum(np.abs(z) >= _OFF_Z) > max(_FEW_CODES, count / 4):
+        if count <= _FEW_CODES or np.sort(z[sizes > 0] ** 2)[:-2].sum() > _MANY_OFF * (np.sum(sizes > 0) + 4):
             return np.arange(count)
         partners = np.argsort(z * np.sign(z[anchor]), kind="stable")[: _FEW_CODES - 1]
         return np.union1d(partners, [anchor]) if abs(z[anchor]) >= _OFF_Z else np.zeros(0, int)

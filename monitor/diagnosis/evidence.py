@@ -203,6 +203,21 @@ class Evidence:
             return earlier[-1][0].version
         return next(iter(self.recent.measured.values()))[0].version
 
+    def loss_change(self, onset: int) -> float:
+        """The logarithm of the loss since an onset over that of the weeks before; 0 while no labels show it."""
+        fits, first = self.fits, onset - self.parameters.compared_days
+        after, before = (
+            [fits[day][0] for day in fits if day >= onset],
+            [fits[day][0] for day in fits if first <= day < onset],
+        )
+        return float(np.mean(after) - np.mean(before or np.log(self.reference.mean_loss))) if after else 0.0
+
+    @cached_property
+    def fits(self) -> dict[int, tuple[float, float]]:
+        """The logarithm of each judged day's mean loss, and its mean residual, from the reference on."""
+        own = {day: each[0] for day, each in self.recent.measured.items() if each[0].reference is self.reference}
+        return dict(sorted((self.reference.fits | {day: each.fit for day, each in own.items() if each.judged}).items()))
+
     def volume_change(self, onset: int, first: int = 0, last: int | None = None) -> tuple[float, float]:
         """The rows since an onset, or since `first`, over those of the same weekdays before it.
 

@@ -13,9 +13,7 @@ from monitor.analysis.table_traffic import MemoryTable, TableTraffic
 from monitor.config.settings import VERSION_FIELD
 from monitor.detection.reference_checks import reference_warnings
 from monitor.diagnosis.detector import Detector
-from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.history import MeasuredDay
-from monitor.diagnosis.registry import DIAGNOSES
 from monitor.incidents.records import columns_of, from_state, to_state
 from monitor.models.loading import load_model
 from monitor.scoring.daily_sums import sum_days
@@ -121,12 +119,10 @@ class SimulatedHistory:
 
     def evidence(self, labelled_through=_EVER):
         """What a diagnosis sees on the last day, with no fault known."""
-        detector = Detector(models_of(lambda _: self._scorer), parameters := parameters_of(self._scorer.settings))
+        detector = Detector(models_of(lambda _: self._scorer), parameters_of(self._scorer.settings))
         for number, measured in self._measured(labelled_through):
             [recent] = detector.recall(day(number), measured)
-        return Evidence(
-            detector.today, recent, parameters, lambda found, *on: DIAGNOSES[found.diagnosis].undo(found, *on)
-        )
+        return detector.evidence(recent)
 
     def _measured(self, labelled_through):
         sampler = DaySampler(self._scorer, {day(number): self._totals[number].rows for number in self.tested})

@@ -95,7 +95,9 @@ class InputBreak(RowDiagnosis):
 
     def _misleads(self, alarm: Alarm, evidence: Evidence) -> bool:
         """Whether a feature's SHAP values have lately begun to point away from the labels."""
-        return alarm.signal == Signal.EXCESS and alarm.effect > 0 and evidence.age(alarm.onset) < ABRUPT_DAYS
+        if alarm.signal != Signal.EXCESS or alarm.effect <= 0 or evidence.age(alarm.onset) >= ABRUPT_DAYS:
+            return False
+        return evidence.loss_change(alarm.onset) >= evidence.parameters.loss_rise / (4 if alarm.strength >= 1 else 0.5)
 
     def _standing(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis | None:
         """With its best account, if that is worth an incident."""

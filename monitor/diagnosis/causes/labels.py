@@ -41,7 +41,9 @@ class LabelBreak(RowDiagnosis):
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         if not evidence.day.judged or any(each.origin == "label" for each in evidence.lasting):
             return None
-        if (onset := _odd_since(evidence)) is None:
+        if (onset := _odd_since(evidence)) is None or abs(
+            evidence.loss_change(onset)
+        ) < evidence.parameters.loss_rise / 2:
             return None
         rows = evidence.labelled(evidence.rows(onset))
         rows, before = rows.take(~rows.guessed), evidence.comparable(onset, onset)[1]
@@ -229,10 +231,8 @@ def _one_feature_explains(scored: Scored, evidence: Evidence) -> bool:
 
 def _odd_since(evidence: Evidence) -> int | None:
     """The first of the newest days whose loss or mean residual stands out, if they do."""
-    reference, week = evidence.reference, evidence.parameters.lasting_days
-    own = {day: each[0] for day, each in evidence.recent.measured.items() if each[0].reference is reference}
-    days = reference.fits | {day: each.fit for day, each in own.items() if each.judged}
-    chosen = sorted(days)[-5 * week :]
+    days, week = evidence.fits, evidence.parameters.lasting_days
+    chosen = list(days)[-5 * week :]
     series = np.array([days[day] for day in chosen])
     tested = min(week, sum(day in evidence.recent.measured for day in chosen), len(chosen) - 1)
     past = series[: len(chosen) - tested]
