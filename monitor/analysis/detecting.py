@@ -13,6 +13,7 @@ from monitor.incidents.records import columns_of
 from monitor.progress import Progress
 from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.detector_input import DaySampler, models_of, parameters_of, reference_model
+from monitor.scoring.repairing import Watched
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.sums import Sums
 
@@ -26,6 +27,7 @@ class Findings:
     judged_through: date | None  # the newest day that was tested with labels
     reference_loss: float | None
     warnings: list[str]
+    watched: Watched
 
 
 def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: Progress) -> Findings:
@@ -47,4 +49,7 @@ def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: 
         for number, each in enumerate(detector.tracker.incidents, start=1)
     ]
     warnings = reference_warnings(reference.slicing, reference.calibration, reference.days, judged)
-    return Findings(stored, list(map(public, stored)), max(judged, default=None), reference.mean_loss, warnings)
+    watched = Watched(scorer, lambda: reference, list(tested))
+    return Findings(
+        stored, list(map(public, stored)), max(judged, default=None), reference.mean_loss, warnings, watched
+    )

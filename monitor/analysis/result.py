@@ -2,6 +2,7 @@
 
 import html
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from functools import cached_property, partial
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from monitor.analysis.detecting import Findings
 from monitor.errors import InputError
+from monitor.scoring.affected import AffectedRows
 from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.means import feature_means, ratio, whole_day
@@ -73,6 +76,17 @@ class Analysis:
             raise InputError(f"every is {every!r}; choose 'day', 'week' or 'month'.")
         return to_frame(self._performance(by, every))
 
+    def affected(self, incident: int) -> pd.DataFrame:
+        """Every row that the incident with this id struck, with the prediction that it should have got."""
+        stored = self._findings.stored
+        if not (found := [each for each in stored if each["id"] == incident]):
+            raise InputError(f"There is no incident {incident!r}; `incidents` lists them with their ids.")
+        rows = AffectedRows(found[0], stored, [self._findings.watched])
+        frame: pd.DataFrame = pa.concat_tables(rows.tables()).to_pandas()
+        for line in rows.warnings:
+            warnings.warn(line, stacklevel=2)
+        return frame
+
     def report(self, path: str | os.PathLike[str] = "report.html", incident: int | None = None) -> Path:
         """Write one HTML file that needs no server, on all incidents or on the one with that id."""
         from monitor.report.page import write_page
@@ -118,9 +132,9 @@ class Analysis:
 
         rows = "".join(row(cells, "td") for cells in self._shown())
         table = f"<table>{row(('', 'open', 'what happened'), 'th')}{rows}</table>" if rows else ""
-        warnings = "".join(f"<p>Warning: {html.escape(line)}</p>" for line in self.warnings)
+        warned = "".join(f"<p>Warning: {html.escape(line)}</p>" for line in self.warnings)
         more = "<p>See <code>.incidents</code>, <code>.series</code> and <code>.report()</code>.</p>"
-        body = f"<p><b>{html.escape(self._headline)}</b></p>{table}{warnings}{more}"
+        body = f"<p><b>{html.escape(self._headline)}</b></p>{table}{warned}{more}"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'  # so that a user's $ starts no formula
 
     @property

@@ -179,7 +179,8 @@ class TableTraffic:
 
         first, declared = self._parts[0], {name for part in self._parts for name in part.declared_text}
         framer = Framer(self._settings, self._log["id"].combine_chunks(), column, _PLACE, declared)
-        log = framer.log(self._days, self._log["label"].combine_chunks()).assign(row=self._order)
+        labels, times = self._log["label"].combine_chunks(), (self._log["at"], self._log["zoned"])
+        log = framer.log(self._days, labels, *times).assign(row=self._order)
         rows = framer.framed(framer.features(inputs), log, first.types).rows
         own = {name: kind for name, its in self._own_names(needed).items() if (kind := self._table.own_type(its))}
         return replace(rows, logged_types={**rows.logged_types, **own})

@@ -10,6 +10,7 @@ import typer
 
 from monitor.cli import (
     actions,
+    affected,
     backtest,
     check,
     demo,
@@ -39,6 +40,7 @@ app.command()(ingest.ingest)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(incidents.incidents)
+app.command()(affected.affected)
 app.command()(series.series)
 app.command()(performance.performance)
 app.command()(actions.ack)

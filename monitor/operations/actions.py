@@ -16,7 +16,7 @@ ACCEPTED_REFERENCE_DAYS = (28, 90)  # at least, at most
 
 def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> None:
     with project.database.write() as connection:
-        _find(connection, incident_id)
+        find_incident(connection, incident_id)
         incidents.change(connection, incident_id, {"acknowledged_by": actor})
         _record(connection, incident_id, "ack", actor, note)
 
@@ -24,7 +24,7 @@ def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> No
 def mute(project: Project, incident_id: int, until: datetime | None, actor: str, note: str) -> None:
     """Silence the incident's page for a while; None lifts the silence."""
     with project.database.write() as connection:
-        _find(connection, incident_id)
+        find_incident(connection, incident_id)
         incidents.change(connection, incident_id, {"muted_until": until})
         _record(connection, incident_id, "mute" if until else "unmute", actor, note, until)
 
@@ -32,9 +32,9 @@ def mute(project: Project, incident_id: int, until: datetime | None, actor: str,
 def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str) -> Span | None:
     """Close incidents as the new normal. Returns the reference of the baseline that will take over, if one does."""
     with project.database.read() as connection:
-        model = _find(connection, incident_ids[0])["model"]
+        model = find_incident(connection, incident_ids[0])["model"]
     with project.database.lock(f"model {model}"), project.database.write() as connection:
-        accepted = [_find(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
+        accepted = [find_incident(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
         _require_all_pages_of_one_model(connection, accepted)
         newest_day = states.by_model(connection)[model]["newest_day"] or accepted[0]["opened_on"]
         for incident in accepted:
@@ -77,7 +77,7 @@ def _require_all_pages_of_one_model(connection: Connection, accepted: Sequence[i
         )
 
 
-def _find(connection: Connection, incident_id: int) -> incidents.Stored:
+def find_incident(connection: Connection, incident_id: int) -> incidents.Stored:
     if found := 0 < incident_id < 2**31 and incidents.find(connection, incident_id=incident_id):
         return found[0]
     raise InputError(f"There is no incident {incident_id}; `monitor incidents` lists them.")

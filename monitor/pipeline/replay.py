@@ -13,7 +13,7 @@ from monitor.diagnosis.detector import Detector
 from monitor.diagnosis.history import MeasuredDay
 from monitor.incidents import records
 from monitor.incidents.incident import Incident
-from monitor.pipeline.stored_history import StoredFamily
+from monitor.pipeline.stored_history import StoredFamily, stored_families
 from monitor.progress import Progress
 from monitor.project.periods import BaselinePeriod, digest
 from monitor.project.project import Project
@@ -50,12 +50,8 @@ def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, p
     """None if there is nothing to redo."""
     model, settings = periods[0].record.model, periods[0].settings
     with project.database.read() as connection:
-        index = days.index_of_model(connection, model)
         upgraded = judged_before_upgrade(connection, model)
-    members: dict[int, list[BaselinePeriod]] = {}
-    for period in periods:
-        members.setdefault(period.record.root_id, []).append(period)
-    families = [StoredFamily(project, own, index, through) for own in members.values()]
+    families = stored_families(project, periods, through)
     policy = settings.model_dump(include={"false_pages_per_year", "min_added_loss", "exclude"})
     policy_hash = digest([_POLICY, policy])
     stale = {each.root.record.id: day for each in families if (day := each.first_stale(policy_hash))}

@@ -9,6 +9,7 @@ from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.periods import BaselinePeriod
 from monitor.project.project import Project
 from monitor.scoring.detector_input import DaySampler, reference_model
+from monitor.scoring.repairing import Watched
 from monitor.stats.sums import Sums
 from monitor.store.results import days, samples
 from monitor.store.results.days import DayRecord
@@ -72,6 +73,10 @@ class StoredFamily:
         totals = {day: sum(own.values(), self.monitored.zeros()) for day, own in found.items()}
         return reference_model(self.monitored, totals, self._read)
 
+    @property
+    def watched(self) -> Watched:
+        return Watched(self.monitored, lambda: self.reference, [day for day in self.tested if self.stored[day].watched])
+
     def measured(self, wanted: Sequence[date]) -> Iterator[tuple[date, MeasuredDay]]:
         for start in range(0, len(wanted), _CHUNK_DAYS):
             chunk = wanted[start : start + _CHUNK_DAYS]
@@ -99,3 +104,17 @@ class StoredFamily:
         if (rows := self._sampler.read(day)) and (self.tested[-1] - day).days < _SAMPLES_KEPT:
             self.new_samples[day] = rows
         return rows
+
+
+def stored_families(
+    project: Project, periods: Sequence[BaselinePeriod], through: date = date.min
+) -> list[StoredFamily]:
+    """One model's frozen baselines, each with those that inherit it."""
+    members: dict[int, list[BaselinePeriod]] = {}
+    for period in (each for each in periods if each.record.frozen_at):
+        members.setdefault(period.record.root_id, []).append(period)
+    if not members:
+        return []
+    with project.database.read() as connection:
+        index = days.index_of_model(connection, periods[0].record.model)
+    return [StoredFamily(project, own, index, through) for own in members.values()]

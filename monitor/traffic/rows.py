@@ -12,6 +12,7 @@ from monitor.arrays import Flags, Ints
 from monitor.models.inputs import Input, category_text
 from monitor.traffic.logged_types import LoggedTypes, agreed
 
+TIMES = ("at", "zoned")
 MAX_BAD_SHARE = 0.05  # of a day's rows; beyond it the rest may no longer stand for the day
 
 
@@ -20,7 +21,8 @@ class Rows:
     """A batch of scored rows. Both frames have the same RangeIndex.
 
     `log` has the columns id (text), day (datetime64, the local day), label (text, or null), prediction (float64,
-    NaN if not logged), weight (float64, 1 if not logged) and version (text, or null).
+    NaN if not logged), weight (float64, 1 if not logged) and version (text, or null). Rows from `Traffic` also have
+    the `TIMES`, which samples leave out: at (datetime64, in UTC if it had an offset) and zoned (whether it had one).
     """
 
     features: pd.DataFrame  # one column for each `Input` asked for, typed as `Input` describes

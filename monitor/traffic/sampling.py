@@ -1,11 +1,12 @@
 """Bounded samples of traffic that do not depend on the order in which rows come."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from monitor.stats.hash_sampling import uniform_hash
-from monitor.traffic.rows import Rows
+from monitor.traffic.rows import TIMES, Rows
 
 
 def draw(batches: Iterable[Rows], size: int) -> Rows | None:
@@ -19,7 +20,10 @@ def draw(batches: Iterable[Rows], size: int) -> Rows | None:
         if sum(map(len, held)) > 2 * size:
             held = [_lowest(held, size)]
             cutoff = float(uniform_hash(held[0].log["id"])[-1])
-    return _lowest(held, size) if held else None
+    if not held:
+        return None
+    rows = _lowest(held, size)
+    return replace(rows, log=rows.log.drop(columns=list(TIMES), errors="ignore"))
 
 
 def _lowest(batches: list[Rows], size: int) -> Rows:

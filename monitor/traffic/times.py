@@ -36,6 +36,14 @@ class Calendar:
     def of(cls, settings: ModelSettings) -> Self:
         return cls(settings.timezone, settings.timestamps_are_utc)
 
+    def in_one_form(self, at: np.ndarray, zoned: np.ndarray, with_offset: bool) -> pd.DatetimeIndex:
+        """Times as `read_times` gives them, all in UTC or all without an offset. Those that came so are unchanged."""
+        given, zone = pd.DatetimeIndex(at), "UTC" if self.naive_is_utc else self.timezone
+        if not with_offset:
+            return pd.DatetimeIndex(np.where(zoned, given.tz_localize("UTC").tz_convert(zone).tz_localize(None), given))
+        placed = given.tz_localize(zone, ambiguous=np.ones(len(given), bool), nonexistent="shift_forward")
+        return pd.DatetimeIndex(np.where(zoned, given, placed.tz_convert(None))).tz_localize("UTC")
+
     def days(self, at: pa.Array, zoned: pa.Array) -> pa.Array:
         """The local dates of times as `read_times` gives them."""
         clock = pd.DatetimeIndex(at.to_numpy(zero_copy_only=False))

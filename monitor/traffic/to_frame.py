@@ -95,7 +95,7 @@ class Framer:
             return self.read(wanted.name, offsets)
         return self.read(wanted.name, values.feature, wanted, wanted.name in self._declared_text)
 
-    def log(self, days: np.ndarray, labels: pa.Array) -> pd.DataFrame:
+    def log(self, days: np.ndarray, labels: pa.Array, at: pa.Array, zoned: pa.Array) -> pd.DataFrame:
         columns, rows = self._settings.columns, len(self._ids)
         prediction, weight, version = np.full(rows, np.nan), np.ones(rows), pa.nulls(rows, pa.string())
         if columns.prediction and self._column(columns.prediction) is not None:
@@ -112,6 +112,8 @@ class Framer:
                 "prediction": prediction,
                 "weight": weight,
                 "version": version.to_pandas(),
+                "at": np.asarray(at, "datetime64[us]"),
+                "zoned": np.asarray(zoned.fill_null(False)),
             }
         )
 
@@ -153,7 +155,8 @@ def offsets(given: pa.Array) -> Floats:
 def no_rows(settings: ModelSettings, inputs: Sequence[Input]) -> Rows:
     nothing = pa.array([], pa.string())
     framer = Framer(settings, nothing, lambda _: nothing, "")
-    return Rows(framer.features(inputs), framer.log(np.array([], "datetime64[D]"), nothing))
+    times = pa.array([], pa.timestamp("us")), pa.array([], pa.bool_())
+    return Rows(framer.features(inputs), framer.log(np.array([], "datetime64[D]"), nothing, *times))
 
 
 def good_rows(batches: Iterable[FramedBatch], is_whole: bool = True) -> Iterator[Rows]:

@@ -182,7 +182,7 @@ class IngestedTraffic:
         ready = [name for name in numeric if found[name] < cells.number_columns]
         features = framer.features(inputs, ready, cells.numbers.take([found[name] for name in ready], axis=1))
         types = {name: kind for name, position in found.items() if (kind := cells.types.get(cells.names[position]))}
-        yield framer.framed(features, framer.log(days, labels), types)
+        yield framer.framed(features, framer.log(days, labels, log["at"], log["zoned"]), types)
 
     def _unlogged_segments(self, inputs: Sequence[Input], found: dict[str, int], place: str) -> set[str]:
         """A segment may be younger than the rows. A feature may not: its absence would change the loss."""

@@ -209,7 +209,8 @@ class SourceTraffic:
                 logger.warning(message, queries.table.place, name, roles.features, len(ids), self._days(times)[0])
                 self._warned_of.add(name)
         labels = self._label_rule.usable(labels, (queries.labels or queries.table).place) if with_labels else nothing
-        return framer.framed(framer.features(inputs), framer.log(self._days(times), labels), types)
+        features = framer.features(inputs)
+        return framer.framed(features, framer.log(self._days(times), labels, times, self._zoned(times)), types)
 
     def _members(
         self, framer: Framer, name: str, documents: pa.Array, inputs: Sequence[Input]
@@ -249,8 +250,11 @@ class SourceTraffic:
             ) from error
 
     def _days(self, times: pa.Array) -> np.ndarray:
+        return np.asarray(Calendar.of(self.settings).days(times, self._zoned(times)))
+
+    def _zoned(self, times: pa.Array) -> pa.Array:
         zoned = pa.scalar({"timestamptz": True, "timestamp": False}.get(self.queries.timestamp.type), pa.bool_())
-        return np.asarray(Calendar.of(self.settings).days(times, pa.repeat(zoned, len(times))))
+        return pa.repeat(zoned, len(times))
 
 
 @dataclass

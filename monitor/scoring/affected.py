@@ -1,0 +1,184 @@
+"""The rows that an incident struck, each with the prediction that it should have got."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from monitor.arrays import Floats
+from monitor.detection.sample import Sample
+from monitor.diagnosis.scoring import VersionUnavailableError
+from monitor.errors import InputError
+from monitor.incidents.incident import State
+from monitor.scoring.daily_sums import problem_of
+from monitor.scoring.known_faults import incident_of, proven_faults
+from monitor.scoring.repairing import Repairer, Watched, columns_at_fault
+from monitor.scoring.scorer import Scorer
+from monitor.traffic.rows import Rows
+from monitor.traffic.times import Calendar
+from monitor.wording import listed
+
+
+class AffectedRows:
+    """`row` is one of the model's `stored` incidents. `warnings` is complete once the tables have been read."""
+
+    def __init__(self, row: Mapping[str, Any], stored: Sequence[Mapping[str, Any]], watched: Sequence[Watched]) -> None:
+        groups = {each.name: each.columns for own in watched for each in own.scorer.baseline.slicing.features}
+        self._incident = incident = incident_of(row, groups)
+        if not incident.lead.is_fault:
+            raise InputError(
+                f"Incident {row['id']} is a notice of the kind {row['kind']}, which puts no rows at fault; "
+                "choose an incident that names a fault."
+            )
+        others = proven_faults(incident_of(each, groups) for each in stored if each["id"] != row["id"])
+        self._parts = [part for part in incident.parts if part.is_fault]
+        self._faults = [*self._parts, *(each for each in others if each.is_break or each.origin == "model")]
+        self._watched = [own for own in watched if all(map(own.has_columns_of, self._parts)) and self._days_of(own)]
+        self._columns = columns_at_fault(self._parts)
+        self.warnings: list[str] = []
+        if incident.state == State.WITHDRAWN:
+            self.warnings.append(f"Incident {row['id']} was withdrawn, so these rows may well be sound.")
+        if any(part.is_break and not part.repair for part in self._parts):
+            self.warnings.append(f"Incident {row['id']} has no repair, so its rows have no repaired values.")
+        self._form = (self._watched or watched)[0].scorer  # whose columns and logged predictions the table follows
+        self._with_offset: bool | None = None
+
+    def tables(self) -> Iterator[pa.Table]:
+        """In the order of the days, and all of one schema. If no row was struck, one empty table."""
+        unscored: Counter[tuple[str, str]] = Counter()
+        is_empty = True
+        for watched, days in self._readable():
+            repairer = Repairer(watched, self._faults)
+            for batch in _batches(watched.scorer, days):
+                for rows, sample in repairer.pieces(_scorable(watched.scorer, batch, unscored)):
+                    if table := self._struck(rows, sample, repairer, watched.scorer):
+                        is_empty = False
+                        yield table
+        for (version, reason), count in unscored.items():
+            self.warnings.append(f"{count:,} rows of version {version!r} were left out, struck or not. {reason}")
+        if is_empty:
+            yield self._schema.empty_table()
+
+    def _days_of(self, watched: Watched) -> list[date]:
+        return [day for day in watched.days if any(part.covers(day.toordinal()) for part in self._parts)]
+
+    def _readable(self) -> list[tuple[Watched, list[date]]]:
+        """Each baseline with the incident's days that still have their rows."""
+        found, gone = [], set()
+        for watched in self._watched:
+            days = self._days_of(watched)
+            stamps = watched.scorer.traffic.stamps(days[0], days[-1])
+            gone |= {day for day in days if day not in stamps or stamps[day].removed}
+            found.append((watched, [day for day in days if day not in gone]))
+            bad = watched.scorer.traffic.bad_rows(watched.scorer.baseline.inputs, days[0], days[-1])
+            if count := sum(bad[day].rows for day in days if day in bad):
+                self.warnings.append(f"{count:,} rows of its days cannot be read, and were left out.")
+        if not gone:
+            return found
+        span = f"{min(gone)} to {max(gone)}" if len(gone) > 1 else f"{min(gone)}"
+        why = "`keep_rows_days` has removed them" if not self._form.settings.source else "the source has lost them"
+        if not any(days for _, days in found):
+            raise InputError(f"The rows of all the incident's days ({span}) are gone, as {why}.")
+        self.warnings.append(f"The rows of {len(gone)} of the incident's days ({span}) are missing, as {why}.")
+        return found
+
+    def _struck(self, rows: Rows, sample: Sample, repairer: Repairer, scorer: Scorer) -> pa.Table | None:
+        try:
+            if not (struck := repairer.struck(self._parts, sample)).any():
+                return None
+            self._require_good_versions(sample, scorer)
+            right = self._as_logged(repairer.predictions(sample, struck))
+            served = self._served(sample.take(struck), repairer)
+        except VersionUnavailableError as error:
+            raise InputError(f"Version {error} cannot score the repaired rows. {error.__cause__}") from None
+        mended, rows = repairer.features(sample)[struck], rows.take(struck)
+        if any(part.is_break and not part.repair for part in self._parts):
+            right, mended = np.full(len(rows), np.nan), mended.iloc[:0].reindex(mended.index)
+        return self._table(rows, served, right, mended)
+
+    def _require_good_versions(self, sample: Sample, scorer: Scorer) -> None:
+        days = np.unique(sample.day).tolist()
+        for fault in (each for each in self._faults if each.origin == "model" and any(map(each.covers, days))):
+            if reason := problem_of(scorer.for_version(fault.values[1])):
+                raise InputError(f"The rows should have been scored by version {listed(fault.values[1:])}. {reason}")
+
+    def _served(self, sample: Sample, repairer: Repairer) -> np.ndarray:
+        """What was logged; where the reference has no predictions, the model's own."""
+        return sample.served if self._logs_predictions else self._as_logged(repairer.own_predictions(sample))
+
+    def _as_logged(self, prediction: Floats) -> np.ndarray:
+        if self._logs_predictions:
+            return self._scoring.served_predictions.as_logged(prediction)
+        if self._names_classes:
+            return np.asarray(np.array(self._scoring.explainer.classes, object)[prediction.argmax(axis=1)])
+        return prediction[:, 0]
+
+    @cached_property
+    def _scoring(self) -> Scorer:
+        """The baseline's own version may be gone."""
+        versions = self._form.version, self._incident.version, self._incident.lead.version
+        scorers = (self._form.for_version(version) for version in versions if version)
+        return next((each for each in scorers if not problem_of(each)), self._form)
+
+    @cached_property
+    def _logs_predictions(self) -> bool:
+        return bool(self._form.baseline.sample.log["prediction"].notna().any())
+
+    @property
+    def _names_classes(self) -> bool:
+        return self._form.baseline.outputs > 1 and not self._logs_predictions
+
+    @property
+    def _schema(self) -> pa.Schema:
+        settings, kinds = self._form.settings, {each.name: each.kind for each in self._form.baseline.inputs}
+        prediction = pa.string() if self._names_classes else pa.float64()
+        fields = [
+            ("id", pa.string()),
+            (settings.columns.timestamp, pa.timestamp("us", "UTC" if self._with_offset else None)),
+            ("prediction", prediction),
+            ("repaired_prediction", prediction),
+            (settings.columns.label, pa.float64() if settings.task == "regression" else pa.string()),
+        ]
+        for name in self._columns:
+            kind = pa.string() if kinds.get(name) == "category" else pa.float64()
+            fields += [(name, kind), (f"repaired_{name}", kind)]
+        named: dict[str, pa.DataType] = {}
+        for name, kind in fields:
+            while name in named:  # a feature may be called "prediction"
+                name += "_"
+            named[name] = kind
+        return pa.schema(named)
+
+    def _table(self, rows: Rows, served: np.ndarray, right: np.ndarray, mended: pd.DataFrame) -> pa.Table:
+        log = rows.log
+        if self._with_offset is None:
+            self._with_offset = bool(log["zoned"].any())
+        calendar = Calendar.of(self._form.settings)
+        times = calendar.in_one_form(log["at"].to_numpy(), log["zoned"].to_numpy(), self._with_offset)
+        inputs = (frame[name] for name in self._columns for frame in (rows.features, mended))
+        schema, columns = self._schema, [log["id"], times, served, right, log["label"], *inputs]
+        arrays = [pa.array(own, from_pandas=True).cast(kind) for own, kind in zip(columns, schema.types, strict=True)]
+        return pa.table(arrays, schema=schema)
+
+
+def _batches(scorer: Scorer, days: Sequence[date]) -> Iterator[Rows]:
+    """Days that follow each other are read together."""
+    for _, group in groupby(enumerate(days), lambda each: each[1].toordinal() - each[0]):
+        run = [day for _, day in group]
+        yield from scorer.read_family(run[0], run[-1])
+
+
+def _scorable(scorer: Scorer, rows: Rows, unscored: Counter[tuple[str, str]]) -> Rows:
+    """Without the rows of versions that cannot be loaded, which are counted in `unscored`."""
+    versions, kept = scorer.deployment.scoring_versions(scorer.version, rows), np.ones(len(rows), bool)
+    for version in pd.unique(versions):
+        if reason := problem_of(scorer.for_version(version)):
+            kept &= versions != version
+            unscored[version, reason] += int(np.sum(versions == version))
+    return rows if kept.all() else rows.take(kept)

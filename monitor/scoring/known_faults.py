@@ -1,0 +1,23 @@
+"""Stored incidents as faults, each with the days that it lasted."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from monitor.incidents import records
+from monitor.incidents.incident import Hypothesis, Incident, State
+
+
+def incident_of(row: Mapping[str, Any], columns_of_feature: Mapping[str, tuple[str, ...]]) -> Incident:
+    """A row of `incidents`. Parts that still showed when it was closed end with that day."""
+    incident = records.from_row(row, columns_of_feature)
+    if not row["resolved_on"]:
+        return incident
+    end = incident.recovered or row["resolved_on"].toordinal() + 1
+    return replace(incident, parts=tuple(replace(part, calm=min(part.calm or end, end)) for part in incident.parts))
+
+
+def proven_faults(incidents: Iterable[Incident]) -> list[Hypothesis]:
+    """The faults that have paged, or that the inputs prove, unless labels have shown that they do no harm."""
+    standing = (each for each in incidents if each.state != State.WITHDRAWN and not (each.harm and each.harm.refuted))
+    return [part for each in standing for part in each.parts if part.is_fault and (each.is_page or part.sure)]

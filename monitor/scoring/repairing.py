@@ -1,0 +1,162 @@
+"""Makes the detector's repairs in any rows of the traffic, not only in its samples."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from monitor.arrays import Flags, Floats
+from monitor.detection.sample import Sample
+from monitor.diagnosis.detector import undo
+from monitor.diagnosis.evidence import Evidence
+from monitor.diagnosis.harm import counterfactual
+from monitor.diagnosis.history import MeasuredDay, RecentDays, ReferenceModel
+from monitor.incidents.incident import Hypothesis
+from monitor.scoring.detector_input import models_of, parameters_of
+from monitor.scoring.scorer import Scorer
+from monitor.stats.hash_sampling import uniform_hash
+from monitor.traffic.rows import Rows
+
+# A lost value is guessed many times over, and each guess weighs every value that the column has had.
+_MOST_ROWS, _LEAST_ROWS, _CELLS = 8000, 500, 250_000
+_VOTES = 15  # guesses, of which the best is the commonest code or the median number
+
+
+@dataclass(frozen=True)
+class Watched:
+    """A baseline, with the days that the detector has tested on it."""
+
+    scorer: Scorer
+    reference: Callable[[], ReferenceModel]
+    days: Sequence[date]
+
+    def has_columns_of(self, fault: Hypothesis) -> bool:
+        named = {*columns_at_fault([fault]), *(each.column for each in fault.rows.conditions)}
+        return named <= {each.name for each in self.scorer.baseline.inputs}
+
+
+def columns_at_fault(parts: Sequence[Hypothesis]) -> list[str]:
+    named = (name for part in parts for name in (*part.columns, *(part.repair.columns if part.repair else ())))
+    return list(dict.fromkeys(named))
+
+
+class Repairer:
+    """Takes `faults` out of the rows of one baseline. Each is repaired by the weeks before its own onset."""
+
+    def __init__(self, watched: Watched, faults: Sequence[Hypothesis]) -> None:
+        self._watched, self._scorer = watched, watched.scorer
+        self._faults = sorted(filter(watched.has_columns_of, faults), key=lambda each: each.onset)
+        self._recalled: set[int] = set()
+
+    def pieces(self, batch: Rows) -> Iterator[tuple[Rows, Sample]]:
+        """The batch in parts that can be repaired at once, each also in the detector's form, row for row."""
+        versions = self._scorer.deployment.scoring_versions(self._scorer.version, batch)
+        log = batch.log.assign(id=np.arange(len(batch)).astype(str))
+        sample = Sample.of(self._recent.codebook, batch.features, log, versions)
+        order, ids = sample.id.astype(int), batch.log["id"]
+        # Guesses go by the draw, which so depends on no batch.
+        sample = replace(
+            sample, id=ids.to_numpy(object)[order], draw=uniform_hash(ids)[order], place=np.full(len(batch), -1)
+        )
+        size = int(np.clip(_CELLS // len(sample.codebook.columns), _LEAST_ROWS, _MOST_ROWS))
+        for own in np.array_split(np.arange(len(batch)), -(-len(batch) // size)) if len(batch) else ():
+            yield batch.take(order[own]), sample.take(own)
+
+    def struck(self, parts: Sequence[Hypothesis], rows: Sample) -> Flags:
+        """The rows that some parts of one incident struck. Without a repair, all that they concern."""
+        evidence, struck = self._evidence(rows), np.zeros(len(rows), bool)
+        if not parts[0].is_break:
+            return counterfactual(parts, evidence, rows, most=1).struck
+        for each in self._breaks(rows):
+            rows, own = evidence.repaired(each, rows)
+            struck |= own & (each in parts)
+        for each in (part for part in parts if not part.repair):
+            struck |= evidence.on_days_of(each, rows) & rows.meet(each.rows)
+        return struck
+
+    def margins(self, rows: Sample) -> tuple[Flags, Floats]:
+        """Which rows have broken inputs, and those rows' right margins: (guesses, rows, outputs)."""
+        if not (breaks := self._breaks(rows)):
+            return np.zeros(len(rows), bool), np.zeros((1, 0, rows.codebook.outputs))
+        found = counterfactual(breaks, self._evidence(rows), rows)
+        return found.struck, found.guesses
+
+    def predictions(self, rows: Sample, wanted: Flags) -> Floats:
+        """What the `wanted` rows should have got: (rows, outputs). For a lost value, the mean over its guesses."""
+        evidence = self._evidence(rows)
+        for each in (each for each in self._faults if each.origin in ("model", "world")):
+            rows = undo(each, evidence, rows)
+        broken, guesses = self.margins(rows)
+        loss = self._scorer.for_version(rows.version[0]).explainer.loss
+        found = np.empty(rows.offset.shape)
+        found[broken] = np.mean([loss.prediction(guess) for guess in guesses], axis=0)
+        if (sound := wanted & ~broken).any():
+            found[sound] = loss.prediction(self._recent.scorer.margins(rows.take(sound)))
+        return found[wanted]
+
+    def own_predictions(self, rows: Sample) -> Floats:
+        """What the versions that served them give the rows as they were logged."""
+        loss = self._scorer.for_version(rows.version[0]).explainer.loss
+        return loss.prediction(self._recent.scorer.margins(rows))
+
+    def features(self, rows: Sample) -> pd.DataFrame:
+        """The repaired inputs, with the best guess for each lost value."""
+        evidence = self._evidence(rows)
+        for each in self._breaks(rows):
+            assert each.repair
+            if each.repair.action in ("impute", "remap"):
+                copies, struck = evidence.repaired(each, Sample.concat([rows] * _VOTES), _VOTES)
+                best = {
+                    name: _best_guess(copies[name].reshape(_VOTES, -1), evidence.is_code(name))
+                    for name in each.repair.columns
+                }
+                rows = rows.with_values(best, struck[: len(rows)])
+            else:
+                rows = evidence.repaired(each, rows)[0]
+        return rows.codebook.decode(rows.values)
+
+    def _breaks(self, rows: Sample) -> list[Hypothesis]:
+        days = np.unique(rows.day).tolist()
+        return [each for each in self._faults if each.is_break and each.repair and any(map(each.covers, days))]
+
+    @cached_property
+    def _recent(self) -> RecentDays:
+        """It stands on the day of the first onset, so that the weeks before every onset count as recent."""
+        reference, scorer = self._watched.reference(), self._scorer
+        recent = RecentDays(reference, models_of(lambda _: scorer), parameters_of(scorer.settings), None)
+        recent.take(self._faults[0].onset, [MeasuredDay(reference, {scorer.version: reference.whole}, False)], False)
+        return recent
+
+    def _evidence(self, rows: Sample) -> Evidence:
+        for each in self._breaks(rows):
+            self._recall(each.onset)
+        self._recent.scorer.serving = rows.version[0]
+        known = [each for each in self._faults if each.onset <= rows.day.max()]
+        return Evidence(self._faults[0].onset, self._recent, undo, known=known)
+
+    def _recall(self, onset: int) -> None:
+        """Read the samples of the weeks before an onset, where their rows are still there."""
+        recent, read = self._recent, self._watched.reference().read
+        weeks = range(onset - recent.parameters.compared_days, onset)
+        wanted = {day for day in map(date.toordinal, self._watched.days) if day in weeks} - self._recalled
+        found = dict(recent.samples)
+        for day in sorted(wanted):
+            if day not in found:  # small days come several at once
+                found |= Sample.of(recent.codebook, *read(date.fromordinal(day))).by_day()
+        kept = sorted(found.keys() & {*wanted, *recent.samples})
+        recent.samples.clear()
+        recent.samples.update((day, found[day]) for day in kept)
+        self._recalled |= wanted
+
+
+def _best_guess(guesses: Floats, is_code: bool) -> Floats:
+    """Of (guesses, rows)."""
+    if is_code:
+        best = (guesses[:, None] == guesses).sum(axis=0).argmax(axis=0)
+    else:
+        best = guesses.argsort(axis=0)[len(guesses) // 2]
+    chosen: Floats = guesses[best, np.arange(guesses.shape[1])]
+    return chosen
