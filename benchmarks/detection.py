@@ -43,7 +43,7 @@ def monitor_alarms(world, case):
             "opened": (each.opened_on - world.first_day).days,
             "closed": None if pd.isna(each.resolved_on) else (each.resolved_on - world.first_day).days,
             "features": each.features[:1],
-            "withdrawn": each.summary.startswith("Withdrawn"),
+            "withdrawn": each.withdrawn,
             "kind": each.kind,
             "harm": each.added_loss,
             "summary": each.summary,

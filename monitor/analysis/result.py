@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 INCIDENT_FIELDS = (
     "id", "model", "version", "severity", "origin", "kind", "features", "values", "segment", "started_on",
-    "opened_on", "resolved_on", "added_loss", "confirmed", "summary", "recovered_on", "repair", "example_ids",
+    "opened_on", "resolved_on", "added_loss", "confirmed", "withdrawn", "summary", "recovered_on", "repair",
+    "example_ids",
     "acknowledged_by", "muted_until", "actions",
 )  # fmt: skip
 _DAY_FIELDS = ("started_on", "opened_on", "resolved_on", "recovered_on")

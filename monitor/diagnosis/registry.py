@@ -7,7 +7,6 @@ from monitor.diagnosis.causes.notices import InputShift, Volume
 from monitor.diagnosis.causes.performance import Performance
 from monitor.diagnosis.causes.serving import ServingBreak
 from monitor.diagnosis.causes.shift import ModelWide, Shift
-from monitor.diagnosis.causes.unnamed import Unnamed
 from monitor.diagnosis.causes.worse_version import WorseVersion
 
 DIAGNOSES: dict[str, Diagnosis] = {
@@ -19,7 +18,6 @@ DIAGNOSES: dict[str, Diagnosis] = {
         LabelBreak(),
         Shift(),
         ModelWide(),
-        Unnamed(),
         InputShift(),
         Volume(),
         Performance(),

@@ -15,6 +15,7 @@ def public(row: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) ->
         "segment": details.get("segment"),
         **{key: row[key] for key in ("started_on", "opened_on", "resolved_on", "added_loss")},
         "confirmed": details.get("confirmed", row["added_loss"] is not None),
+        "withdrawn": details.get("withdrawn", False),
         "summary": row["summary"],
         "recovered_on": details.get("recovered_on"),
         "repair": details.get("repair"),

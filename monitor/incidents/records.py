@@ -9,12 +9,10 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from monitor.errors import require_format
-from monitor.incidents.incident import Harm, Hypothesis, Incident, State
-from monitor.incidents.repair import Repair
-from monitor.incidents.selection import Condition, Selection
-from monitor.incidents.sentence import WHEN, summary
+from monitor.incidents.incident import Incident, State
+from monitor.incidents.sentence import summary
 
-FORMAT = 3  # a migration turns 2 into 3; 1 does not state its format, and holds no hypotheses
+FORMAT = 3  # raise it only with a migration of the stored states
 
 Stored = dict[str, Any]
 
@@ -29,9 +27,8 @@ def to_state(incidents: Iterable[Incident]) -> Stored:
 
 
 def from_state(state: Mapping[str, Any]) -> list[Incident]:
-    """Format 1 gives none: its open pages are read from their rows."""
-    require_format("A detector state", form := state.get("format", 1), 1, FORMAT)
-    return _adapter().validate_python(state.get("incidents", [])) if form == FORMAT else []
+    require_format("A detector state", state["format"], FORMAT)
+    return _adapter().validate_python(state["incidents"])
 
 
 def columns_of(incident: Incident) -> Stored:
@@ -77,68 +74,9 @@ def columns_of(incident: Incident) -> Stored:
     }
 
 
-def from_row(row: Mapping[str, Any], columns_of_feature: Mapping[str, tuple[str, ...]]) -> Incident:
+def from_row(row: Mapping[str, Any]) -> Incident:
     """A stored incident, as the detector last had it."""
-    if state := row["details"].get("state"):
-        return replace(from_state(state)[0], id=row["id"])
-    details, started = row["details"], row["started_on"].toordinal()
-    parts = [_old_hypothesis(row, name, columns_of_feature.get(name, (name,))) for name in details["at_fault"]]
-    if row["kind"] in ("swap", "input_shift") or not parts:
-        whole = tuple(details["repair"]["columns"] if details["repair"] else details["at_fault"])
-        parts = [replace(_old_hypothesis(row, "", whole), features=tuple(details["at_fault"]))]
-    recovered, through = details["recovered_on"], date.fromisoformat(details["open_through"])
-    return Incident(
-        tuple(parts),
-        started,
-        row["noticed_on"].toordinal(),
-        row["version"],
-        None if row["added_loss"] is None else Harm(row["added_loss"], started, started, confirmed=True),
-        paged=row["opened_on"].toordinal() if row["severity"] == "page" else None,
-        recovered=recovered and date.fromisoformat(recovered).toordinal(),
-        resolved=None if through == date.max else through.toordinal(),
-        state=State.OPEN if through == date.max else State.RESOLVED,
-        id=row["id"],
-    )
-
-
-def _old_hypothesis(row: Mapping[str, Any], feature: str, columns: tuple[str, ...]) -> Hypothesis:
-    """Reads format 1. What it lacks, the diagnosis fits on the rows at its first review."""
-    kind, values, started = row["kind"], tuple(row["category_values"]), row["started_on"].toordinal()
-    repair = row["details"]["repair"] and Repair.from_json(row["details"]["repair"])
-    diagnosis, any_of = kind, tuple(_old_condition(columns, value) for value in values)
-    if feature not in ("", row["feature"]):  # it broke on the same day, in a way that was not stored
-        values, any_of = (), ()
-    if repair and repair.action == "swap_columns":
-        diagnosis, values = "swap" if row["details"]["slices"] else "exchanged", ()
-        any_of = tuple(Condition(column, ("1",)) for column in repair.columns if diagnosis == "swap")
-    elif kind in ("shift", "drift"):
-        diagnosis = "shift"
-    elif kind == "missing":
-        any_of = (Condition(columns[0], missing=True),)
-    if kind in ("shift", "drift", "stuck", "new_category") and not (any_of and all(each.column for each in any_of)):
-        diagnosis, any_of = "unnamed", ()
-    if kind == "units":
-        diagnosis, repair = ("units", replace(repair, columns=columns[:1])) if repair else ("unnamed", None)
-    changes, notices = ("shift", "drift", "model_wide"), ("input_shift", "volume", "prediction_mismatch")
-    text = row["summary"].rpartition(" since ")[0] + f" {WHEN}"
-    return Hypothesis(
-        diagnosis, kind, "change" if kind in changes else "notice" if kind in notices else "break",
-        tuple(dict.fromkeys(each.column for each in any_of)) or columns, started, started, (feature,), values,
-        Selection(any_of), repair, vague=kind in changes, version=row["version"], present_tense=text, past_tense=text,
-    )  # fmt: skip
-
-
-def _old_condition(columns: tuple[str, ...], label: str) -> Condition:
-    """From a slice's label; one without a column stands for a slice that no condition names."""
-    low, _, high = label.partition(" to ")
-    if label in columns and len(columns) > 1:
-        return Condition(label, ("1",))
-    if label == "(missing)":
-        return Condition(columns[0], missing=True)
-    try:
-        return Condition(columns[0], low=float(low), high=float(high))
-    except ValueError:
-        return Condition("" if label in ("(other)", "(unseen)", "(none)") else columns[0], (label,))
+    return replace(from_state(row["details"]["state"])[0], id=row["id"])
 
 
 def _as_json(value: Any) -> Any:

@@ -86,7 +86,7 @@ def on_end(model: str, number: int, incident: Mapping[str, Any] | None) -> Messa
     about = f"{_short(model)}, incident {number}"
     if incident is None or incident["resolved_on"] is None:
         return Message.of("resolved", f"Withdrawn: {about}", "It needs no attention any more.")
-    word = "Withdrawn" if incident["summary"].startswith("Withdrawn") else "Resolved"
+    word = "Withdrawn" if incident["withdrawn"] else "Resolved"
     return Message.of("resolved", f"{word}: {about}", f"Closed on {incident['resolved_on']}. {incident['summary']}")
 
 

@@ -21,7 +21,7 @@ class InputBreak:
     def of(cls, incident: Mapping[str, Any], reference_loss: float | None) -> Self | None:
         """From the fields of `incidents --json`, or of its details. None unless it is a break that paged."""
         fields = {**incident.get("details", {}), **incident}
-        if fields["severity"] != "page" or fields["kind"] not in _KINDS or fields["summary"].startswith("Withdrawn"):
+        if fields["severity"] != "page" or fields["kind"] not in _KINDS or fields.get("withdrawn"):
             return None
         unconfirmed = fields["added_loss"] if fields.get("confirmed") is False else None
         share = fields.get("estimated_added_loss") or unconfirmed or 0.0

@@ -39,7 +39,6 @@ class _RecentDays:
 
     rows: list[tuple[date, int]] = field(default_factory=list)  # of the newest few that were served, newest first
     unscored: list[str] = field(default_factory=list)  # why some rows of the newest day were not scored
-    inputs_tested: bool = False  # on any of those few
     progress: dict[int, _LabelProgress] = field(default_factory=dict)  # by root baseline
 
 
@@ -94,7 +93,6 @@ def _recent_days(connection: Connection, model: str, periods: Sequence[BaselineP
                 rows = sum(row.rows for row in served) + waiting
                 if not recent.rows and waiting >= min(_FEW_UNSCORED_ROWS, _FEW_UNSCORED_SHARE * rows):
                     recent.unscored = [each["reason"] for each in unscored]
-                recent.inputs_tested |= not tests or any(test.get("inputs_tested", True) for test in tests)
                 recent.rows.append((day, rows))
             for root_id in {root_of[row.baseline_id] for row in served} if tests else ():
                 own = [row for row in served if root_of[row.baseline_id] == root_id]
@@ -144,7 +142,7 @@ def _blind_spots(settings: ModelSettings, plan: Plan, recent: _RecentDays, today
         yield f"`exclude` keeps the days through {end} untested."
     elif len(recent.rows) == TRICKLE_DAYS:
         rows = sum(count for _, count in recent.rows)
-        if rows < TRICKLE_ROWS or not recent.inputs_tested:
+        if rows < TRICKLE_ROWS:
             yield f"The last {TRICKLE_DAYS} days with traffic have {rows:,} rows in all, too few for a fault to show."
 
 

@@ -5,7 +5,7 @@ from datetime import date
 from sqlalchemy import Connection
 
 from monitor.incidents.incident import Incident
-from monitor.incidents.records import columns_of
+from monitor.incidents.records import columns_of, from_row
 from monitor.incidents.sentence import WITHDRAWN
 from monitor.pipeline.replay import Replay
 from monitor.store.results import incidents
@@ -28,7 +28,8 @@ def reconcile(connection: Connection, replay: Replay) -> None:
     taken = set(settled)
     for row in sorted(rows, key=lambda row: row["severity"] != "page"):
         accepted = any(action["action"] == "accept" for action in actions[row["id"]])
-        is_old, index = "state" not in row["details"], tracker.find(replay.stored_incident(row), taken)
+        # Days before an upgrade from 0.1.0 have no states, so the detector knows its incidents only by their rows.
+        is_old, index = row["details"].get("inherited"), tracker.find(from_row(row), taken)
         if index is not None:
             if is_old and row["resolved_on"] and not accepted and tracker.incidents[index].is_open:
                 continue  # an earlier release closed it, so its return is an incident of its own
@@ -43,9 +44,9 @@ def reconcile(connection: Connection, replay: Replay) -> None:
             incidents.change(connection, row["id"], {"resolved_on": ended, "details": details})
         elif not is_old and not actions[row["id"]]:
             incidents.remove(connection, row["id"])
-        elif not is_old and not row["summary"].startswith(WITHDRAWN):
-            withdrawn = {"summary": WITHDRAWN + row["summary"], "resolved_on": row["resolved_on"] or row["opened_on"]}
-            incidents.change(connection, row["id"], withdrawn)
+        elif not is_old and not row["details"]["withdrawn"]:
+            withdrawn = {"summary": WITHDRAWN + row["summary"], "details": row["details"] | {"withdrawn": True}}
+            incidents.change(connection, row["id"], withdrawn | {"resolved_on": row["resolved_on"] or row["opened_on"]})
     for index, incident in enumerate(tracker.incidents):
         if index not in taken and incident.id is None:
             columns = columns_of(incident) | {"model": replay.model, "baseline_id": _baseline_of(incident, replay)}

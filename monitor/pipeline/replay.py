@@ -12,7 +12,6 @@ from monitor.detection.residual_scan import DAYS
 from monitor.diagnosis.detector import Detector
 from monitor.diagnosis.history import MeasuredDay
 from monitor.incidents import records
-from monitor.incidents.incident import Incident
 from monitor.pipeline.stored_history import StoredFamily, stored_families
 from monitor.progress import Progress
 from monitor.project.periods import BaselinePeriod, digest
@@ -39,11 +38,6 @@ class Replay:
     states: dict[tuple[int, date], dict[str, Any]] = field(default_factory=dict)  # by root baseline and day
     statistics: dict[int, dict[date, list[float]]] = field(default_factory=dict)  # by any baseline
     warnings: dict[int, list[str]] = field(default_factory=dict)
-
-    def stored_incident(self, row: incidents.Stored) -> Incident:
-        """Only a row of format 1 needs a baseline, to tell the columns of a group."""
-        features = [] if "state" in row["details"] else self.families[-1].monitored.baseline.slicing.features
-        return records.from_row(row, {each.name: each.columns for each in features})
 
 
 def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, progress: Progress) -> Replay | None:
@@ -82,14 +76,14 @@ def _detect(project: Project, result: Replay, first: date, upgraded: date | None
     pages = []
     for row in rows:
         accepted = any(action["action"] == "accept" for action in actions[row["id"]])
-        if accepted or "state" in row["details"] or not row["resolved_on"]:
-            pages.append(replace(result.stored_incident(row), accepted=accepted))
+        if accepted or not (row["details"].get("inherited") and row["resolved_on"]):
+            pages.append(replace(records.from_row(row), accepted=accepted))
     owners = {period.record.version: each for each in families for period in each.members.values()}
     parameters = parameters_of(settings)
     detector = result.detector = Detector(
         models_of(lambda version: owners.get(version, families[-1]).monitored),
         parameters,
-        records.from_state(state or {}),
+        records.from_state(state) if state else [],
         pages,
         upgraded and upgraded - _BEFORE_THE_UPGRADE,
     )

@@ -31,6 +31,7 @@ class ReportedIncident:
     opened_on: date
     recovered_on: date | None
     resolved_on: date | None
+    is_withdrawn: bool
     confirmed: bool
     has_added_loss: bool
     is_partial: bool  # only some rows have the fault, and no condition on the columns tells which
@@ -55,6 +56,7 @@ class ReportedIncident:
             rows=Selection.from_json(None if row["kind"] == "performance" else details.get("rows")),
             measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
             recovered_on=date.fromisoformat(recovered) if recovered else None,
+            is_withdrawn=details.get("withdrawn", False),
             confirmed=details.get("confirmed", row["added_loss"] is not None),
             has_added_loss=row["added_loss"] is not None,
             is_partial=bool(repair and repair.get("partial")),
@@ -84,10 +86,6 @@ class ReportedIncident:
     @property
     def is_open(self) -> bool:
         return self.resolved_on is None
-
-    @property
-    def is_withdrawn(self) -> bool:
-        return not self.is_open and self.summary.startswith("Withdrawn")
 
     @property
     def ended_on(self) -> date | None:

@@ -1,21 +1,17 @@
 """Fills in a report's subject from a project's database."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import asdict, replace
 from datetime import date
 from functools import cache, partial
 from typing import Any
 
 from monitor.baseline.frozen import Baseline
 from monitor.config.settings import Span
-from monitor.incidents.selection import Condition, Selection
 from monitor.performance.periods import Every, PerformanceHistory
 from monitor.project.monitored import Monitored
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.report.subject import ServedVersion, Subject
-from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import Sums
 from monitor.store.results import baselines, drift, history, incidents, performance, states
 from monitor.store.results.baselines import BaselineRecord
@@ -31,14 +27,6 @@ def subject_of(project: Project, name: str) -> Subject:
             for root in {record.root_id for record in frozen}
         }
         found = incidents.find(connection, name)
-        for row in found:
-            if row["details"].get("slices") and not row["details"].get("rows"):
-                own = roots.get(row["baseline_id"]) or Baseline.from_stored(
-                    *baselines.frozen_parts(connection, row["baseline_id"])
-                )
-                row["details"]["rows"] = asdict(
-                    _selection(own.slicing, row["details"]["slices"], row["category_values"])
-                )
         actions = incidents.actions_on(connection, {row["id"] for row in found})
         status = states.by_model(connection).get(name, {"state": "never_run", "detail": "Call `monitor run`."})
 
@@ -81,36 +69,3 @@ def served_version(project: Project, record: BaselineRecord, baseline: Baseline)
         explainer=lambda: monitored().explainer,
         read=lambda first, last: monitored().read(first, last),
     )
-
-
-def _selection(slicing: Slicing, slices: list[int], values: list[str]) -> Selection:
-    """The rows of an incident of release 0.1.0, which stored the positions of its slices. If in doubt, all rows."""
-    conditions: list[Condition] = []
-    for index in sorted(slices):
-        feature = slicing.features[slicing.feature_of[index]]
-        column, place = feature.columns[0], index - slicing.starts[slicing.feature_of[index]]
-        if index in slicing.missing:
-            found = [Condition(column, missing=True)]
-        elif place < feature.named_values:
-            label = slicing.labels[index]
-            found = [Condition(label, ("1",)) if feature.kind == "one_hot" else Condition(column, (label,))]
-        elif feature.kind == "bins":
-            edges = [*feature.points[:-1], math.nextafter(feature.points[-1], math.inf)]
-            beyond = [Condition(column, high=edges[0]), Condition(column, low=edges[-1])]
-            found = beyond if index in slicing.unseen else [Condition(column, (), edges[place], edges[place + 1])]
-        elif feature.kind != "one_hot" and (named := values if index in slicing.unseen else feature.rare):
-            found = [Condition(column, tuple(named))]
-        else:
-            return Selection()
-        for each in found:
-            conditions[-1:] = _joined(conditions[-1], each) if conditions else [each]
-    return Selection(tuple(conditions))
-
-
-def _joined(first: Condition, second: Condition) -> list[Condition]:
-    """Values of one column, or ranges that touch, as one condition."""
-    if first.column == second.column and first.values and second.values:
-        return [replace(first, values=first.values + second.values)]
-    if first.column == second.column and first.high is not None and first.high == second.low:
-        return [replace(first, high=second.high)]
-    return [first, second]

@@ -42,7 +42,7 @@ def test_a_performance_notice_warns_and_a_withdrawn_page_says_so(desk, hook):
     desk.open([], severity="notice", kind="performance")
     page = desk.open()
     desk.send()
-    desk.change(page, resolved_on=DAY, summary="Withdrawn: labels show no harm.")
+    desk.change(page, resolved_on=DAY, details={"withdrawn": True})
     desk.send()
     assert [each["type"] for each in hook.received] == ["failure", "warning", "success"]  # pages go first
     assert hook.titles()[1:] == ["Warning: m has got worse (incident 1)", "Withdrawn: m, incident 2"]

@@ -191,7 +191,7 @@ def test_a_page_that_the_rows_do_not_bear_out_says_so(three_bad_days):
     useless = incident("units", ["km"], north, repair=asdict(Repair("rescale", ("km",), factor=1.0)))
     section = three_bad_days.section(useless | {"started_on": date(2023, 2, 14)})
     assert "too" not in section.headline
-    withdrawn = three_bad_days.section(useless | {"resolved_on": PAGED, "summary": "Withdrawn: no harm"})
+    withdrawn = three_bad_days.section(useless | {"resolved_on": PAGED, "details": {"withdrawn": True}})
     assert withdrawn.headline.startswith("The page on km was withdrawn") and withdrawn.commands == []
 
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.receivers import webhook
 from tests.upgrades.dumping import RELEASES
 from tests.upgrades.every_kind import FAULTS, NEXT_DAYS, monitor, seen
 from tests.upgrades.test_upgrades import holds, restore
@@ -36,7 +37,12 @@ def test_no_page_is_lost_reopened_or_sent_twice(saved, engine, tmp_path, request
 
     for name in models:
         monitor("ingest", name, folder / f"next_{name}.csv")
-    assert monitor("run").count(f": {NEXT_DAYS} days done") == len(models)
+    with webhook() as hook:
+        monkeypatch.setenv("MONITOR_NOTIFY_URL", hook.url)
+        monitor("notify")  # a new URL is told what is open
+        told = len(hook.received)
+        assert monitor("run").count(f": {NEXT_DAYS} days done") == len(models)
+    assert told and not [title for title in hook.titles()[told:] if title.startswith(("Page", "Withdrawn"))]
     after = seen(models)
     for name, series in expected["series"].items():
         assert holds(after["series"][name][:-NEXT_DAYS], series)
@@ -46,7 +52,7 @@ def test_no_page_is_lost_reopened_or_sent_twice(saved, engine, tmp_path, request
             each["id"]: [
                 *(each[key] for key in KEPT),
                 each["resolved_on"] is None,
-                each["summary"].startswith("Withdrawn"),
+                each.get("withdrawn", each["summary"].startswith("Withdrawn")),
             ]
             for each in project["incidents"]
             if each["severity"] == "page"
