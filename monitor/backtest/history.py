@@ -53,13 +53,12 @@ class ReplayedHistory:
     def detector_before(self, day: date, reference: ReferenceModel, labels_before: date = date.max) -> Detector:
         """The detector on the eve of a day."""
         state = next((state for earlier, state in reversed(self.states.items()) if earlier < day), [])
-        parameters = parameters_of(self.scored.settings)
+        parameters, pace = parameters_of(self.scored.settings), reference.pace
         detector = Detector(models_of(lambda _: self.scored.scorer), parameters, state)
         for earlier in self.sums:
-            if 0 < (age := (day - earlier).days) <= DAYS:
-                detector.recall(
-                    earlier, self.measured(earlier, reference, earlier < labels_before), age < parameters.row_days
-                )
+            if 0 < (age := (day - earlier).days) <= DAYS * pace:
+                measured = self.measured(earlier, reference, earlier < labels_before)
+                detector.recall(earlier, measured, age < parameters.row_days * pace)
         return detector
 
     def disturbance(self, onset: date, days: int) -> int:

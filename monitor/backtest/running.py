@@ -18,6 +18,7 @@ from monitor.project.monitored import deployment_of
 from monitor.project.project import Project
 from monitor.scoring.scored_days import ScoredDays
 
+_LEAST_BATCHES = 4  # in a trial, where traffic is sparse
 _SHOWN = ("origin", "kind", "features", "started_on", "opened_on", "resolved_on", "added_loss", "summary")
 
 
@@ -73,8 +74,8 @@ def run_backtest(project: Project, name: str, options: Options, progress: Progre
             "load later traffic with its labels, or end the reference earlier."
         )
     first, last = history.judged[0], history.judged[-1]
-    length = (last - first).days + 1
-    trial_days = min(options.days, length)
+    length, pace = (last - first).days + 1, history.reference().pace
+    trial_days = min(max(options.days, _LEAST_BATCHES * pace * (pace > 1)), length)
     onsets = history.choose_onsets(options.trials, trial_days)
     planned = [
         (FaultResult(feature, fault.kind, fault.origin, fault.change, []), fault)

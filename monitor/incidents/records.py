@@ -66,6 +66,7 @@ def columns_of(incident: Incident) -> Stored:
                 # As the detector sees it; `accept` closes the row sooner.
                 "open_through": _date(incident.resolved) or date.max,
                 "recovered_on": _date(incident.recovered),
+                "spared_days": [_date(day) for day in lead.gaps if not any(e.covers(day) for e in incident.parts)],
                 "repair": repair,
                 "example_ids": harm.example_ids if harm else (),
                 "state": to_state([replace(incident, id=None, due=None)]),

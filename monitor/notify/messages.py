@@ -15,7 +15,7 @@ _STATES = {
     "failed": "the monitor's run failed",
     "unwatched": "a fault could not page",
     "no_traffic": "no traffic is reaching the monitor",
-    "waiting_for_labels": "labels are missing, so only broken inputs can page",
+    "waiting_for_labels": "labels are missing, so only broken inputs and serving can page",
     "warming_up": "a new baseline is not tested yet",
     "backlog": "the runs are days behind the traffic, so pages are held back",
 }
@@ -64,7 +64,7 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
         "page",
         _page_title(incident),
         incident["summary"],
-        _ADDED_LOSS,
+        _ADDED_LOSS * (incident["added_loss"] is not None),
         f"To take it: monitor ack {number}",
         f"To silence it: monitor mute {number} --for 3d",
     )
@@ -72,11 +72,11 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
 
 def on_missed(page: Mapping[str, Any]) -> Message:
     over = f"It was over when a run found it: the first good day was {page['recovered_on']}."
-    return Message.of("page", _page_title(page), page["summary"], over, _ADDED_LOSS)
+    return Message.of("page", _page_title(page), page["summary"], over, _ADDED_LOSS * (page["added_loss"] is not None))
 
 
 def _page_title(page: Mapping[str, Any]) -> str:
-    about = [page["kind"], *page["features"][:2]]
+    about = ["labels"] * (page["origin"] == "label") + [page["kind"], *page["features"][:2]]
     about += [f"{name} = {value}" for name, value in (page["segment"] or {}).items()]
     return f"Page: {_short(page['model'])}, incident {page['id']} ({', '.join(about)})"
 

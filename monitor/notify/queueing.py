@@ -14,7 +14,7 @@ from monitor.config.settings import ModelSettings
 from monitor.incidents.public import public
 from monitor.notify import messages
 from monitor.notify.messages import Message
-from monitor.store.results import incidents, outbox, paging, states
+from monitor.store.results import days, incidents, outbox, paging, states
 from monitor.store.results.outbox import CLOSING, StoredMessage
 from monitor.store.results.paging import PagingState
 
@@ -134,24 +134,24 @@ def _end(subject: _Subject, number: int, incident: Mapping[str, Any] | None) -> 
 
 
 def _tell_state(subject: _Subject, run: Mapping[str, Any], settings: ModelSettings, state: PagingState) -> None:
-    told, trouble = subject.opening and subject.opening.event, _trouble(run, settings, state)
+    told, trouble = subject.opening and subject.opening.event, _trouble(subject.connection, run, settings, state)
     if trouble and trouble != told:
         subject.open(messages.on_state(run["name"], trouble, run["detail"]))
     elif not trouble and run["state"] != told:
         subject.close(messages.on_recovery(run["name"], run["state"], run["detail"]))
 
 
-def _trouble(run: Mapping[str, Any], settings: ModelSettings, state: PagingState) -> str | None:
+def _trouble(connection: Connection, run: Mapping[str, Any], settings: ModelSettings, state: PagingState) -> str | None:
     """What keeps some kind of fault from paging, other than a new model's wait for its first tested day."""
     name: str = run["state"]
     if name == "failed":
         return name
     if state.behind_since:
         return "backlog" if datetime.now(UTC) - state.behind_since > _LONGEST_BACKFILL else None
-    newest = run["newest_traffic_day"]
+    newest, gap = run["newest_traffic_day"], timedelta(days=days.usual_gap(connection, run["name"]) - 1)
     is_news = {
         "ok": False,
-        "no_traffic": newest and settings.today() - newest < _RECENT_TRAFFIC,
+        "no_traffic": newest and settings.today() - newest < _RECENT_TRAFFIC + gap,
         "waiting_for_labels": state.was_ok or run["overdue_since"],
         "warming_up": state.was_ok,
     }

@@ -12,6 +12,7 @@ from monitor.project.project import Project
 from monitor.store.results import days, incidents, states
 
 ACCEPTED_REFERENCE_DAYS = (28, 90)  # at least, at most
+_LEAST_BATCHES = 4  # of sparse traffic; fewer would not even show its pace
 
 
 def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> None:
@@ -43,14 +44,15 @@ def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str)
             _record(connection, incident["id"], "accept", actor, note)
         # The baseline that is in force now, which need not be the one under which the incident began.
         served = days.newest_days(connection, model)
-        reference = _new_reference(accepted, newest_day)
+        reference = _new_reference(accepted, newest_day, days.usual_gap(connection, model))
         in_force = max(served, key=lambda key: (served[key], key == accepted[0]["baseline_id"]), default=None)
         has_successor = in_force is None or not take_over(connection, in_force, reference)
     return None if has_successor else reference
 
 
-def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date) -> Span:
-    shortest, longest = (timedelta(days=count - 1) for count in ACCEPTED_REFERENCE_DAYS)
+def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date, gap: int) -> Span:
+    least, most = ACCEPTED_REFERENCE_DAYS
+    shortest, longest = (timedelta(days=count - 1) for count in (max(least, _LEAST_BATCHES * gap), most * gap))
     # The early part of a drift is not the new normal.
     start = max(
         max(i["started_on"], newest_day - shortest) if i["kind"] == "drift" else i["started_on"] for i in accepted

@@ -59,10 +59,13 @@ def _store(connection: Connection, result: Replay) -> None:
         if root.policy_hash != result.policy_hash:
             baselines.change_family(connection, root.id, policy_hash=result.policy_hash)
     reconcile(connection, result)
-    settings, newest = (
-        result.families[0].root.settings,
-        max(max(each.stored, default=date.min) for each in result.families),
-    )
+    if result.pace:
+        _remove_old_samples(connection, result, Parameters().paced(result.pace).row_days)
+
+
+def _remove_old_samples(connection: Connection, result: Replay, row_days: int) -> None:
+    settings = result.families[0].root.settings
+    newest = max(max(each.stored, default=date.min) for each in result.families)
     # Late labels bring a replay of their days, which recalls the days before those.
-    kept = min(Parameters().row_days + settings.labels_final_after_days + 1, settings.keep_rows_days or 10**5)
+    kept = min(row_days + settings.labels_final_after_days + 1, settings.keep_rows_days or 10**5)
     samples.remove_before(connection, result.model, newest - timedelta(days=kept))

@@ -21,6 +21,7 @@ _WEEK = 7
 TRICKLE_DAYS, TRICKLE_ROWS = 3, 15  # with fewer rows in so many days with traffic, hardly any fault stands out
 LONGEST_FIRST_WARM_UP = 120  # days
 LONGEST_BLIND_SPELL = 28  # days, once the first reference is over and final
+_BLIND_BATCHES = 4  # or as many batches, where those take longer
 _FEW_UNSCORED_ROWS, _FEW_UNSCORED_SHARE = 20, 0.01  # fewer than both are a warning only
 
 
@@ -53,7 +54,8 @@ def record_health(connection: Connection, project: Project, plan: Plan, periods:
     overdue_since = overdue.overdue_since if overdue and not overdue.weightless else None
 
     troubles: list[Trouble] = [("failed", plan.failure)] if plan.failure else []
-    troubles += _no_traffic(connection, plan, periods, newest_day)
+    gap = days.usual_gap(connection, plan.model)
+    troubles += _no_traffic(connection, plan, periods, newest_day, gap)
     today = plan.through and min(plan.through, plan.newest_traffic_day or plan.through)
     if today:
         troubles += [("unwatched", cause) for cause in _blind_spots(settings, plan, recent, today)]
@@ -65,7 +67,7 @@ def record_health(connection: Connection, project: Project, plan: Plan, periods:
         sentence = f"Labels are overdue since {overdue_since}, so the loss of those days is not tested."
         troubles.append(("waiting_for_labels", sentence))
     elif today and not (plan.unlabelled_references or plan.missing_models or overdue or recent.unscored):
-        troubles += _not_yet_watched(roots, periods[0], recent, today, judged_through)
+        troubles += _not_yet_watched(roots, periods[0], recent, today, judged_through, gap)
     record_state(
         connection,
         project,
@@ -147,7 +149,7 @@ def _blind_spots(settings: ModelSettings, plan: Plan, recent: _RecentDays, today
 
 
 def _no_traffic(
-    connection: Connection, plan: Plan, periods: list[BaselinePeriod], newest_day: date | None
+    connection: Connection, plan: Plan, periods: list[BaselinePeriod], newest_day: date | None, gap: int
 ) -> Iterator[Trouble]:
     if plan.newest_traffic_day is None:
         yield "no_traffic", "There is no finished day of traffic yet."
@@ -155,8 +157,11 @@ def _no_traffic(
     # While a baseline warms up, days with traffic are not stored. A stored day may since have lost its rows.
     all_stored = newest_day and all(period.record.frozen_at for period in periods)
     newest = min(newest_day, plan.newest_traffic_day) if newest_day and all_stored else plan.newest_traffic_day
+    # Months differ in length, and a batch may wait for a working day.
+    if (plan.expected_through - newest).days < gap + gap // _WEEK:
+        return
     silent = [newest + timedelta(days=k) for k in range(1, min((plan.expected_through - newest).days, _WEEK) + 1)]
-    if silent and not _usually_silent(connection, periods[0], silent):
+    if not _usually_silent(connection, periods[0], silent):
         yield "no_traffic", f"There has been no traffic since {newest}."
 
 
@@ -172,7 +177,12 @@ def _usually_silent(connection: Connection, period: BaselinePeriod, silent: list
 
 
 def _not_yet_watched(
-    roots: Sequence[BaselinePeriod], first: BaselinePeriod, recent: _RecentDays, today: date, judged: date | None
+    roots: Sequence[BaselinePeriod],
+    first: BaselinePeriod,
+    recent: _RecentDays,
+    today: date,
+    judged: date | None,
+    gap: int,
 ) -> Iterator[Trouble]:
     settings = first.settings
     line = {root.record.id: "" if settings.is_pattern else root.record.version for root in roots}
@@ -190,7 +200,9 @@ def _not_yet_watched(
             continue
         sentence = f"Testing begins when {whose} reference, which ends on {record.reference_end}, is over and final."
         blind_since = max(judged or date.min, first.record.reference_end)
-        if (today - blind_since).days > LONGEST_BLIND_SPELL + settings.labels_final_after_days:
+        if (today - blind_since).days > max(
+            LONGEST_BLIND_SPELL, _BLIND_BATCHES * gap
+        ) + settings.labels_final_after_days:
             yield "unwatched", f"No day has been tested since {blind_since}. {sentence}"
         elif (record.reference_end - min(today, record.reference_start)).days > LONGEST_FIRST_WARM_UP:
             yield "unwatched", f"The warm-up lasts over {LONGEST_FIRST_WARM_UP} days. {sentence}"

@@ -35,6 +35,7 @@ class Replay:
     stale: dict[int, date]  # by root baseline, its first day whose row must be written again
     first_day: date = date.max  # whatever was concluded from this day on is void
     detector: Detector | None = None
+    pace: int | None = None  # days from one batch to the next, if the detector ran
     states: dict[tuple[int, date], dict[str, Any]] = field(default_factory=dict)  # by root baseline and day
     statistics: dict[int, dict[date, list[float]]] = field(default_factory=dict)  # by any baseline
     warnings: dict[int, list[str]] = field(default_factory=dict)
@@ -87,7 +88,8 @@ def _detect(project: Project, result: Replay, first: date, upgraded: date | None
         pages,
         upgraded and upgraded - _BEFORE_THE_UPGRADE,
     )
-    pace = max(each.reference.pace for each in families if each.tested and each.tested[-1] >= first)
+    since = min(first, max(each.tested[-1] for each in families if each.tested))  # the new days may have no rows
+    pace = result.pace = max(each.reference.pace for each in families if each.tested and each.tested[-1] >= since)
     start = min(first, result.first_day - timedelta(days=DAYS * pace))
     tested = sorted({day for each in families for day in each.tested if day >= start})
     for _, (day, found) in zip(progress(tested, "Testing days"), _measured(families, start), strict=True):
@@ -101,7 +103,7 @@ def _detect(project: Project, result: Replay, first: date, upgraded: date | None
         state = records.to_state(detector.current())
         for family, own in found:
             result.states[family.root.record.id, day] = state | {"judged": own.judged}
-            if own.judged and day >= max(result.first_day, tested[-1] - timedelta(days=_STATISTIC_DAYS - 1)):
+            if own.judged and day >= max(result.first_day, tested[-1] - timedelta(days=_STATISTIC_DAYS * pace - 1)):
                 for key in (key for key, stored in family.index.items() if day in stored and stored[day].rows):
                     result.statistics.setdefault(key, {})[day] = detector.statistics(own)
 

@@ -16,7 +16,7 @@ from monitor.store.results.days import DayRecord
 from monitor.traffic.rows import Rows
 
 _CHUNK_DAYS = 30
-_SAMPLES_KEPT = 160  # of a replay's newest days; the rest would only be removed again
+_SAMPLES_KEPT = 160  # of a replay's newest days with rows; the rest would only be removed again
 
 
 class StoredFamily:
@@ -101,7 +101,7 @@ class StoredFamily:
         with self._project.database.read() as connection:
             if stored := samples.load(connection, self.root.record.id, day, names):
                 return stored
-        if (rows := self._sampler.read(day)) and (self.tested[-1] - day).days < _SAMPLES_KEPT:
+        if (rows := self._sampler.read(day)) and day in self.tested[-_SAMPLES_KEPT:]:
             self.new_samples[day] = rows
         return rows
 

@@ -137,7 +137,7 @@ class IncidentCharts:
         return min({"missing": 1, "stuck": 1, "swap": 2}.get(self.incident.kind, VALUES), len(moved))
 
     def _gap_words(self) -> str:
-        long = sum(map(self.incident.covers, self.history.days.index)) > 2 * CHARTED_DAYS
+        long = sum(map(self.incident.spans, self.history.days.index)) > 2 * CHARTED_DAYS
         return f"Of the incident, the first and last {CHARTED_DAYS} days are drawn." * long
 
     def of_harm(self, scored: ScoredRows, harm: HarmInWords) -> list[Exhibit]:
@@ -154,6 +154,7 @@ class IncidentCharts:
         }[measure]
         began = table["day"] >= pd.Timestamp(incident.started_on)
         within = began & (table["day"] < pd.Timestamp(incident.ended_on or date(9999, 1, 1)))
+        within &= ~table["day"].isin(pd.DatetimeIndex(sorted(incident.spared_days)))
         group = table["group"]
         name = place_words(scored).split(" ", 2)[-1] or "all rows"
         if incident.is_break and (not incident.rows.any_of or scored.share_concerned > 0.5):

@@ -28,6 +28,7 @@ class ReportedIncident:
     rows: Selection
     started_on: date
     measured_from: date  # the first day behind the figures of its summary
+    spared_days: frozenset[date]  # within its span, on which it did not show
     opened_on: date
     recovered_on: date | None
     resolved_on: date | None
@@ -46,6 +47,8 @@ class ReportedIncident:
         repair, recovered, measured = (details.get(key) for key in ("repair", "recovered_on", "measured"))
         blamed = details.get("at_fault", row["features"]) if row["origin"] in ("input", "world") else row["features"]
         is_repeatable = repair and row["origin"] == "input" and repair["action"] in _REPEATABLE
+        # Values that were overwritten mark their own rows, however few.
+        is_marked = repair and repair["action"] == "impute" and details["rows"]["any_of"]
         return cls(
             **{key: row[key] for key in ("id", "origin", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
@@ -55,11 +58,12 @@ class ReportedIncident:
             # A worse model concerns all rows; the stored ones are only where it is worst.
             rows=Selection.from_json(None if row["kind"] == "performance" else details.get("rows")),
             measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
+            spared_days=frozenset(map(date.fromisoformat, details.get("spared_days", ()))),
             recovered_on=date.fromisoformat(recovered) if recovered else None,
             is_withdrawn=details.get("withdrawn", False),
             confirmed=details.get("confirmed", row["added_loss"] is not None),
             has_added_loss=row["added_loss"] is not None,
-            is_partial=bool(repair and repair.get("partial")),
+            is_partial=bool(repair and repair.get("partial") and not is_marked),
             repair=Repair.from_json(repair) if is_repeatable else None,
             loss_removed=repair.get("loss_removed") if repair else None,
             example_ids=details.get("example_ids", []),
@@ -100,8 +104,11 @@ class ReportedIncident:
             return [Selection((side,), self.rows.within) for side in sides]
         return [self.rows]
 
-    def covers(self, day: date) -> bool:
+    def spans(self, day: date) -> bool:
         return day == self.started_on or self.started_on < day < (self.ended_on or date.max)
+
+    def covers(self, day: date) -> bool:
+        return self.spans(day) and day not in self.spared_days
 
     def tense(self, present: str, past: str) -> str:
         return past if self.ended_on else present

@@ -102,10 +102,11 @@ def repaired_features(incident: ReportedIncident, rows: Rows) -> pd.DataFrame | 
     if (repair := incident.repair) is None or incident.is_partial:
         return None
     features, chosen = rows.features, incident.rows.mask(rows.features)
+    if repair.action == "recode" and len(repair.columns) > 1:  # its codes are the flags of a one-hot block
+        flags = {true: features[logged].where(chosen, features[true]) for logged, true in repair.recoding.items()}
+        return features.assign(**flags)
     if repair.action != "swap_columns":
-        return repaired(
-            features, replace(repair, action="rename") if str(repair.action) == "recode" else repair, chosen
-        )
+        return repaired(features, repair, chosen)
     for other in repair.columns[1:]:  # each holds the next one's values, so they pass through the first
         features = repaired(features, replace(repair, columns=(repair.columns[0], other)), chosen)
     return features

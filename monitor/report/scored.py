@@ -45,7 +45,7 @@ class ScoredRows:
     @classmethod
     def around(cls, history: DailyHistory, incident: ReportedIncident) -> Self:
         during, before = history.days_of(incident), history.days_before(incident)
-        own = [day for day in history.days.index if incident.covers(day)]
+        own = [day for day in history.days.index if incident.spans(day)]
         own = own[:CHARTED_DAYS] + own[-CHARTED_DAYS:]
         after = [day for day in history.days.index if day >= (incident.ended_on or date.max)][:AFTER_DAYS]
         lead = [day for day in history.days.index if day < incident.started_on][-BEFORE_DAYS:]

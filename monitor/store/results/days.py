@@ -7,7 +7,7 @@ days are done. One that inherits from it has rows only where its version served.
 from collections.abc import Collection, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from monitor.store.bulk import insert_many, upsert
 from monitor.store.results import schema
 from monitor.store.results.baselines import in_family
 
+_PACED_BY = 12  # days with rows
 _days, _baselines = schema.days, schema.baselines
 
 
@@ -203,6 +204,14 @@ def newest_first(connection: Connection, model: str) -> Generator[tuple[date, li
     query = select(*shown).where(_of_model(model)).order_by(c.day.desc())
     with connection.execute(query.execution_options(yield_per=50)) as found:
         yield from ((day, list(rows)) for day, rows in groupby(found, lambda row: row.day))
+
+
+def usual_gap(connection: Connection, model: str) -> int:
+    """The days from one batch of traffic to the next, of late: 1 for traffic that comes on most days."""
+    c = _days.c
+    query = select(c.day).distinct().where(_of_model(model), c.rows > 0).order_by(c.day.desc()).limit(_PACED_BY)
+    gaps = sorted((later - earlier).days for later, earlier in pairwise(connection.scalars(query)))
+    return gaps[(len(gaps) - 1) // 2] if gaps else 1
 
 
 def newest_days(connection: Connection, model: str, until: date = date.max) -> dict[int, date]:
