@@ -57,6 +57,7 @@ def columns_of(incident: Incident) -> Stored:
         "details": _as_json(
             {
                 "at_fault": features,
+                "broke_with_it": [name for name in features if name not in lead.features],
                 "rows": asdict(lead.rows),
                 "segment": within and {within.column: within.range_words if not within.values else within.values[0]},
                 "withdrawn": incident.state == State.WITHDRAWN,

@@ -161,11 +161,13 @@ def what_happened(incident: ReportedIncident) -> str:
     if not advice.what:
         return incident.summary if incident.is_open else f"It said: “{incident.summary}”"
     # Of inputs that broke together, the kind is the first one's.
-    others = incident.blamed[1:] if incident.is_break else []
-    sentence = advice.what.format_map(_words(replace(incident, blamed=incident.blamed[:1]) if others else incident))
+    others = incident.blamed[1:] if incident.is_break else incident.companions
+    own = [name for name in incident.blamed if name not in others]
+    sentence = advice.what.format_map(_words(replace(incident, blamed=own)))
     if incident.is_partial:
         sentence += " in some rows"
     sentence += f", only where {incident.rows.within}" if incident.rows.within else ""
+    sentence += ", but not every day" * bool(incident.spared_days)
     return sentence + (f"; {listed(others)} broke with it" if others else "")
 
 

@@ -23,6 +23,7 @@ class ReportedIncident:
     kind: str
     summary: str
     blamed: list[str]  # broken, or misread by the service; of a worse version, those whose SHAP loss rose
+    companions: list[str]  # those of the blamed that broke on the same day, each in its own way
     echoes: list[str]
     values: list[str]
     rows: Selection
@@ -53,6 +54,7 @@ class ReportedIncident:
             **{key: row[key] for key in ("id", "origin", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
             blamed=list(blamed),
+            companions=details.get("broke_with_it", []),
             echoes=[name for name in row["features"] if name not in blamed],
             values=list(row["category_values"]),
             # A worse model concerns all rows; the stored ones are only where it is worst.

@@ -102,7 +102,7 @@ def repaired_features(incident: ReportedIncident, rows: Rows) -> pd.DataFrame | 
     if (repair := incident.repair) is None or incident.is_partial:
         return None
     features, chosen = rows.features, incident.rows.mask(rows.features)
-    if repair.action == "recode" and len(repair.columns) > 1:  # its codes are the flags of a one-hot block
+    if repair.action == "recode" and repair.values[0] in repair.columns:  # its codes are the flags of a one-hot block
         flags = {true: features[logged].where(chosen, features[true]) for logged, true in repair.recoding.items()}
         return features.assign(**flags)
     if repair.action != "swap_columns":

@@ -29,14 +29,13 @@ class AffectedRows:
     """`row` is one of the model's `stored` incidents. `warnings` is complete once the tables have been read."""
 
     def __init__(self, row: Mapping[str, Any], stored: Sequence[Mapping[str, Any]], watched: Sequence[Watched]) -> None:
-        groups = {each.name: each.columns for own in watched for each in own.scorer.baseline.slicing.features}
-        self._incident = incident = incident_of(row, groups)
+        self._incident = incident = incident_of(row)
         if not incident.lead.is_fault:
             raise InputError(
                 f"Incident {row['id']} is a notice of the kind {row['kind']}, which puts no rows at fault; "
                 "choose an incident that names a fault."
             )
-        others = proven_faults(incident_of(each, groups) for each in stored if each["id"] != row["id"])
+        others = proven_faults(incident_of(each) for each in stored if each["id"] != row["id"])
         self._parts = [part for part in incident.parts if part.is_fault]
         self._faults = [*self._parts, *(each for each in others if each.is_break or each.origin == "model")]
         self._watched = [own for own in watched if all(map(own.has_columns_of, self._parts)) and self._days_of(own)]

@@ -8,9 +8,9 @@ from monitor.incidents import records
 from monitor.incidents.incident import Hypothesis, Incident, State
 
 
-def incident_of(row: Mapping[str, Any], columns_of_feature: Mapping[str, tuple[str, ...]]) -> Incident:
+def incident_of(row: Mapping[str, Any]) -> Incident:
     """A row of `incidents`. Parts that still showed when it was closed end with that day."""
-    incident = records.from_row(row, columns_of_feature)
+    incident = records.from_row(row)
     if not row["resolved_on"]:
         return incident
     end = incident.recovered or row["resolved_on"].toordinal() + 1
