@@ -12,11 +12,12 @@ from monitor.project.project import Project
 from monitor.store.results import days, incidents, states
 
 ACCEPTED_REFERENCE_DAYS = (28, 90)  # at least, at most
+_LEAST_BATCHES = 4  # of sparse traffic; fewer would not even show its pace
 
 
 def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> None:
     with project.database.write() as connection:
-        _find(connection, incident_id)
+        find_incident(connection, incident_id)
         incidents.change(connection, incident_id, {"acknowledged_by": actor})
         _record(connection, incident_id, "ack", actor, note)
 
@@ -24,7 +25,7 @@ def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> No
 def mute(project: Project, incident_id: int, until: datetime | None, actor: str, note: str) -> None:
     """Silence the incident's page for a while; None lifts the silence."""
     with project.database.write() as connection:
-        _find(connection, incident_id)
+        find_incident(connection, incident_id)
         incidents.change(connection, incident_id, {"muted_until": until})
         _record(connection, incident_id, "mute" if until else "unmute", actor, note, until)
 
@@ -32,9 +33,9 @@ def mute(project: Project, incident_id: int, until: datetime | None, actor: str,
 def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str) -> Span | None:
     """Close incidents as the new normal. Returns the reference of the baseline that will take over, if one does."""
     with project.database.read() as connection:
-        model = _find(connection, incident_ids[0])["model"]
+        model = find_incident(connection, incident_ids[0])["model"]
     with project.database.lock(f"model {model}"), project.database.write() as connection:
-        accepted = [_find(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
+        accepted = [find_incident(connection, incident_id) for incident_id in dict.fromkeys(incident_ids)]
         _require_all_pages_of_one_model(connection, accepted)
         newest_day = states.by_model(connection)[model]["newest_day"] or accepted[0]["opened_on"]
         for incident in accepted:
@@ -43,14 +44,15 @@ def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str)
             _record(connection, incident["id"], "accept", actor, note)
         # The baseline that is in force now, which need not be the one under which the incident began.
         served = days.newest_days(connection, model)
-        reference = _new_reference(accepted, newest_day)
+        reference = _new_reference(accepted, newest_day, days.usual_gap(connection, model))
         in_force = max(served, key=lambda key: (served[key], key == accepted[0]["baseline_id"]), default=None)
         has_successor = in_force is None or not take_over(connection, in_force, reference)
     return None if has_successor else reference
 
 
-def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date) -> Span:
-    shortest, longest = (timedelta(days=count - 1) for count in ACCEPTED_REFERENCE_DAYS)
+def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date, gap: int) -> Span:
+    least, most = ACCEPTED_REFERENCE_DAYS
+    shortest, longest = (timedelta(days=count - 1) for count in (max(least, _LEAST_BATCHES * gap), most * gap))
     # The early part of a drift is not the new normal.
     start = max(
         max(i["started_on"], newest_day - shortest) if i["kind"] == "drift" else i["started_on"] for i in accepted
@@ -77,7 +79,7 @@ def _require_all_pages_of_one_model(connection: Connection, accepted: Sequence[i
         )
 
 
-def _find(connection: Connection, incident_id: int) -> incidents.Stored:
+def find_incident(connection: Connection, incident_id: int) -> incidents.Stored:
     if found := 0 < incident_id < 2**31 and incidents.find(connection, incident_id=incident_id):
         return found[0]
     raise InputError(f"There is no incident {incident_id}; `monitor incidents` lists them.")

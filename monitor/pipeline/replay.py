@@ -12,8 +12,7 @@ from monitor.detection.residual_scan import DAYS
 from monitor.diagnosis.detector import Detector
 from monitor.diagnosis.history import MeasuredDay
 from monitor.incidents import records
-from monitor.incidents.incident import Incident
-from monitor.pipeline.stored_history import StoredFamily
+from monitor.pipeline.stored_history import StoredFamily, stored_families
 from monitor.progress import Progress
 from monitor.project.periods import BaselinePeriod, digest
 from monitor.project.project import Project
@@ -36,26 +35,18 @@ class Replay:
     stale: dict[int, date]  # by root baseline, its first day whose row must be written again
     first_day: date = date.max  # whatever was concluded from this day on is void
     detector: Detector | None = None
+    pace: int | None = None  # days from one batch to the next, if the detector ran
     states: dict[tuple[int, date], dict[str, Any]] = field(default_factory=dict)  # by root baseline and day
     statistics: dict[int, dict[date, list[float]]] = field(default_factory=dict)  # by any baseline
     warnings: dict[int, list[str]] = field(default_factory=dict)
-
-    def stored_incident(self, row: incidents.Stored) -> Incident:
-        """Only a row of format 1 needs a baseline, to tell the columns of a group."""
-        features = [] if "state" in row["details"] else self.families[-1].monitored.baseline.slicing.features
-        return records.from_row(row, {each.name: each.columns for each in features})
 
 
 def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, progress: Progress) -> Replay | None:
     """None if there is nothing to redo."""
     model, settings = periods[0].record.model, periods[0].settings
     with project.database.read() as connection:
-        index = days.index_of_model(connection, model)
         upgraded = judged_before_upgrade(connection, model)
-    members: dict[int, list[BaselinePeriod]] = {}
-    for period in periods:
-        members.setdefault(period.record.root_id, []).append(period)
-    families = [StoredFamily(project, own, index, through) for own in members.values()]
+    families = stored_families(project, periods, through)
     policy = settings.model_dump(include={"false_pages_per_year", "min_added_loss", "exclude"})
     policy_hash = digest([_POLICY, policy])
     stale = {each.root.record.id: day for each in families if (day := each.first_stale(policy_hash))}
@@ -86,18 +77,19 @@ def _detect(project: Project, result: Replay, first: date, upgraded: date | None
     pages = []
     for row in rows:
         accepted = any(action["action"] == "accept" for action in actions[row["id"]])
-        if accepted or "state" in row["details"] or not row["resolved_on"]:
-            pages.append(replace(result.stored_incident(row), accepted=accepted))
+        if accepted or not (row["details"].get("inherited") and row["resolved_on"]):
+            pages.append(replace(records.from_row(row), accepted=accepted))
     owners = {period.record.version: each for each in families for period in each.members.values()}
     parameters = parameters_of(settings)
     detector = result.detector = Detector(
         models_of(lambda version: owners.get(version, families[-1]).monitored),
         parameters,
-        records.from_state(state or {}),
+        records.from_state(state) if state else [],
         pages,
         upgraded and upgraded - _BEFORE_THE_UPGRADE,
     )
-    pace = max(each.reference.pace for each in families if each.tested and each.tested[-1] >= first)
+    since = min(first, max(each.tested[-1] for each in families if each.tested))  # the new days may have no rows
+    pace = result.pace = max(each.reference.pace for each in families if each.tested and each.tested[-1] >= since)
     start = min(first, result.first_day - timedelta(days=DAYS * pace))
     tested = sorted({day for each in families for day in each.tested if day >= start})
     for _, (day, found) in zip(progress(tested, "Testing days"), _measured(families, start), strict=True):
@@ -111,7 +103,7 @@ def _detect(project: Project, result: Replay, first: date, upgraded: date | None
         state = records.to_state(detector.current())
         for family, own in found:
             result.states[family.root.record.id, day] = state | {"judged": own.judged}
-            if own.judged and day >= max(result.first_day, tested[-1] - timedelta(days=_STATISTIC_DAYS - 1)):
+            if own.judged and day >= max(result.first_day, tested[-1] - timedelta(days=_STATISTIC_DAYS * pace - 1)):
                 for key in (key for key, stored in family.index.items() if day in stored and stored[day].rows):
                     result.statistics.setdefault(key, {})[day] = detector.statistics(own)
 

@@ -23,14 +23,17 @@ class ReportedIncident:
     kind: str
     summary: str
     blamed: list[str]  # broken, or misread by the service; of a worse version, those whose SHAP loss rose
+    companions: list[str]  # those of the blamed that broke on the same day, each in its own way
     echoes: list[str]
     values: list[str]
     rows: Selection
     started_on: date
     measured_from: date  # the first day behind the figures of its summary
+    spared_days: frozenset[date]  # within its span, on which it did not show
     opened_on: date
     recovered_on: date | None
     resolved_on: date | None
+    is_withdrawn: bool
     confirmed: bool
     has_added_loss: bool
     is_partial: bool  # only some rows have the fault, and no condition on the columns tells which
@@ -45,19 +48,24 @@ class ReportedIncident:
         repair, recovered, measured = (details.get(key) for key in ("repair", "recovered_on", "measured"))
         blamed = details.get("at_fault", row["features"]) if row["origin"] in ("input", "world") else row["features"]
         is_repeatable = repair and row["origin"] == "input" and repair["action"] in _REPEATABLE
+        # Values that were overwritten mark their own rows, however few.
+        is_marked = repair and repair["action"] == "impute" and details["rows"]["any_of"]
         return cls(
             **{key: row[key] for key in ("id", "origin", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
             blamed=list(blamed),
+            companions=details.get("broke_with_it", []),
             echoes=[name for name in row["features"] if name not in blamed],
             values=list(row["category_values"]),
             # A worse model concerns all rows; the stored ones are only where it is worst.
             rows=Selection.from_json(None if row["kind"] == "performance" else details.get("rows")),
             measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
+            spared_days=frozenset(map(date.fromisoformat, details.get("spared_days", ()))),
             recovered_on=date.fromisoformat(recovered) if recovered else None,
+            is_withdrawn=details.get("withdrawn", False),
             confirmed=details.get("confirmed", row["added_loss"] is not None),
             has_added_loss=row["added_loss"] is not None,
-            is_partial=bool(repair and repair.get("partial")),
+            is_partial=bool(repair and repair.get("partial") and not is_marked),
             repair=Repair.from_json(repair) if is_repeatable else None,
             loss_removed=repair.get("loss_removed") if repair else None,
             example_ids=details.get("example_ids", []),
@@ -86,10 +94,6 @@ class ReportedIncident:
         return self.resolved_on is None
 
     @property
-    def is_withdrawn(self) -> bool:
-        return not self.is_open and self.summary.startswith("Withdrawn")
-
-    @property
     def ended_on(self) -> date | None:
         """The first day that is no longer part of it."""
         return self.recovered_on or self.resolved_on
@@ -102,8 +106,11 @@ class ReportedIncident:
             return [Selection((side,), self.rows.within) for side in sides]
         return [self.rows]
 
-    def covers(self, day: date) -> bool:
+    def spans(self, day: date) -> bool:
         return day == self.started_on or self.started_on < day < (self.ended_on or date.max)
+
+    def covers(self, day: date) -> bool:
+        return self.spans(day) and day not in self.spared_days
 
     def tense(self, present: str, past: str) -> str:
         return past if self.ended_on else present
