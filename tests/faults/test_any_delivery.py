@@ -141,7 +141,7 @@ class Sequence:
             assert max(taken[name].values(), default=1) == 1, f"{name} got a message twice"
         for name in (name for url in self.urls for name in URLS[url]):
             for number in self.pages:
-                # One that has let three waits run out gets only new messages on this night.
+                # One that stalls is spared the old messages after its third silence of a night.
                 if self.receivers.takes(name, number) and self.receivers.moods[name] != "stalling":
                     assert taken[name]["Page", number] == 1, f"page {number} was held up for {name}"
         if any(not any(taken[name]["Page", number] for name in EVERYBODY) for number in self.pages):
