@@ -18,7 +18,7 @@ from monitor.cli.common import (
     say,
     tell,
 )
-from monitor.cli.outputs import check_target, writing
+from monitor.cli.outputs import check_target, write_output
 from monitor.errors import InputError
 
 MOST_LINES = 30
@@ -48,9 +48,7 @@ def drift(
                 "after the reference that `monitor run` has finished and whose rows are still kept."
             )
         if out is not None:
-            html = drift_report(project, model, tested[-1])
-            with writing(out):
-                out.write_text(html, encoding="utf-8")
+            write_output(out, drift_report(project, model, tested[-1]).encode())
     if as_json:
         print_json(scores)
         return

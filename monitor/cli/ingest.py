@@ -35,7 +35,12 @@ def ingest(
     ] = None,
     replace: Annotated[
         bool,
-        typer.Option("--replace", help="The rows correct stored ones: of the same ids, or without ids, of their days."),
+        typer.Option(
+            "--replace", help="The rows correct stored ones: of the same ids, or without ids, of their hours."
+        ),
+    ] = False,
+    replace_days: Annotated[
+        bool, typer.Option("--replace-days", help="Rows without ids replace the whole days that they fall on.")
     ] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -45,7 +50,8 @@ def ingest(
     from monitor.traffic.files.reader import FileOptions
 
     with open_project(config) as project:
-        outcome = ingest_files(project, model, paths, FileOptions(encoding, date_format, decimal, null or ()), replace)
+        options = FileOptions(encoding, date_format, decimal, null or ())
+        outcome = ingest_files(project, model, paths, options, "days" if replace_days else replace)
     if as_json:
         print_json({"model": model, "rows": outcome.rows, **asdict(outcome)})
         return

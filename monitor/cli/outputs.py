@@ -1,7 +1,6 @@
 """How commands hand over their tables and files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import io
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ from rich.console import Console, RenderableType
 
 from monitor.cli.common import plain, stdout, tell
 from monitor.errors import InputError
+from monitor.files import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -43,10 +43,9 @@ def check_plot(path: Path | None) -> None:
             raise InputError(f"Cannot draw into {path}; name a .png, .svg or .pdf file.")
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
+def write_output(path: Path, content: bytes) -> None:
     try:
-        yield
+        write_whole(path, content)
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}); name another file.") from None
     tell(f"Wrote {path}.")
@@ -55,5 +54,5 @@ def writing(path: Path) -> Iterator[None]:
 def write_plot(figure: "Figure", path: Path) -> None:
     from monitor.explain.plots.style import save
 
-    with writing(path):
-        save(figure, path, path.suffix[1:].lower())
+    save(figure, drawn := io.BytesIO(), path.suffix[1:].lower())
+    write_output(path, drawn.getvalue())

@@ -21,11 +21,14 @@ def run(
     config: ConfigOption = None,
 ) -> None:
     """Do every day that is due or has changed, in order."""
+    from monitor.files import remove_abandoned_scratch
+    from monitor.operations.retention import apply_retention
     from monitor.pipeline.daily import run_drift, run_model
     from monitor.pipeline.status import record_departures, status_of
     from monitor.store.results import incidents
 
     exit_codes = set()
+    remove_abandoned_scratch()
     with open_project(config) as project:
         if model is not None:
             project.settings.model_named(model)
@@ -50,5 +53,8 @@ def run(
                     say(f"  open {incident['severity']} {incident['id']}: {incident['summary']}")
         if not send_after_run(project, names):
             exit_codes.add(1)
+        for name in names:
+            if removed := apply_retention(project, name):
+                say(f"{name}: removed {removed:,} rows, as keep_rows_days asks.")
     if exit_codes:
         raise typer.Exit(min(exit_codes))

@@ -12,11 +12,12 @@ import duckdb
 import pyarrow as pa
 
 from monitor.errors import InputError, MonitorError
+from monitor.files import scratch_folder
 from monitor.models.inputs import Input
 from monitor.project.project import Project
 from monitor.project.sources import label_rule
 from monitor.store.results import baselines
-from monitor.store.traffic.loading import store_load
+from monitor.store.traffic.loading import Replace, store_load
 from monitor.store.traffic.writer import Outcome, changing
 from monitor.traffic import names, values
 from monitor.traffic.files.opening import files_in, open_file, partition_of
@@ -36,20 +37,22 @@ def ingest_file(project: Project, name: str, path: Path, options: FileOptions | 
 
 
 def ingest_files(
-    project: Project, name: str, paths: Sequence[Path], options: FileOptions | None = None, replace: bool = False
+    project: Project, name: str, paths: Sequence[Path], options: FileOptions | None = None, replace: Replace = False
 ) -> Outcome:
     """Upsert the rows of files and folders by id. A file with only id and label adds labels.
 
     With `replace` the rows are corrections: they may move any number of ids to other times, or where rows have no
-    ids, they take the place of the days that they fall on.
+    ids, they take the place of the stored rows of the hours that they cover, or with "days" of their whole days.
     """
     settings = project.settings.model_named(name)
     if settings.source:
         raise InputError(
             f"Model {name!r} reads its traffic from {settings.source.table}; add the rows there, or remove `source`."
         )
+    if replace == "days" and settings.columns.id:
+        raise InputError("--replace-days is for rows without ids, and these are replaced by id; pass --replace.")
     try:
-        with tempfile.TemporaryDirectory(prefix="monitor-ingest-") as folder, Scratch(Path(folder)) as scratch:
+        with scratch_folder() as folder, Scratch(folder) as scratch:
             rows, labels = (StagedLoad(scratch, kind, settings.columns.id is not None) for kind in ("rows", "labels"))
             for batch in _reported(
                 _checked(project, name, files_in(paths), options or FileOptions(), scratch), "Checked"

@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from monitor.errors import InputError
+from monitor.files import write_whole
 from monitor.progress import Progress, silently
 from monitor.report import advice
 from monitor.report.charts import span_of
@@ -27,11 +28,13 @@ IN_DEPTH = 4
 STALE_AFTER = timedelta(days=2)
 
 
-def write_page(subject: Subject, out: Path, incident_id: int | None = None, progress: Progress = silently) -> None:
-    """The report on a model, or on one of its incidents."""
+def write_page(
+    subject: Subject, out: Path, incident_id: int | None = None, progress: Progress = silently, is_served: bool = False
+) -> None:
+    """The report on a model, or on one of its incidents. It shows rows, so it is private unless it `is_served`."""
     page = _render(_parts(subject, incident_id, progress))
     try:
-        out.write_text(page, encoding="utf-8")
+        write_whole(out, page.encode(), is_served)
     except OSError as error:
         raise InputError(f"Cannot write {out} ({error.strerror}); name another file.") from None
 

@@ -12,4 +12,7 @@ def write_report(
     project: Project, name: str, out: Path, incident_id: int | None = None, progress: Progress = silently
 ) -> None:
     """The report on a model, or on one of its incidents."""
-    write_page(subject_of(project, name), out, incident_id, progress)
+    settings = project.settings.model_named(name)
+    served = project.folder / Path(settings.report_folder or "").expanduser()
+    is_served = settings.report_url is not None and out.parent.resolve() == served.resolve()
+    write_page(subject_of(project, name), out, incident_id, progress, is_served)

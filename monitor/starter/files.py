@@ -1,10 +1,12 @@
 """Copies the starter config and the DAG, rule and dashboard files, and leaves alone whatever exists."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from monitor.errors import InputError
+from monitor.files import write_whole
 
 Outcome = Literal["written", "unchanged", "kept"]
 
@@ -25,9 +27,7 @@ def write_starter_files(folder: Path) -> dict[str, Outcome]:
     try:
         return {name: _write_new(folder / name, source.read_bytes()) for name, source in _sources()}
     except OSError as error:
-        raise InputError(
-            f"Cannot write {error.filename} ({error.strerror}); name a folder that you can write to."
-        ) from None
+        raise InputError(f"Cannot write to {folder} ({error.strerror}); name a folder that you can write to.") from None
 
 
 def _sources() -> Iterator[tuple[str, Path]]:
@@ -40,10 +40,8 @@ def _sources() -> Iterator[tuple[str, Path]]:
 
 
 def _write_new(path: Path, content: bytes) -> Outcome:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("xb") as file:
-            file.write(content)
-    except FileExistsError:
+    if os.path.lexists(path):
         return "unchanged" if path.is_file() and path.read_bytes() == content else "kept"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(path, content, is_public=True)  # other services read these, and they hold no rows
     return "written"

@@ -10,6 +10,7 @@ from sqlalchemy import URL, Connection
 from sqlalchemy.exc import DBAPIError
 
 from monitor.errors import MonitorError
+from monitor.files import create_private
 from monitor.store import engines, locks, migrating
 
 _GRANT = "have an administrator run GRANT USAGE, CREATE ON SCHEMA public TO the monitor's role in this database,"
@@ -82,7 +83,7 @@ class Database:
         """Bring the tables up to this release. A database from a newer release is refused."""
         if not self.is_postgres:
             with self._plain_file_errors():
-                Path(self.place).parent.mkdir(parents=True, exist_ok=True)
+                create_private(Path(self.place))  # SQLite gives its other files the same mode
         with self.read() as connection:
             if migrating.is_current(connection, self.place):
                 return

@@ -93,15 +93,20 @@ class PackedCells:
 
     def identities(self) -> Ints:
         """Like `digests`, but blind to how a row was saved: to empty cells, and to numbers that are held as text."""
+        hashes = self.value_hashes()
+        keys = pd.util.hash_array(np.array([names.folded(name) for name in self.names], dtype=object))
+        identities: Ints = hashes.to_numpy() @ (keys | np.uint64(1))
+        return identities
+
+    def value_hashes(self) -> pd.DataFrame:
+        """A hash of each cell, under its column's name. It is 0 for an empty one, and alike for 6 and "6"."""
         encoded = self.texts.dictionary_encode()
         words = values.are_words(encoded.dictionary)
         amounts = values.numbers(pc.if_else(words, None, encoded.dictionary))
         distinct = np.where(words, text_hashes(encoded.dictionary), _number_hashes(amounts))
         texts = np.append(distinct, np.uint64(0))[encoded.indices.fill_null(-1).to_numpy()]
         hashes = np.hstack([_number_hashes(self.numbers), texts.reshape(len(self), self.text_columns)])
-        keys = pd.util.hash_array(np.array([names.folded(name) for name in self.names], dtype=object))
-        identities: Ints = hashes @ (keys | np.uint64(1))
-        return identities
+        return pd.DataFrame(hashes, columns=pd.Index(self.names, dtype=object), copy=False)
 
     def to_bytes(self, compressed: bool = True) -> bytes:
         lists = {

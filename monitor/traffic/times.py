@@ -38,10 +38,13 @@ class Calendar:
 
     def days(self, at: pa.Array, zoned: pa.Array) -> pa.Array:
         """The local dates of times as `read_times` gives them."""
-        clock = pd.DatetimeIndex(at.to_numpy(zero_copy_only=False))
-        local = clock.tz_localize("UTC").tz_convert(self.timezone).tz_localize(None)
-        chosen = np.where(pc.or_(zoned, self.naive_is_utc).fill_null(False), local, clock)
-        return pa.array(chosen.astype("datetime64[D]"))
+        return pa.array(self.clock(at, zoned).astype("datetime64[D]"))
+
+    def clock(self, at: pa.Array, zoned: pa.Array) -> np.ndarray:
+        """What the zone's clock showed at those times."""
+        given = pd.DatetimeIndex(at.to_numpy(zero_copy_only=False))
+        local = given.tz_localize("UTC").tz_convert(self.timezone).tz_localize(None)
+        return np.asarray(np.where(pc.or_(zoned, self.naive_is_utc).fill_null(False), local, given))
 
 
 def read_times(given: pa.Array, date_format: str = ISO) -> tuple[pa.Array, pa.Array]:

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -161,3 +162,33 @@ def test_the_report_tells_of_the_page(result, tmp_path):
     text = result.report(tmp_path / "report.html").read_text(encoding="utf-8")
     assert "swapped" in text
     assert "<b>south" not in text
+
+
+def test_rows_that_share_an_id_all_count_and_only_copies_do_not(booster):
+    rows = traffic(30, 20).assign(customer=lambda frame: frame.case_id // 4)
+    found = analyze(
+        booster, pd.concat([rows.head(3).assign(minutes=np.nan), rows, rows.tail(2)]), **ROLES, id="customer"
+    )
+    assert found.performance()[["rows", "labelled"]].sum().tolist() == [600, 600]
+    assert [each[:18] for each in found.warnings if "'customer'" in each] == [
+        "5 rows are copies ",
+        "420 rows share the",
+    ]
+
+
+def test_a_remedy_is_one_that_analyze_has(booster):
+    rows = traffic(30, 20)
+    counted = rows.assign(scored_at=rows.scored_at.dt.as_unit("ms").astype("int64"))
+    assert analyze(booster, counted, **ROLES, date_format="epoch-ms").series.day.nunique() == 30
+    served = booster.predict(rows[FEATURES].astype({"region": "category", "till": "category"}))
+    for table, keys, remedy in [
+        (counted, {}, "pass `date_format` with"),
+        (rows.assign(scored_at="03/04/2022"), {}, "pass date_format='%d/%m/%Y' or"),
+        (rows.assign(served=np.exp(served)), {"prediction": "served"}, "`target_transform='log"),
+        (rows.assign(served=served + rows["items"]), {"prediction": "served"}, "set `offset` to it"),
+        (rows.assign(served=served[::-1]), {"prediction": "served"}, "give a function"),
+        (rows.drop(columns="minutes"), {}, "no column 'minutes'"),
+    ]:
+        with pytest.raises(InputError, match=remedy) as refusal:
+            analyze(booster, table, **ROLES, **keys)
+        assert not re.search(r"--\w|config|columns\.|`versions`", str(refusal.value))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from monitor.errors import InputError
 from monitor.models.inputs import Input
-from monitor.operations.ingest import ingest_file
+from monitor.operations.ingest import ingest_files
 from monitor.project.sources import open_traffic
 from monitor.store.traffic.writer import Outcome
 from monitor.traffic import to_frame
@@ -90,7 +90,7 @@ def test_any_files_end_as_if_their_rows_were_upserted_one_by_one(shop):
                 case_id=keys, scored_at=list(map(day, days)), age=ages, minutes=np.array(minutes, float)
             )
             (frame[LABELS.columns] if labels_only else frame).to_parquet(path)
-            assert ingest_file(project, name, path).rows == len(records)
+            assert ingest_files(project, name, [path], replace=True).rows == len(records)
             for key, number, age, label in records:
                 rows |= {} if labels_only else {str(key): (day(number), age)}
                 labels |= {} if label is None else {str(key): str(label)}

@@ -191,7 +191,7 @@ def test_ids_that_start_again_erase_nothing(open_shop, database_url, caplog):
     # New times alone, or new values alone, are corrections.
     assert shop.ingest(first.assign(age=1)) == Outcome(replaced=12)
     assert shop.ingest(first.assign(age=1, scored_at=day(2))) == Outcome(replaced=12)
-    assert not caplog.text
+    assert caplog.messages == ["12 of the rows corrected an earlier row with the same id."] * 2
     assert shop.ingest(second.head(1)) == Outcome(replaced=1)
     assert "1 of the rows had the id of an earlier row" in caplog.text
     second.to_parquet(shop.folder / "second")
@@ -210,7 +210,7 @@ def test_rows_without_ids_are_known_by_their_content(open_shop, caplog):
         shop.ingest(NO_IDS[["scored_at", "minutes"]])
 
 
-def test_without_ids_a_correction_replaces_whole_days(open_shop, database_url, caplog):
+def test_without_ids_a_correction_replaces_the_rows_of_its_day(open_shop, database_url, caplog):
     shop, corrected = open_shop(database_url, roles={"id": None}), NO_IDS.head(12).assign(age=1)
     shop.ingest(NO_IDS)
     assert shop.ingest(corrected) == Outcome(added=12)

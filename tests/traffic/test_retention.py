@@ -2,6 +2,7 @@ import pytest
 
 from monitor.operations.retention import apply_retention
 from monitor.store.traffic.writer import Outcome
+from tests.support.demo import run_monitor
 from tests.support.shop import day, traffic
 
 ROWS = 40
@@ -59,3 +60,10 @@ def test_the_rows_of_an_open_incident_are_kept(open_shop):
     [page] = shop.incidents("page")
     assert retain(shop) > 0
     assert day(max(days_gone(shop))) < page["started_on"] < day(40)
+
+
+def test_the_run_command_removes_old_rows_without_airflow(open_shop):
+    shop = open_shop(keep_rows_days=30)
+    shop.ingest(CASES)
+    assert f"removed {12 * ROWS} rows" in run_monitor("run", cwd=shop.folder).stdout
+    assert days_gone(shop) == list(range(28, 40))

@@ -104,12 +104,16 @@ class Blocks:
         ids = self.connection.scalars(select(traffic_blocks.c.id).filter_by(**self._live(day))).all()
         return pa.concat_tables(map(self.log, ids))
 
-    def clear(self, day: date) -> int:
-        """Delete a day's rows, and return how many it had."""
-        ids = self.logs_of(day)["id"]
-        self.forget(traffic_ids, ids)
-        self.connection.execute(delete(traffic_blocks).filter_by(**self._live(day)))
-        return len(ids)
+    def clear(self, day: date, start: np.datetime64, end: np.datetime64) -> int:
+        """Delete a day's rows from one clock time to another, both included, and return how many."""
+        removed = 0
+        for block in self.connection.scalars(select(traffic_blocks.c.id).filter_by(**self._live(day))).all():
+            log = self.log(block)
+            clock = self.calendar.clock(log["at"], log["zoned"])
+            if len(leaving := np.flatnonzero((start <= clock) & (clock <= end))):
+                self.take_out(block, log, leaving)
+                removed += len(leaving)
+        return removed
 
     def _live(self, day: date) -> dict[str, Any]:
         return {"model_id": self.model_id, "day": day, "removed": False}

@@ -3,15 +3,23 @@
 import logging
 from collections.abc import Callable, Iterable
 from datetime import date
+from typing import Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from monitor.config.settings import ModelSettings
+from monitor.errors import InputError
 from monitor.store.traffic.blocks import Blocks
+from monitor.store.traffic.replacing import clear_covered
 from monitor.store.traffic.writer import Outcome, Upserter
 from monitor.traffic.files.staging import StagedLoad
 from monitor.traffic.files.validation import Checked
+from monitor.traffic.reused_ids import MAX_SHARE, MIN_REFUSED_ROWS
+
+Replace = (
+    bool | Literal["days"]
+)  # whether the rows are corrections; without ids, "days" says that they are of whole days
 
 logger = logging.getLogger(__name__)
 
@@ -22,43 +30,46 @@ def store_load(
     rows: StagedLoad,
     labels: StagedLoad,
     today: date,
-    replace: bool,
+    replace: Replace,
     reported: Callable[[Iterable[Checked]], Iterable[Checked]],
 ) -> Outcome:
     """Upsert the rows, then the labels. A refusal is raised inside the caller's transaction, which undoes all."""
     refill, id_column, before = settings.keep_rows_days is None, settings.columns.id, blocks.rows_by_day()
-    upserter, lots = Upserter(blocks, today, refill), reported(rows.lots())
-    if id_column is None:
-        lots = _replacing_days(blocks, set(before), lots) if replace else _warning_of_doubles(blocks, set(before), lots)
+    lots = reported(rows.lots())
+    if id_column is None and replace:
+        clear_covered(blocks, rows.times(), rows.rows, whole_days=replace == "days")
+    elif id_column is None:
+        lots = _minding_doubles(blocks, set(before), lots)
+    upserter = Upserter(blocks, today, refill)
     for lot in lots:
         upserter.store(lot)
-    if id_column and not replace:
-        reused = sum(upserter.reused.values(), rows.reused)
-        if reused.are_many_of(rows.rows) or any(each.are_many_of(before[d]) for d, each in upserter.reused.items()):
-            raise reused.refusal(id_column)
-        reused.warn()
     labeller = Upserter(blocks, today, refill, upserter.outcome)
     for lot in reported(labels.lots()):
         labeller.store(lot)
+    reused = sum(upserter.reused.values(), rows.reused)
+    if id_column and not replace:
+        if reused.are_many_of(rows.rows) or any(each.are_many_of(before[d]) for d, each in upserter.reused.items()):
+            raise reused.refusal(id_column)
+        if labels.reused.are_many_of(labels.rows):
+            raise labels.reused.refusal(id_column)
+        if corrected := rows.changed + upserter.outcome.replaced - reused.count:
+            logger.warning("%s of the rows corrected an earlier row with the same id.", f"{corrected:,}")
+    reused.warn()
+    labels.reused.warn()
+    overwritten = upserter.overwritten_labels + labeller.overwritten_labels
+    if overwritten and not (replace or settings.labels_final_after_days):  # else labels are expected to change
+        logger.warning("%s of the labels took the place of another.", f"{overwritten:,}")
     labeller.outcome.repeated = rows.rows + labels.rows - labeller.outcome.rows
     return labeller.outcome
 
 
-def _replacing_days(blocks: Blocks, stored_days: set[date], lots: Iterable[Checked]) -> Iterable[Checked]:
-    removed = 0
-    for lot in lots:
-        days = stored_days.intersection(lot.log["day"].unique().to_pylist())
-        removed += sum(map(blocks.clear, days))
-        stored_days -= days
-        yield lot
-    if removed:
-        logger.info("Removed the %s rows that these days had.", f"{removed:,}")
+def _minding_doubles(blocks: Blocks, stored_days: set[date], lots: Iterable[Checked]) -> Iterable[Checked]:
+    """Without ids a corrected row is a new row. Many new rows at the very times of stored ones look like that.
 
-
-def _warning_of_doubles(blocks: Blocks, stored_days: set[date], lots: Iterable[Checked]) -> Iterable[Checked]:
-    """Without ids a corrected row is a new row. Many new rows at the very times of stored ones look like that."""
+    They are refused where they match stored rows one for one, to the second, and those are not in the load.
+    """
     stored: dict[date, pa.Table] = {}
-    new = doubles = 0
+    new = doubles = twins = twin_times = 0
     for lot in lots:
         days = stored_days.intersection(lot.log["day"].unique().to_pylist())
         stored = {day: stored[day] if day in stored else blocks.logs_of(day) for day in days}
@@ -68,7 +79,16 @@ def _warning_of_doubles(blocks: Blocks, stored_days: set[date], lots: Iterable[C
             added = added.filter(pc.invert(pc.is_in(added["id"], old["id"].combine_chunks())))
             new += len(added)
             doubles += len(added.filter(pc.is_in(added["at"], old["at"].combine_chunks())))
+            absent = old.filter(pc.invert(pc.is_in(old["id"], lot.log["id"].combine_chunks())))
+            ours, theirs = (each["at"].to_pandas().value_counts() for each in (added, absent))
+            alike = ours[(ours == theirs.reindex(ours.index)) & (ours.index != ours.index.floor("min"))]
+            twins, twin_times = twins + int(alike.sum()), twin_times + len(alike)
         yield lot
+    if twin_times >= MIN_REFUSED_ROWS and twins > (1 - MAX_SHARE) * new:
+        raise InputError(
+            f"{twins:,} of the rows have the very times of stored rows but other values, and both would count, so "
+            "nothing was loaded. If they correct those, pass --replace; if not, load both files in one command."
+        )
     if doubles > new / 2:
         logger.warning(
             "%s rows were added beside stored rows of the same times. Rows have no ids, so if these correct those, "

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import delete, exists, insert, select, update
 
-from monitor.arrays import Flags
+from monitor.arrays import Flags, Ints
 from monitor.store.bulk import insert_many
 from monitor.store.database import Database
 from monitor.store.traffic.blocks import Blocks, grouped
@@ -24,8 +24,9 @@ from monitor.store.traffic.schema import (
     traffic_logs,
     traffic_models,
 )
+from monitor.traffic.cells import PackedCells
 from monitor.traffic.files.validation import Checked
-from monitor.traffic.reused_ids import ReusedIds
+from monitor.traffic.reused_ids import COMPARED_ROWS, ReusedIds, are_other_rows, comparable
 from monitor.traffic.times import Calendar, time_digests
 
 
@@ -81,6 +82,7 @@ class Upserter:
     def __init__(self, blocks: Blocks, today: date, refill_removed_days: bool, outcome: Outcome | None = None) -> None:
         self.outcome = outcome or Outcome()
         self.reused: defaultdict[date, ReusedIds] = defaultdict(ReusedIds)  # by the day of the rows that went
+        self.overwritten_labels = 0
         self._blocks, self._today, self._refill = blocks, today, refill_removed_days
         self._removed = pa.array(blocks.days_removed(), pa.date32())
         self._had_rows, self._had_early = (
@@ -100,7 +102,7 @@ class Upserter:
         unstored = homeless.copy()
         for block, rows in grouped(block_of_row):
             if block:
-                unstored[rows], labels[rows] = self._update(block, lot.log.take(rows))
+                unstored[rows], labels[rows] = self._update(block, lot, rows)
         if lot.cells is None:
             self._keep_early(lot.log.filter(homeless))
             return
@@ -110,17 +112,20 @@ class Upserter:
         self.outcome.added += int(homeless.sum())
         self._blocks.add(_with_labels(lot.log, labels).filter(unstored), lot.cells.take(np.flatnonzero(unstored)))
 
-    def _update(self, block: int, given: pa.Table) -> tuple[Flags, np.ndarray]:
+    def _update(self, block: int, lot: Checked, rows: Ints) -> tuple[Flags, np.ndarray]:
         """Give a block its new labels and take out its changed rows. Returns which those are, and all the labels."""
-        log = self._blocks.log(block)
+        log, given = self._blocks.log(block), lot.log.take(rows)
         positions = pc.index_in(given["id"], log["id"].combine_chunks()).to_numpy()
         stored = log.take(positions)
         labels = pc.coalesce(given["label"], stored["label"]).to_numpy()
         changed = np.zeros(len(given), bool)
-        if "digest" in given.column_names:
+        if lot.cells is not None:
             changed = given["digest"].to_numpy() != stored["digest"].to_numpy()
-            self._note_reused(block, given.filter(changed), stored.filter(changed))
+            if changed.any():
+                cells = self._blocks.cells(block).take(positions[changed]), lot.cells.take(rows[changed])
+                self._note_reused(block, stored.filter(changed), given.filter(changed), *cells)
         relabelled = (labels != stored["label"].to_numpy()) & ~changed
+        self.overwritten_labels += int((relabelled & stored["label"].is_valid().to_numpy()).sum())
         if relabelled.any():
             all_labels = log["label"].to_numpy()
             all_labels[positions] = labels
@@ -134,9 +139,13 @@ class Upserter:
         self.outcome.unchanged += int((~changed & ~relabelled).sum())
         return changed, labels
 
-    def _note_reused(self, block: int, given: pa.Table, stored: pa.Table) -> None:
+    def _note_reused(self, block: int, stored: pa.Table, given: pa.Table, old: PackedCells, new: PackedCells) -> None:
         old_cells = stored["digest"].to_numpy() - time_digests(stored["at"], stored["zoned"])
-        differ = (given["cells_digest"].to_numpy() != old_cells) & (given["at"].to_numpy() != stored["at"].to_numpy())
+        differ, moved = given["cells_digest"].to_numpy() != old_cells, given["at"].to_numpy() != stored["at"].to_numpy()
+        some = np.flatnonzero(differ)[:COMPARED_ROWS]
+        pairs = (comparable(log.take(some), cells.take(some)) for log, cells in ((stored, old), (given, new)))
+        if not (len(some) and are_other_rows(*pairs)):
+            differ &= moved
         if len(reused := given.filter(differ)):
             day = self._blocks.day_of(block)
             self.reused[day] += ReusedIds(len(reused), (str(reused["id"][0]), str(day), str(reused["day"][0])))

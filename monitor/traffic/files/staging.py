@@ -4,9 +4,11 @@ So a bad last row stops the load before the database is touched, and shuffled fi
 sorted one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,8 +16,11 @@ from monitor.arrays import Ints
 from monitor.traffic.cells import PackedCells
 from monitor.traffic.files.reader import Scratch
 from monitor.traffic.files.validation import Checked
-from monitor.traffic.reused_ids import ReusedIds
+from monitor.traffic.reused_ids import COMPARED_ROWS, ReusedIds, are_other_rows, comparable
 from monitor.traffic.to_frame import batch_rows
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 LABELS_AT_ONCE = 1_000_000  # each lot may touch every block
 SORT_MEMORY = "500MB"
@@ -30,11 +35,25 @@ _REPEATED = """
     CREATE TEMP TABLE repeated AS SELECT id, max(row_index) AS last, arg_max(label, row_index) AS label FROM log
     WHERE id IN (SELECT id FROM log GROUP BY id HAVING count(*) > 1) GROUP BY id
 """
-_REUSED = """
-    SELECT count(*), arg_min([old.id, old.day::VARCHAR, new.day::VARCHAR], old.row_index)
+# Each row that the last with its id overrules.
+_OVERRULED = """
+    CREATE TEMP VIEW overruled AS SELECT old, new, repeated.label AS last_label
     FROM repeated JOIN log AS old USING (id) JOIN log AS new ON new.row_index = repeated.last
-    WHERE old."at" <> new."at" AND old.cells_digest <> new.cells_digest
+    WHERE old.row_index < new.row_index
 """
+_OTHER_LABELS = """
+    SELECT count(*), arg_min([old.id, old.label, last_label], old.row_index)
+    FROM overruled WHERE old.label <> last_label
+"""
+_OTHER_VALUES = """
+    SELECT count(*), arg_min([old.id, old.day::VARCHAR, new.day::VARCHAR], old.row_index)
+    FROM overruled WHERE old.cells_digest <> new.cells_digest AND (old."at" <> new."at" OR ?)
+"""
+_SOME_PAIRS = f"""
+    SELECT old.row_index, new.row_index FROM overruled WHERE old.cells_digest <> new.cells_digest
+    ORDER BY 1 LIMIT {COMPARED_ROWS}
+"""
+_CHANGED = "SELECT count(*) FROM overruled WHERE old.digest <> new.digest OR old.label <> last_label"
 # Rows without ids that are alike in everything are still several rows.
 _NUMBERED = """
     SELECT * REPLACE (id || '/' || row_number() OVER (PARTITION BY id ORDER BY row_index) AS id) FROM log
@@ -50,7 +69,8 @@ class StagedLoad:
         self._starts = [0]
         self._width: int | None = None
         self._schema: pa.Schema = None
-        self.reused = ReusedIds()  # known once `lots` has begun
+        # Known once `lots` has begun: the rows that a different one overrules, and those that it does not correct.
+        self.changed, self.reused = 0, ReusedIds()
 
     def add(self, batch: Checked) -> None:
         number, indices = len(self._starts) - 1, self.rows + np.arange(len(batch.log))
@@ -75,9 +95,7 @@ class StagedLoad:
             duck.register("log", duck.read_parquet(files, hive_partitioning=False))
             if self._has_ids:
                 duck.execute(_REPEATED)
-            if self._has_ids and self._width is not None:
-                [(count, example)] = duck.execute(_REUSED).fetchall()
-                self.reused = ReusedIds(count, example and tuple(example))
+                self._count_overruled(duck)
             order = "row_index" if self._width is None else "day, row_index"
             size = LABELS_AT_ONCE if self._width is None else batch_rows(self._width)
             query = f"{_LAST_OF_EACH_ID if self._has_ids else _NUMBERED} ORDER BY {order}"
@@ -85,6 +103,34 @@ class StagedLoad:
                 lot = lot.sort_by("row_index")
                 log = pa.table(lot).select(self._schema.names).cast(self._schema)
                 yield from [Checked(log, None)] if self._width is None else self._with_cells(log, lot["row_index"])
+
+    def _count_overruled(self, duck: "DuckDBPyConnection") -> None:
+        if not duck.execute("FROM repeated LIMIT 1").fetchall():
+            return
+        duck.execute(_OVERRULED)
+        if self._width is None:
+            [(self.changed, example)] = duck.execute(_OTHER_LABELS).fetchall()
+            self.reused = ReusedIds(self.changed, example and tuple(example), are_labels=True)
+            return
+        pairs = duck.execute(_SOME_PAIRS).fetchall()
+        are_other = bool(pairs) and are_other_rows(*(self._comparable(duck, rows) for rows in zip(*pairs, strict=True)))
+        [(count, example)] = duck.execute(_OTHER_VALUES, [are_other]).fetchall()
+        [(self.changed,)] = duck.execute(_CHANGED).fetchall()
+        self.reused = ReusedIds(count, example and tuple(example))
+
+    def _comparable(self, duck: "DuckDBPyConnection", rows: Sequence[int]) -> pd.DataFrame:
+        query = "FROM log WHERE row_index IN (SELECT unnest(?)) ORDER BY row_index"
+        log = pa.table(duck.sql(query, params=[list(rows)]).to_arrow_table())
+        frames = [
+            comparable(part.log, part.cells).set_axis(part.log["row_index"].to_pylist())
+            for part in self._with_cells(log, log["row_index"])
+            if part.cells is not None
+        ]
+        return pd.concat(frames).loc[list(rows)].reset_index(drop=True)
+
+    def times(self) -> Iterator[pa.Table]:
+        """The `at` and `zoned` of all rows."""
+        return (pq.read_table(path, columns=["at", "zoned"], partitioning=None) for path in self._folder.glob("*.log"))
 
     def _with_cells(self, log: pa.Table, indices: pa.Array) -> Iterator[Checked]:
         """One batch for each set of columns that the files have. `indices` is ascending."""

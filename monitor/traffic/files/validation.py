@@ -18,6 +18,7 @@ from monitor.traffic.cells import PackedCells
 from monitor.traffic.files.nested import NestedColumn
 from monitor.traffic.files.number_format import NumberFormat
 from monitor.traffic.files.reader import FileOptions, TableFile, limit_columns
+from monitor.traffic.files.totals import TotalsCheck
 from monitor.traffic.labels import LabelRule
 from monitor.traffic.logged_types import type_name
 
@@ -135,13 +136,20 @@ class FileChecker:
             with self._column(self._roles.timestamp):
                 stamps = self._read({self._roles.timestamp: self._positions[self._roles.timestamp]})
                 date_format = times.only_format(columns[self._roles.timestamp] for columns in stamps)
+        totals, rows = TotalsCheck(), 0
         for columns in self._read(self._positions):
+            self._first_row += rows
             rows = len(next(iter(columns.values())))
             if self._number_format:
                 written = {name: columns[name] for name, k in self._positions.items() if k < len(self._file.names)}
                 columns |= self._respelled(written, self._number_format, date_format)
-            yield self._checked(columns, rows, date_format)
-            self._first_row += rows
+            checked = self._checked(columns, rows, date_format)
+            if self.labels_only:
+                with self._column(self._roles.id or ""):
+                    totals.add(*(checked.log[name].combine_chunks() for name in ("id", "label")))
+            yield checked
+        with self._column(self._roles.id or ""):
+            totals.finish()
 
     def _read(self, positions: Mapping[str, int]) -> Iterator[dict[str, pa.Array]]:
         """The columns at these positions among the visible names."""
