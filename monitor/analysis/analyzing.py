@@ -95,6 +95,8 @@ def _analyze(
     traffic = TableTraffic(table, expected, date_format)
     history = ScoredDays(Deployment(name, settings, lambda: traffic, load, traffic.as_given), progress=progress)
     newest = (traffic.span() or (settings.reference.end,))[-1]
+    if bad := history.scorer.unscorable_rows(settings.reference.start, newest):
+        raise InputError(bad[min(bad)].example)
     sums = dict(history.sums(history.days(settings.reference.start, newest, with_excluded=True)))
     result = Analysis(history, sums, find_incidents(history, sums, progress))
     result.warnings += traffic.warnings

@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from monitor.arrays import Floats, Ints
+from monitor.baseline.last_steps import LastSteps
 from monitor.errors import require_format
 from monitor.models.inputs import Input
 from monitor.stats.calibration import Calibration
@@ -35,6 +36,7 @@ class _StoredBaseline:
     reading: int = 1
     doubt: str | None = None
     logged_types: dict[str, str] = field(default_factory=dict)
+    last_steps: LastSteps = field(default_factory=LastSteps)
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Baseline:
     objective: str | None = None  # the loss and classes that it measures, in words; format 1 does not say
     reading: int = 1  # the `Model.reading` with which it was fitted
     doubt: str | None = None  # a warning, if the model may not be read as it served
+    last_steps: LastSteps = field(default_factory=LastSteps)
 
     @property
     def background(self) -> pd.DataFrame:
@@ -83,6 +86,7 @@ class Baseline:
             self.reading,
             self.doubt,
             {name: name_of(kind) for name, kind in self.sample.logged_types.items()},
+            self.last_steps,
         )
         # Features go by position, so that none can clash with a column of the log.
         numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
@@ -108,6 +112,7 @@ class Baseline:
             frozen.objective,
             frozen.reading,
             frozen.doubt,
+            frozen.last_steps,
         )
 
 

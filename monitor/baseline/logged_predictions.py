@@ -9,6 +9,7 @@ import pandas as pd
 from monitor.arrays import Flags, Floats
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
+from monitor.baseline.last_steps import LastSteps, find_last_steps, tolerance
 from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.traffic.rows import Rows
@@ -34,8 +35,8 @@ def mismatches(
 
     A classifier may log its predicted class, or that class's position; one of many classes, any one's probability.
     """
-    wanted, tolerance = logged[:, None], 1e-3 * spread + 1e-5 * np.abs(own)
-    agrees = (np.abs(own - wanted) <= tolerance).any(axis=1) | np.isnan(logged)
+    wanted, slack = logged[:, None], tolerance(own, spread)
+    agrees = (np.abs(own - wanted) <= slack).any(axis=1) | np.isnan(logged)
     if classifies and may_be_classes:
         cut = 0.5 if threshold is None else threshold
         tops = [own.argmax(axis=1)] if own.shape[1] > 1 else [own[:, 0] > cut + hair for hair in (-1e-6, 1e-6)]
@@ -48,7 +49,7 @@ def mismatches(
         if agrees.all():
             break
         is_rounded = np.isclose(wanted, wanted.round(decimals), rtol=1e-7, atol=0)
-        agrees |= (is_rounded & (np.abs(own - wanted) <= 0.5 * 10.0**-decimals + tolerance)).any(axis=1)
+        agrees |= (is_rounded & (np.abs(own - wanted) <= 0.5 * 10.0**-decimals + slack)).any(axis=1)
     differs: Flags = ~agrees
     return differs
 
@@ -60,14 +61,17 @@ def check_reference(
     settings: ModelSettings,
     where: str,
     others: OtherNumbers | None = None,
-) -> str | None:
-    """Refuse a model that did not serve the labelled reference rows. Returns a warning if nothing shows that it did."""
+) -> tuple[LastSteps, str | None]:
+    """Refuse a model that did not serve the labelled reference rows.
+
+    Returns how the service finishes its predictions, and a warning if nothing shows that the model served.
+    """
     scores, count = explainer.score(rows.features, rows.log["label"]), np.isfinite(logged).sum()
     if not count:
-        return _worse_than_a_constant(explainer, rows, scores, where)
+        return LastSteps(), _worse_than_a_constant(explainer, rows, scores, where)
     differing = _differing(explainer, settings, logged, scores.prediction)
     if differing.sum() <= MAX_DIFFERING * count:
-        return None
+        return find_last_steps(logged, scores.prediction), None
     row = int(differing.argmax())
     raise InputError(
         f"The logged predictions of {where} differ from the model's own in {differing.sum() / count:.0%} of rows (row "
@@ -91,9 +95,9 @@ def explain_difference(
             if wrong.sum() <= MAX_DIFFERING * len(groups[0]):
                 return sentence
     return (
-        "No declared step explains that (a transformed label, an offset, a value for missing), so either this is not "
-        "the model that served or its features are not logged as it got them; name the right file, list another "
-        "model under `versions`, or name a module:function that does all that the service does."
+        "No declared step explains that (a transformed label, an offset, a value for missing, clipping or rounding), "
+        "so either this is not the model that served or its features are not logged as it got them; name the right "
+        "file, list another model under `versions`, or name a module:function that does all that the service does."
     )
 
 
@@ -101,7 +105,8 @@ def _differing(explainer: LossExplainer, settings: ModelSettings, logged: Floats
     classes, spread = explainer.classes, float(np.std(np.nan_to_num(own, posinf=0, neginf=0))) if len(own) else 0.0
     if classes is None and np.isfinite(logged).any():
         spread = min(spread, float(np.nanstd(logged)))  # absurd predictions must not widen their own tolerance
-    return mismatches(logged, own, spread, classes is not None, classes, settings.threshold)
+    differing = mismatches(logged, own, spread, classes is not None, classes, settings.threshold)
+    return differing & ~find_last_steps(logged, own).explain(logged, own, spread)
 
 
 def _explanations(
@@ -128,6 +133,10 @@ def _explanations(
         )  # fmt: skip
         if (cut := _decision_threshold(own[:, 0], logged)) is not None:
             yield logged[:, None], f"They are classes, decided at about {cut:.3g}; set `threshold` to the service's."
+    if explainer.model.other_rounds and explainer.model.objective.link is not None:
+        sentence, added = explainer.model.other_rounds
+        margin = scores.margin + added(explainer.cells(rows.features)).reshape(scores.margin.shape)
+        yield explainer.loss.prediction(margin), sentence
     if settings.missing_value is None:
         numbers = rows.features.select_dtypes("number")
         for mark in (mark for mark in MISSING_MARKS if (numbers == mark).any(axis=None)):

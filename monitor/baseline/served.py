@@ -9,6 +9,7 @@ from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline
+from monitor.baseline.last_steps import tolerance
 from monitor.baseline.logged_predictions import MAX_DIFFERING, mismatches
 from monitor.traffic.rows import Rows
 
@@ -24,7 +25,13 @@ class ServedPredictions:
         self._explainer, self._baseline, self._threshold = explainer, baseline, threshold
 
     def differing(self, logged: Floats, own_prediction: Floats) -> Flags:
-        """Which logged predictions are not the model's own."""
+        """Which logged predictions are not the model's own, as the service finishes them."""
+        return self._mismatches(logged, own_prediction) & ~self._finished(logged, own_prediction)
+
+    def _finished(self, logged: Floats, own_prediction: Floats) -> Flags:
+        return self._baseline.last_steps.explain(logged, own_prediction, self._baseline.prediction_spread)
+
+    def _mismatches(self, logged: Floats, own_prediction: Floats) -> Flags:
         spread, classes = self._baseline.prediction_spread, self._explainer.classes
         classifies = classes is not None
         found = mismatches(logged, own_prediction, spread, classifies, classes, self._threshold, self._may_log_classes)
@@ -36,7 +43,12 @@ class ServedPredictions:
         """(rows, outputs): the model's own margin, unless the log differs from it. Its loss is always finite."""
         loss = self._explainer.loss
         own = loss.prediction(own_margin)
-        differing = self.differing(logged, own)
+        differing, finished = self._mismatches(logged, own), self._finished(logged, own)
+        finished &= np.abs(logged - own[:, 0]) > tolerance(own[:, 0], self._baseline.prediction_spread)
+        # A mean or a probability that was rounded to the end of its range is no certainty, and has no finite margin.
+        objective = self._explainer.objective
+        has_margin = (objective.link == "identity") | ((logged > 0) & ((objective.link == "log") | (logged < 1)))
+        differing = np.where(finished, has_margin, differing)
         if not differing.any():
             return own_margin
         margin = own_margin.copy()

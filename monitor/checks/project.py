@@ -118,6 +118,8 @@ def _fit(project: Project, name: str, version: str) -> Iterator[CheckResult]:
 def _recent_rows(root: Scorer, last: date) -> Iterator[CheckResult]:
     """Checks of the newest rows, for each version that shares the baseline and has served lately."""
     settings, first = root.settings, last - timedelta(days=RECENT_DAYS - 1)
+    for day, bad in root.unscorable_rows(first, last).items():
+        yield CheckResult("warning", "traffic", bad.sentence(day))
     served = dict.fromkeys(
         version for batch in root.traffic.read((), first, last) for version in root.versions_of(batch)
     )

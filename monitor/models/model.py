@@ -69,7 +69,7 @@ class Model:
     may_open: bool = False  # learning may give it a structure
     # What `native_output` gives, but from the library's own reading of a frame with the inputs in their order.
     frame_output: Callable[[pd.DataFrame], Any] | None = None
-    # How else a model that stopped early may have been served: in words, and its margins then.
+    # How else a model that stopped early may have been served: in words, and what that adds to its margins.
     other_rounds: tuple[str, Callable[[Cells], Floats]] | None = None
     unchanged: "Model | None" = None  # as it was read, if it has been `changed` since
 
@@ -106,12 +106,13 @@ class Model:
         """A model of `inputs` that converts its rows and gives them to this one, column for column."""
 
         def change(model: Model) -> Model:
-            inside = model.structure
+            inside, rounds = model.structure, model.other_rounds
             return replace(
                 model,
                 inputs=inputs,
                 structure=inside and replace(inside, encode=lambda cells: inside.encode(convert(cells))),
                 native_output=lambda cells: model.native_output(convert(cells)),
+                other_rounds=rounds and (rounds[0], lambda cells: rounds[1](convert(cells))),
             )
 
         return self.changed(change, convert)

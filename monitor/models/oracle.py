@@ -29,8 +29,12 @@ def require_library_reading(model: Model, rows: pd.DataFrame, given: pd.DataFram
         return
     cells = read_cells(rows, model.inputs, model.coded).chosen(range(len(plain.inputs)), plain.inputs)
     names = [one.name for one in model.inputs[: len(plain.inputs)]]
-    read = typed_frame(cells, plain.types, range(len(names)))
-    oracle = _Oracle(plain, read, np.reshape(plain.native_output(cells), (len(rows), -1)).astype(float))
+    try:
+        read = typed_frame(cells, plain.types, range(len(names)))
+        with np.errstate(all="ignore"):
+            oracle = _Oracle(plain, read, np.reshape(plain.native_output(cells), (len(rows), -1)).astype(float))
+    except Exception:  # the user's own code; scoring names the rows that it fails on
+        return
     places = positions_of(given.columns, model.inputs[: len(names)])
     columns = {k: _for_library(given.iloc[:, at], plain.types.get(k)) for k, at in enumerate(places) if at is not None}
     if oracle.agrees(columns) or not oracle.is_repeatable():

@@ -2,11 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
 
+from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.project.project import Project
+from monitor.scoring.scorer import Scorer
 from monitor.store.traffic import bad_rows
 from monitor.traffic.rows import BadRows, Traffic
 
@@ -16,9 +19,18 @@ logger = logging.getLogger(__name__)
 
 
 def screen_days(
-    project: Project, name: str, traffic: Traffic, version: str | None, inputs: Sequence[Input], days: Iterable[date]
+    project: Project,
+    name: str,
+    traffic: Traffic,
+    version: str | None,
+    inputs: Sequence[Input],
+    days: Iterable[date],
+    scorer: Scorer | None = None,
 ) -> dict[date, str]:
-    """Store and warn of the bad rows of these days. Returns the days that must not be computed, each with why."""
+    """Store and warn of the bad rows of these days. Returns the days that must not be computed, each with why.
+
+    With a `scorer`, the rows that it cannot score are bad too.
+    """
     due, settings = set(days), project.settings.model_named(name)
     if not due:
         return {}
@@ -27,6 +39,9 @@ def screen_days(
     for _, pairs in groupby(enumerate(sorted(due)), lambda pair: pair[1].toordinal() - pair[0]):
         consecutive = [day for _, day in pairs]
         found |= traffic.bad_rows(inputs, consecutive[0], consecutive[-1], version)
+        for day, bad in _unscorable(scorer, consecutive).items() if scorer else ():
+            found[day] = replace(found[day], rows=found[day].rows + bad.rows) if day in found else bad
+    found = dict(sorted(found.items()))
     with project.database.write() as connection:
         bad_rows.save(connection, name, version, due, found)
     computed = [day for day, bad in found.items() if not bad.fail_the_day]
@@ -36,3 +51,11 @@ def screen_days(
         rows = sum(found[day].rows for day in earlier)
         logger.warning("%s more rows were set aside from %s to %s.", f"{rows:,}", earlier[0], earlier[-1])
     return {day: bad.sentence(day) for day, bad in found.items() if bad.fail_the_day}
+
+
+def _unscorable(scorer: Scorer, days: Sequence[date]) -> dict[date, BadRows]:
+    try:
+        return scorer.unscorable_rows(days[0], days[-1])
+    except InputError:  # a day that cannot be read at all fails when its turn comes, and those before it are done
+        half = len(days) // 2
+        return _unscorable(scorer, days[:half]) | _unscorable(scorer, days[half:]) if half else {}

@@ -151,9 +151,10 @@ def _screened(project: Project, period: BaselinePeriod, traffic: Traffic, due: C
     if not due:
         return {}
     record, settings = period.record, period.settings
-    inputs = load_monitored(project, record.model, baseline_id=record.id).baseline.inputs
+    monitored = load_monitored(project, record.model, baseline_id=record.id)
     is_alone = not settings.is_pattern and len(settings.sharing_baseline(record.version)) == 1
-    return screen_days(project, record.model, traffic, record.version if is_alone else None, inputs, due)
+    version = record.version if is_alone else None
+    return screen_days(project, record.model, traffic, version, monitored.baseline.inputs, due, monitored)
 
 
 def _checked_serving(project: Project, periods: list[BaselinePeriod]) -> list[BaselineRecord]:

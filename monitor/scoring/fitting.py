@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline, settled_inputs
+from monitor.baseline.last_steps import LastSteps
 from monitor.baseline.logged_predictions import check_reference
 from monitor.config.settings import Span
 from monitor.errors import InputError
@@ -17,10 +19,11 @@ from monitor.performance.segments import refuse_id_like
 from monitor.scoring.deployment import Deployment, grouped
 from monitor.scoring.scorer import objective_of, require_fit
 from monitor.scoring.spellings import plainest_inputs, reads_otherwise, require_known_values
+from monitor.scoring.unscorable import UsualCells, unscorable
 from monitor.stats.calibration import fit_calibration
 from monitor.stats.feature_slices import choose_slices
 from monitor.stats.slice_index import Slicing
-from monitor.traffic.rows import Rows
+from monitor.traffic.rows import MAX_BAD_SHARE, Rows
 from monitor.traffic.sampling import draw
 
 SAMPLE_ROWS = 30_000
@@ -70,10 +73,10 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     scored = [each.score(rows.features, rows.log["label"]) for _, each, rows in parts]
     scores = Scores(*(np.concatenate([getattr(each, field.name) for each in scored]) for field in fields(Scores)))
     spread = float(scores.prediction.std())
-    doubt = None
+    last_steps, doubt = LastSteps(), None
     for rows in (rows for name, _, rows in parts if name == version):
         logged = np.where(deployment.versions_of(rows) == version, rows.log["prediction"], np.nan)
-        doubt = check_reference(explainer, rows, logged, settings, where, deployment.traffic.other_numbers)
+        last_steps, doubt = check_reference(explainer, rows, logged, settings, where, deployment.traffic.other_numbers)
 
     labels = pd.concat([rows.log["label"] for _, _, rows in parts])
     calibration = fit_calibration(
@@ -83,7 +86,7 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     if explainer.background_matters and "background_rows" not in settings.model_fields_set:
         background_rows = BLACK_BOX_BACKGROUND if explainer.costly else COSTLY_BACKGROUND
     inputs = settled_inputs(wanted, sample.features)
-    about_model = objective_of(explainer), explainer.model.reading, doubt
+    about_model = objective_of(explainer), explainer.model.reading, doubt, last_steps
     return Baseline(inputs, slicing, calibration, background_rows, spread, sample, *about_model)
 
 
@@ -95,11 +98,27 @@ def usable_rows(sample: Rows) -> Rows:
 def _sample_and_explainer(
     deployment: Deployment, version: str, reference: Span, inputs: Sequence[Input]
 ) -> tuple[Rows, LossExplainer]:
+    """The reference's sample, without the few rows that the model cannot score."""
     sample = draw_reference(deployment, version, reference, inputs)
     if sample is None:
         raise _no_rows(_where(deployment, reference))
     refuse_id_like(sample.features, deployment.settings.segments)
-    return sample, deployment.explainer(version, sample, BLACK_BOX_BACKGROUND)
+    settings, failure = deployment.settings, None
+    explainer_on = partial(deployment.explainer, version, background_rows=BLACK_BOX_BACKGROUND)
+    oddest = UsualCells.of(sample, settings.task == "regression", MAX_BAD_SHARE).oddest(sample)
+    try:
+        explainer = explainer_on(sample)
+    except InputError as error:  # a bad row may be among the background
+        if not 0 < len(oddest) < len(sample):
+            raise
+        explainer, failure = explainer_on(sample.without(list(oddest.index))), error
+    bad = list(unscorable(explainer, sample, oddest, settings.columns.label))
+    if 0 < len(bad) <= max(1, MAX_BAD_SHARE * len(sample)):  # their days count them
+        sample = sample.without(bad)
+        return sample, explainer_on(sample)
+    if failure:
+        raise failure
+    return sample, explainer
 
 
 def draw_reference(deployment: Deployment, version: str, reference: Span, inputs: Sequence[Input]) -> Rows | None:

@@ -18,12 +18,14 @@ from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.performance.meter import PerformanceMeter
 from monitor.scoring.deployment import Deployment
+from monitor.scoring.unscorable import RowScreen
 from monitor.stats import hash_sampling
 from monitor.stats.accumulate import add_attribution, add_scores
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import Sums
-from monitor.traffic.rows import Rows, Traffic
+from monitor.traffic.rows import BadRows, Rows, Traffic
 from monitor.traffic.sampling import draw
+from monitor.traffic.to_frame import bad_rows_by_day
 
 BATCH_CELLS = 2_000_000  # rows × features × outputs explained at once
 _VERSIONS_KEPT = 8  # each holds the kernel's tables
@@ -71,15 +73,27 @@ class Scorer:
     def read(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
         """The days' rows. Where a column names the version, only this one's."""
         chosen = self.version if self.settings.columns.version else None
-        return self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen)
+        return self._scorable(self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen))
 
     def read_family(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
         """The days' rows, of this version and of those that inherit its baseline."""
-        return self.deployment.read(self.version, self.baseline.inputs, first, last, shard, shards)
+        return self._scorable(self.deployment.read(self.version, self.baseline.inputs, first, last, shard, shards))
 
     def read_all(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
         """The days' rows, of all versions together."""
-        return self.traffic.read(self.baseline.inputs, first, last, shard, shards)
+        return self._scorable(self.traffic.read(self.baseline.inputs, first, last, shard, shards))
+
+    def unscorable_rows(self, first: date, last: date) -> dict[date, BadRows]:
+        """The rows that `read_family` leaves out although their cells can be read."""
+        batches = self.deployment.read(self.version, self.baseline.inputs, first, last)
+        return bad_rows_by_day(map(self._screen.screened, batches))
+
+    def _scorable(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        return filter(len, (self._screen.screened(batch).rows for batch in batches))
+
+    @cached_property
+    def _screen(self) -> RowScreen:
+        return RowScreen(self.deployment, self.version, self.baseline, lambda name: self.for_version(name).explainer)
 
     def sample(self, first: date, last: date, size: int) -> Rows:
         """A seeded sample of what `read` gives."""
@@ -152,7 +166,7 @@ class Scorer:
             scores = self.score(rows)
         logged = self.logged(rows)
         differing = self.differing(logged, scores.prediction)
-        served = self.served_predictions.scores(rows, scores, logged) if differing.any() else scores
+        served = self.served_predictions.scores(rows, scores, logged)
         add_scores(days, codes, scores, served.loss, weights, differing, baseline.calibration)
         return codes, scores, served
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Protocol, Self
 
+import numpy as np
 import pandas as pd
 from pandas.api.types import union_categoricals
 
@@ -33,6 +34,9 @@ class Rows:
     def take(self, chosen: Flags | Ints) -> Self:
         features, log = (frame.iloc[chosen].reset_index(drop=True) for frame in (self.features, self.log))
         return type(self)(features, log, self.logged_types)
+
+    def without(self, positions: Sequence[int]) -> Self:
+        return self.take(np.delete(np.arange(len(self)), positions)) if positions else self
 
     @classmethod
     def concat(cls, batches: Sequence[Self]) -> Self:
@@ -65,7 +69,7 @@ class DayStamp:
 
 @dataclass(frozen=True)
 class BadRows:
-    """The rows of one day that are set aside, because one of their cells cannot be read."""
+    """The rows of one day that are set aside, because one of their cells cannot be read or scored."""
 
     rows: int
     day_rows: int  # good and bad

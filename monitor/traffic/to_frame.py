@@ -21,6 +21,7 @@ from monitor.traffic.rows import BadRows, Rows
 
 MAX_BATCH_ROWS = 65_536
 MAX_BATCH_CELLS = 2**21
+MAX_WEIGHT = 1e30  # its square times a loss's must be a number
 T = TypeVar("T")
 
 
@@ -78,7 +79,7 @@ class Framer:
         rows = Rows(features, log, {name: type_named(type_names[name]) for name in features if name in type_names})
         bad = sorted(self.faults)
         faults = [(day.date(), self.faults[row]) for row, day in zip(bad, log["day"].iloc[bad], strict=True)]
-        return FramedBatch(rows.take(np.delete(np.arange(len(rows)), bad)) if bad else rows, faults)
+        return FramedBatch(rows.without(bad), faults)
 
     def features(self, inputs: Sequence[Input], ready: Sequence[str] = (), matrix: Floats | None = None) -> Any:
         """`matrix` holds the columns named in `ready`, which need no reading."""
@@ -140,7 +141,9 @@ def versions(given: pa.Array, settings: ModelSettings) -> pa.Array:
 
 def weights(given: pa.Array) -> Any:
     amounts = values.numbers(given)
-    values.refuse((amounts < 0) | np.isinf(amounts), given, "is no weight; give a finite number of at least 0")
+    values.refuse(
+        (amounts < 0) | (amounts > MAX_WEIGHT), given, f"is no weight; give a number from 0 to {MAX_WEIGHT:g}"
+    )
     return np.where(np.isnan(amounts), 1.0, amounts)
 
 

@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -116,7 +115,10 @@ def read(native: Any, saved_by_wrapper: bool = False) -> Model:
     coded = frozenset(k for k, kind in enumerate(booster.feature_types or []) if kind == "c" and not recorded.get(k))
     other_rounds = None
     if 0 < best_rounds < booster.num_boosted_rounds():
-        other_rounds = _other_rounds(best_rounds, bool(rounds)), partial(native_output, rounds=best_rounds - rounds)
+        other_rounds = (
+            _other_rounds(best_rounds, bool(rounds)),
+            lambda cells: native_output(cells, best_rounds - rounds) - native_output(cells),
+        )
     return Model(
         booster, inputs, objective, native_output, structure, bool(booster.feature_names), coded, types, float(bias[0]),
         sparse_is_missing=True, frame_output=frame_output, other_rounds=other_rounds,
