@@ -37,6 +37,7 @@ class _StoredBaseline:
     doubt: str | None = None
     logged_types: dict[str, str] = field(default_factory=dict)
     last_steps: LastSteps = field(default_factory=LastSteps)
+    first_predictions: dict[str, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Baseline:
     reading: int = 1  # the `Model.reading` with which it was fitted
     doubt: str | None = None  # a warning, if the model may not be read as it served
     last_steps: LastSteps = field(default_factory=LastSteps)
+    first_predictions: dict[str, list[float]] = field(default_factory=dict)  # by version, for the sample's first rows
 
     @property
     def background(self) -> pd.DataFrame:
@@ -87,6 +89,7 @@ class Baseline:
             self.doubt,
             {name: name_of(kind) for name, kind in self.sample.logged_types.items()},
             self.last_steps,
+            self.first_predictions,
         )
         # Features go by position, so that none can clash with a column of the log.
         numbered = self.sample.features.set_axis([str(k) for k in range(len(self.inputs))], axis=1)
@@ -113,6 +116,7 @@ class Baseline:
             frozen.reading,
             frozen.doubt,
             frozen.last_steps,
+            frozen.first_predictions,
         )
 
 

@@ -41,6 +41,7 @@ class ColumnType:
     dtype: Any = None  # a narrow or a nullable one; `object` keeps whole numbers and flags as they are beside gaps
     zone: datetime.tzinfo | str | None = None  # of a datetime; without one it is the time on the clock
     pointed: bool = False  # text that was made of floats: "6.0"
+    trimmed: bool = False  # the log may have lost the spaces around text, and an empty text, as CSV does
     missing: Any = np.nan  # what stands for a missing text, unless the `known` say
 
     @classmethod
@@ -100,7 +101,7 @@ class ColumnType:
             return self._narrowed(cells.looked_up(column, own.to_numpy(dtype=float), np.nan))
         if self.values in ("datetime", "timedelta"):
             return pd.Series(own.take(cells.looked_up(column, np.arange(len(own)), -1), fill_value=pd.NaT))
-        missing = next((value for value in self.known if pd.isna(value)), self.missing)
+        missing = next((value for value in self.known if pd.isna(value)), self._trimmed.get("", self.missing))
         objects = pd.Series(cells.looked_up(column, own.to_numpy(dtype=object), missing), dtype=object)
         if isinstance(self.dtype, pd.api.extensions.ExtensionDtype):
             with suppress(TypeError, ValueError):  # an unseen value may have no such form
@@ -135,12 +136,16 @@ class ColumnType:
     def _aliases(self) -> dict[str, str]:
         return other_spellings(list(self.texts))
 
+    @cached_property
+    def _trimmed(self) -> dict[str, Any]:
+        return {text.strip(): value for text, value in self.texts.items()} if self.trimmed else {}
+
     def _known_as(self, level: str) -> Any:
         """The known category that a level stands for, or else the level."""
         if level in self.texts:
             return self.texts[level]
         text = category_text(level)
-        return self.texts.get(self._aliases.get(text.lower(), text), level)
+        return self.texts.get(self._aliases.get(text.lower(), text), self._trimmed.get(level, level))
 
     def _number(self, value: Any) -> Any:
         """Python's own parsing, which unlike pandas's keeps every digit."""

@@ -36,6 +36,7 @@ def learn_types(
     predict: Callable[[Cells, Types], Floats], rows: Cells, columns: Sequence[int], recorded: Types, from_log: bool
 ) -> LearnedTypes:
     """Types for `columns`. Those `recorded` somewhere in the model are tried first, if the rows have their values."""
+    recorded = {k: replace(kind, trimmed=True) for k, kind in recorded.items()} if from_log else recorded
     options = {k: _options(rows, k, recorded.get(k)) for k in columns}
     first = {k: own[0] for k, own in options.items()}
     given = {k: ColumnType.as_given(rows, k) for k in columns}

@@ -17,6 +17,7 @@ from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.performance.segments import refuse_id_like
 from monitor.scoring.deployment import Deployment, grouped
+from monitor.scoring.same_model import first_predictions
 from monitor.scoring.scorer import objective_of, require_fit
 from monitor.scoring.spellings import plainest_inputs, reads_otherwise, require_known_values
 from monitor.scoring.unscorable import UsualCells, unscorable
@@ -87,7 +88,8 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
         background_rows = BLACK_BOX_BACKGROUND if explainer.costly else COSTLY_BACKGROUND
     inputs = settled_inputs(wanted, sample.features)
     about_model = objective_of(explainer), explainer.model.reading, doubt, last_steps
-    return Baseline(inputs, slicing, calibration, background_rows, spread, sample, *about_model)
+    kept = {version: first_predictions(explainer, sample)}
+    return Baseline(inputs, slicing, calibration, background_rows, spread, sample, *about_model, kept)
 
 
 def usable_rows(sample: Rows) -> Rows:

@@ -18,6 +18,7 @@ from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.performance.meter import PerformanceMeter
 from monitor.scoring.deployment import Deployment
+from monitor.scoring.same_model import require_same_predictions
 from monitor.scoring.unscorable import RowScreen
 from monitor.stats import hash_sampling
 from monitor.stats.accumulate import add_attribution, add_scores
@@ -46,6 +47,7 @@ class Scorer:
         require_inputs(self.deployment.model(self.version).inputs, self.version, baseline.inputs)
         explainer = self.deployment.explainer(self.version, baseline.sample, baseline.background_rows)
         require_fit(explainer, self.version, baseline.slicing, baseline.objective)
+        require_same_predictions(explainer, self.version, baseline)
         return explainer
 
     @cached_property

@@ -43,6 +43,12 @@ def reads_otherwise(before: Input, after: Input, sample: Rows) -> bool:
 
 def require_known_values(model: Model, sample: Rows, where: str) -> None:
     """Refuse a column whose values do not even look like the model's categories, as codes do not look like names."""
+    for name in (model.inputs[k].name for k in model.coded if model.inputs[k].kind == "number"):
+        if (lowest := sample.features[name].min()) != 0 and not np.isnan(lowest):
+            raise InputError(
+                f"The model knows {name!r} only by the codes 0, 1, …, and on the reference of {where} it begins at "
+                f"{lowest:g}; list the values behind the codes, in their order, under `categories`."
+            )
     for k, kind in model.types.items():
         column = sample.features[model.inputs[k].name]
         if model.inputs[k].kind != "category" or not kind.texts or not column.notna().any():

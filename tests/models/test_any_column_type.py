@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars
 import pytest
+import xgboost
 from catboost import CatBoostRegressor
 from feature_engine.encoding import MeanEncoder
 from lightgbm import LGBMRegressor
@@ -41,6 +42,8 @@ VALUES = {
     "floats as text": pd.Series(["1.0", "2.0", "3.5"]),
     "versions": pd.Series(["2", "2.0", "2.10", "2.1"]),
     "flags as text": pd.Series(["False", "True"]),
+    "padded": pd.Series([" a", " b", "c  "]),
+    "with empty text": pd.Series(["a", "b", ""]),
     "not ASCII": pd.Series(["Bonn", "Köln", "東京", "Ulm"]),
     "intervals": pd.Series(pd.interval_range(0, 1.5, 3)),
     "times": pd.Series(pd.date_range("2023-01-01", periods=3)),
@@ -240,3 +243,20 @@ def test_a_later_version_that_tells_apart_more_spellings_does_not_get_them_merge
     later = rows.assign(scored_at=rows.scored_at + pd.Timedelta(days=DAYS), release="b")
     result = analyze(models, pd.concat([rows.assign(release="a"), later]), **ROLES, version="release")
     assert any("120 rows were left out" in each and "'versions'" in each for each in result.warnings)
+
+
+def test_whole_numbers_that_are_not_the_codes_that_a_model_kept_are_refused():
+    features, rows = table(["small integers"], as_categorical=True)
+    codes = features["small integers"].cat.codes.to_frame("small integers")
+    data = xgboost.DMatrix(codes.to_numpy(), rows.minutes, feature_names=[*codes], feature_types=["c"])
+    model = xgboost.train({"nthread": 1}, data, 2)
+    assert_analyze_agrees(model, rows.assign(**codes), model.predict(data))
+    with pytest.raises(InputError, match=r"'small integers' only by the codes.*`categories`"):
+        analyze(model, rows.astype({"small integers": int}), **ROLES)
+
+
+def test_a_wrapped_encoder_gets_back_the_spaces_and_the_empty_text_that_a_csv_file_loses(night_predictions):
+    features, rows = table(["padded", "with empty text"])
+    inner = encoded(OneHotEncoder(handle_unknown="ignore"), list(features)).fit(features, rows.minutes)
+    found = night_predictions(lambda x: inner.predict(x), rows.to_csv(index=False), features=list(features))
+    assert_allclose(found, inner.predict(features))

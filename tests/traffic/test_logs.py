@@ -158,8 +158,12 @@ def test_a_partitioned_folder_gives_its_columns(shop, clean_rows):
     (shop.folder / "scored" / "_delta_log").mkdir()
     with pytest.raises(InputError, match="is a Delta table"):
         load(shop, "scored")
+    (shop.folder / "scored" / "_delta_log").rename(shop.folder / "scored" / "metadata")
     with pytest.raises(InputError, match="holds no file"):
-        load(shop, "scored/_delta_log")
+        load(shop, "scored/metadata")
+    (shop.folder / "scored" / "metadata" / "v1.metadata.json").write_text("{}")
+    with pytest.raises(InputError, match="scored is an Iceberg table"):
+        load(shop, "scored/region=EU")
 
 
 def test_several_files_of_any_formats_load_as_one_or_not_at_all(shop, clean_rows):

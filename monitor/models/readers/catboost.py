@@ -1,10 +1,9 @@
 """CatBoost, with symmetric trees or not."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -16,13 +15,14 @@ import pandas as pd
 from monitor.arrays import Floats
 from monitor.errors import InputError
 from monitor.models.cells import Cells
-from monitor.models.column_types import ColumnType, Types, typed_frame
+from monitor.models.column_types import Types, typed_frame
 from monitor.models.ensemble import MAX_NODES, Ensemble, Tree
 from monitor.models.forms import Composition, Form, Part
-from monitor.models.inputs import FALSE_WORDS, TRUE_WORDS, Input, category_text
+from monitor.models.inputs import Input
 from monitor.models.lookups import Lookup, LookupTrees
 from monitor.models.model import REVISED, Model, Objective, Structure, texts
-from monitor.models.readers.catboost_splits import MISSING, Json, Splits
+from monitor.models.readers.catboost_categories import MISSING_SPELLINGS, HashedText
+from monitor.models.readers.catboost_splits import Json, Splits
 from monitor.models.stages import Affine
 
 OBJECTIVES = {
@@ -46,30 +46,6 @@ def load(path: Path, content: bytes) -> Any:
     # The library would load a file that is cut short, if given its bytes or if it is JSON.
     is_json = not content.startswith(b"CBM1") and json.loads(content)
     return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
-
-
-@dataclass(frozen=True)
-class HashedText(ColumnType):
-    """A category of which the model has only hashes. A value is given in the first spelling that the model `knows`."""
-
-    knows: Callable[[Sequence[str]], list[bool]] | None = None
-
-    def converted(self, levels: Sequence[str]) -> pd.Index:
-        spellings = {level: others for level in levels if self.knows and len(others := _spellings(level)) > 1}
-        every = [text for others in spellings.values() for text in others]
-        known = set(compress(every, self.knows(every))) if self.knows and every else set()
-        chosen = (next(filter(known.__contains__, spellings.get(level, ())), level) for level in levels)
-        return pd.Index(list(chosen), dtype=object)
-
-
-def _spellings(level: str) -> list[str]:
-    """The library writes a flag as 1 or 0, and astype(str) before it writes True, or a float as 6.0."""
-    plain = category_text(level)
-    others = [plain, f"{plain}.0"] if plain.removeprefix("-").isdecimal() else []
-    for digit, word, words in (("1", "True", TRUE_WORDS), ("0", "False", FALSE_WORDS)):
-        if plain == digit or level.lower() == words[0]:
-            others += [digit, word]
-    return list(dict.fromkeys([level, *others]))
 
 
 def read(native: Any) -> Model:
@@ -101,11 +77,9 @@ def read(native: Any) -> Model:
         )  # fmt: skip
 
     def learn(rows: Cells, from_log: bool) -> Model:
-        # A column that has both "2" and "2.0" as text has two categories, though no split may name the one.
-        both = [k for k in categorical if len(set(map(category_text, rows.levels[k]))) < len(rows.levels[k])]
-        return with_types(types | dict.fromkeys([] if from_log else both, HashedText("text", missing=MISSING)))
+        return with_types({k: kind.learned(rows.levels[k], from_log) for k, kind in types.items()})
 
-    types = {k: HashedText("text", missing=MISSING, knows=partial(splits.knows, k)) for k in categorical}
+    types = {k: HashedText("text", missing=MISSING_SPELLINGS[0], knows=partial(splits.knows, k)) for k in categorical}
     return replace(with_types(types), learn=learn if categorical else None)
 
 

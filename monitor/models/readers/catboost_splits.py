@@ -17,7 +17,6 @@ from monitor.models.column_types import Types
 from monitor.models.lookups import Lookup
 from monitor.models.model import rounded
 
-MISSING = "nan"  # the library refuses a missing category; this is what astype(str) used to make of one
 MULTIPLIER = 0x4906BA494954CB65  # a combination's hash takes in a value v as M · (hash + M · v)
 MAX_REMEMBERED = 2**20
 Json = dict[str, Any]
@@ -104,7 +103,7 @@ class Splits:
         encoded = np.empty((len(self.sources), len(cells)))
         encoded[: len(cells.values)] = rounded(cells.values)
         for k in self._categorical:
-            *hashes, missing = self._hashed([*types[k].converted(cells.levels[k]), MISSING])
+            *hashes, missing = self._hashed([*types[k].converted(cells.levels[k]), types[k].missing])
             encoded[k] = cells.looked_up(k, np.array(hashes, dtype=float), missing)
         for line, column, border, missing_is_above in self._borders:
             encoded[line] = ~(encoded[column] <= border) if missing_is_above else encoded[column] > border

@@ -36,11 +36,12 @@ class NumberFormat:
         self._nulls = pa.array(["", "\\N", *options.nulls])
 
     def trimmed(self, column: pa.Array, known: Sequence[str] = ()) -> pa.Array:
-        """A category that the model knows with its spaces keeps them."""
+        """A category that the model knows with its spaces keeps them, and so does an empty one stay."""
         text = pc.utf8_trim_whitespace(column)
         if padded := [category for category in known if category != category.strip()]:
             text = pc.if_else(pc.is_in(column, pa.array(padded)), column, text)
-        return pc.if_else(pc.is_in(text, self._nulls), None, text)
+        cleared = pc.if_else(pc.is_in(text, self._nulls), None, text)
+        return pc.if_else(pc.equal(text.fill_null(""), ""), "", cleared) if "" in known else cleared
 
     def learn(self, number_columns: Sequence[pa.Array]) -> None:
         if self._mark is None and number_columns:

@@ -16,7 +16,7 @@ from monitor.traffic.files.reader import FileOptions, Scratch, TableFile, text_l
 _FORMATS = "CSV, JSON Lines or Parquet"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # The files of these tables include rows that were deleted or rewritten, which only their logs tell apart.
-_TABLE_LOGS = {"_delta_log": "Delta", ".hoodie": "Hudi"}
+_TABLE_LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
@@ -39,14 +39,21 @@ def _below(top: Path) -> Iterator[Path]:
     def is_data(name: str) -> bool:
         return not name.startswith(".") and ("=" in name or not name.startswith("_"))
 
+    for outer in top.resolve().parents:
+        _refuse_table(outer)
     visited = set()  # links may lead in a circle
     for folder, folders, files in os.walk(top, onerror=refuse, followlinks=True):
         visited.add(os.path.realpath(folder))
-        for log in _TABLE_LOGS.keys() & folders:
-            raise InputError(f"{folder} is a {_TABLE_LOGS[log]} table, whose files hold deleted rows too; export it.")
+        _refuse_table(Path(folder))
         folders[:] = [name for name in filter(is_data, folders) if os.path.realpath(Path(folder, name)) not in visited]
         paths = (Path(folder, name) for name in filter(is_data, files))
         yield from (path for path in paths if not path.is_file() or path.stat().st_size)
+
+
+def _refuse_table(folder: Path) -> None:
+    for log, kind in _TABLE_LOGS.items():
+        if any(folder.glob(log)):
+            raise InputError(f"{folder} is {kind} table, whose files hold deleted rows too; export it.")
 
 
 def partition_of(path: Path) -> dict[str, str | None]:
