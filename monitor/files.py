@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock
 
@@ -19,16 +20,23 @@ _UNLOCKED_SECONDS = 86_400  # a folder that was never locked may still be in use
 
 
 def write_whole(path: Path, content: bytes, is_public: bool = False) -> None:
+    with whole_file(path, is_public) as file:
+        file.write(content)
+
+
+@contextmanager
+def whole_file(path: Path, is_public: bool = False) -> Iterator[BinaryIO]:
     """Write a file, or leave it as it was. A new one is its owner's alone, unless it `is_public`."""
     if path.exists() and not path.is_file():  # a pipe or a terminal, which cannot be replaced
-        path.write_bytes(content)
+        with path.open("wb") as stream:
+            yield stream
         return
     path = Path(os.path.realpath(path))
     partial = path.with_name(f".monitor-{secrets.token_hex(8)}.partial")
     mode = 0o666 if is_public else PRIVATE_FILE
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if path.exists() and not is_public:  # its owner may have opened it to others

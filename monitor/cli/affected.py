@@ -1,8 +1,6 @@
 """`monitor affected`."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
@@ -11,7 +9,7 @@ import typer
 
 from monitor.cli.actions import IncidentArgument
 from monitor.cli.common import ConfigOption, open_project, say, tell
-from monitor.cli.outputs import check_target, csv_text, writing
+from monitor.cli.outputs import check_target, csv_text, output_file
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,20 +32,11 @@ def affected(
 
     with open_project(config) as project:
         rows = affected_rows(project, incident)
-        with _whole_file(out) as file:
+        with output_file(out) as file:
             count = _write(rows.tables(), file, as_csv=out.suffix.lower() == ".csv")
     say(f"{count:,} {'row' if count == 1 else 'rows'} of incident {incident}.")
     for line in rows.warnings:
         tell(f"Warning: {line}")
-
-
-@contextmanager
-def _whole_file(path: Path) -> Iterator[BinaryIO]:
-    with writing(path), tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        (partial := Path(folder, path.name)).touch(0o600)
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
 
 
 def _write(tables: Iterable["pa.Table"], file: BinaryIO, as_csv: bool) -> int:

@@ -1,15 +1,17 @@
 """How commands hand over their tables and files."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 from rich.console import Console, RenderableType
 
 from monitor.cli.common import plain, stdout, tell
 from monitor.errors import InputError
-from monitor.files import write_whole
+from monitor.files import whole_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,8 +46,15 @@ def check_plot(path: Path | None) -> None:
 
 
 def write_output(path: Path, content: bytes) -> None:
+    with output_file(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def output_file(path: Path) -> Iterator[BinaryIO]:
     try:
-        write_whole(path, content)
+        with whole_file(path) as file:
+            yield file
     except OSError as error:
         raise InputError(f"Cannot write {path} ({error.strerror}); name another file.") from None
     tell(f"Wrote {path}.")

@@ -78,7 +78,11 @@ class Inquiry:
         led_by_labels = self._signal >= Signal.RESIDUAL
         reach = 5 + len(self._labelled) * (2 if led_by_labels else 0.1)
         close = [each for each in accounts if each.merit >= accounts[0].merit - reach]
-        unseen = [each for each in close[_FINALISTS:] if led_by_labels and each.kind in ("scrambled", "swap")]
+        unseen = [
+            each
+            for each in close[_FINALISTS:]
+            if led_by_labels and (each.kind in ("scrambled", "swap") or each.repair.action == "recode")
+        ]
         finalists, labels = close[:_FINALISTS] + unseen, dict.fromkeys((each.repair for each in accounts), 0.0)
         has_a_case = accounts[0].fit - rival >= evidence.parameters.evidence / 3
         if led_by_labels or has_a_case or evidence.loss_change(self._onset) >= evidence.parameters.loss_rise:
@@ -120,9 +124,9 @@ class Inquiry:
             return 0.0
         model, worth = self._labels
         rows = self._labelled.thinned(2 * _TRIED_ROWS)
-        signal = label_signal(repair, self._past, rows, model, self._evidence, _SCORED_ROWS, np.inf)
-        struck = np.isfinite(signal)
-        return float(signal[struck].sum() * worth)
+        struck = mended(repair, self._past, rows, np.ones(len(rows), bool), quantiles(rows, 0))[1]
+        signal = label_signal(repair, self._past, rows.take(struck), model, self._evidence, _SCORED_ROWS, np.inf)
+        return float(np.nanmean(signal) * struck.sum() * worth) if np.isfinite(signal).any() else 0.0
 
     @cached_property
     def _code_evidence(self) -> Floats:
