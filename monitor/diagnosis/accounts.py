@@ -26,6 +26,7 @@ _PAIR_EVIDENCE = 6.0  # from the labels, for a pair of codes to get a full trial
 _CODE_ROWS = 12_000  # to try every code in the place of every other
 _GUESSES = 4
 _FINALISTS = 3
+_NAMED = 0.1  # of the labels' evidence, by which a name may explain less than a free repair
 _NUMBERS = 40
 ABRUPT_DAYS = 14  # batches; what the labels take longer to show is a break only if it is a swap
 _ROW_BOUND = 4.0  # of the evidence that one label gives
@@ -89,7 +90,12 @@ class Inquiry:
             labels = {
                 repair: self._label_evidence(repair) for repair in dict.fromkeys(each.repair for each in finalists)
             }
-        best = max(finalists, key=lambda each: each.merit + labels[each.repair])
+        best = max(
+            finalists,
+            key=lambda each: (
+                each.merit + labels[each.repair] + _NAMED * (each.kind != "changed") * abs(labels[each.repair])
+            ),
+        )
         lifts = past.log_lift(trial.rows)
         retained = np.nansum(lifts) / len(lifts) / past.conditional.usual if past.conditional.usual > 0 else 1.0
         pairs = np.unique(np.column_stack([trial.rows.day, np.nan_to_num(trial.values)]), axis=0)

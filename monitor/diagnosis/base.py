@@ -83,7 +83,7 @@ class RowDiagnosis(Diagnosis):
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
         if hypothesis.usual is None:
-            hypothesis = self.calibrated(hypothesis, evidence)
+            hypothesis = self.measured(self.calibrated(hypothesis, evidence), evidence)
         recent = self.daily(hypothesis, evidence, evidence.rows(hypothesis.onset))
         if not len(recent.days):
             return hypothesis

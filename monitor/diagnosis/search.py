@@ -45,7 +45,9 @@ def worded(hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
 
 def _with_input_alarms(evidence: Evidence, others: Sequence[Alarm]) -> Evidence:
     watched = set(evidence.recent.model_columns)
-    found = evidence.recent.panel.alarms(evidence.days)
+    # A baseline that was begun after a change has taken it in.
+    accepted = max(evidence.reference.days).toordinal()
+    found = [each for each in evidence.recent.panel.alarms(evidence.days) if each.onset > accepted]
     return replace(evidence, alarms=[*(each for each in found if each.columns[0] in watched), *others])
 
 

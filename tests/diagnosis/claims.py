@@ -12,7 +12,7 @@ from tests.support.shop import START
 DAY = r"(\d+ \w+ \d{4})"
 SIGNED = r"([+−]?[\d.,]+(?:e[+−]\d+)?)"
 _CONDITION = r"(\w+) is (.+?)(?=, since |, from | and \w+ is | since | from )"
-_PAST = r" (was|were|looked|seemed|had|drifted|followed) "
+_PAST = r" (was|were|looked|seemed|had|drifted|differed) "
 _LAG = 7  # days for which a mended fault may still be told in the present tense
 
 
@@ -27,12 +27,14 @@ def figure(words):
 def check_claims(life, rows, page, today):
     """`rows` are the life's healthy ones with one fault put in."""
     rows = rows[rows.day <= today]
-    healthy, (what, cost) = life.frame().loc[rows.index], page["summary"].rsplit(": ", 1)
+    healthy, (what, cost) = life.frame().loc[rows.index], page["summary"].partition("; roll back")[0].rsplit(": ", 1)
     struck = ((rows != healthy) & ~(rows.isna() & healthy.isna())).any(axis=1)
     first, last = _check_days(what, struck.groupby(rows.day).any(), today)
     during, inside = rows.day.between(first, last), _rows_named(what, rows)
     assert struck[during & inside].sum() >= 0.95 * struck[during].sum(), "the fault lies outside the rows named"
-    _CHECKS[page["kind"]](what, life, rows[during & inside], healthy[during & inside])
+    (_broken_labels if page["origin"] == "label" else _CHECKS[page["kind"]])(
+        what, life, rows[during & inside], healthy[during & inside]
+    )
     if before := re.search(rf"{SIGNED} before\)", what):
         # The four weeks before it, without the reference; or the reference, where that leaves too few days.
         days = range(max(first - 28, life.reference_days), first)
@@ -49,7 +51,7 @@ def _check_days(what, faulty, today):
     else:
         assert day_number(re.search(f" since {DAY}", what)[1]) == first
         assert today - last <= _LAG
-    assert bool(re.search(_PAST, what.replace("have hardly followed", ""))) == bool(ended)
+    assert bool(re.search(_PAST, what.partition(" (")[0] + " ")) == bool(ended)
     return first, last
 
 
@@ -114,12 +116,30 @@ def _scrambled(what, life, rows, healthy):
 
 def _labels(what, life, rows, healthy):
     errors = _errors(life, rows)
-    if "hardly followed" in what:
-        assert abs(rows.label.corr(rows.label - errors)) < 0.15
-        return
     assert figure(re.search(f"{SIGNED} on average", what)[1]) == pytest.approx(errors.mean(), rel=0.02)
     assert ("above" if errors.mean() > 0 else "below") in what
     assert np.mean(errors**2) > np.mean(_errors(life, healthy) ** 2)
+
+
+def _broken_labels(what, life, rows, healthy):
+    if "joined to other rows" in what:
+        assert abs(rows.label.corr(healthy.label)) < 0.15
+    elif factor := re.search(r"\(× (\S+)\)", what):
+        assert np.isclose(rows.label, float(factor[1]) * healthy.label).mean() == _share(what)
+    else:
+        assert (rows.label == figure(what.split()[2])).mean() == _share(what)
+
+
+def _changed(what, life, rows, healthy):
+    ends = re.search(rf"were {SIGNED} to {SIGNED} before, and (?:are now|then) {SIGNED} to {SIGNED}", what).groups()
+    before, now = (each[what.split()[0]].quantile([0.05, 0.95]).tolist() for each in (healthy, rows))
+    assert list(map(figure, ends[:2])) == pytest.approx(before, abs=0.05 * np.ptp(before))
+    assert list(map(figure, ends[2:])) == pytest.approx(now, abs=0.01 * np.ptp(now))
+
+
+def _served(what, life, rows, healthy):
+    assert (np.abs(rows.served - life.predictions(rows)) > 0.01).mean() == _share(what)
+    assert set(rows.served) == {figure(re.search(f"they are all {SIGNED}", what)[1])}
 
 
 def _worse_version(what, life, rows, healthy):
@@ -136,6 +156,8 @@ def _check_cost(cost, life, rows, healthy, during):
         np.mean(_errors(life, each) ** 2)
         for each in (rows[during], healthy[during], healthy[healthy.day < life.reference_days])
     )
+    if "served" in rows and not rows.served.equals(healthy.served):
+        served = np.mean((rows.label - rows.served)[during] ** 2)
     told = figure(re.search(f"{SIGNED}% loss", cost)[1]) / 100
     assert told == pytest.approx((served - usual) / reference, rel=0.25, abs=0.01)
 
@@ -146,6 +168,8 @@ _CHECKS = {
     "units": _units,
     "new_category": _new_category,
     "swap": _swap,
+    "changed": _changed,
+    "prediction_mismatch": _served,
     "scrambled": _scrambled,
     "shift": _labels,
     "model_wide": _labels,

@@ -1,4 +1,4 @@
-"""One fault for each diagnosis of the registry. It begins on ONSET, and is later mended."""
+"""A fault for each diagnosis of the registry, and for each repair. It begins on ONSET, and is later mended."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from monitor.incidents.records import from_row
 from tests.support.life import ONSET, at_random, shop_life
 from tests.support.rides import rides_life
-from tests.support.shop import day
 
 
 @dataclass
@@ -23,9 +21,9 @@ class Scenario:
     life: Callable = shop_life
     severity: str = "page"
     days: int = 6
-    opens_within: int = 2
+    opens_within: int = 0
     closes_within: int = 7
-    pages: tuple = ()  # that were stored before
+    origin: str = "input"
 
     @property
     def end(self):
@@ -42,7 +40,7 @@ class Scenario:
 
     @cached_property
     def replayed(self):
-        return self.history.replay(ONSET, pages=self.pages)
+        return self.history.replay(ONSET)
 
 
 def tampered(healthy, spoil, first, end):
@@ -64,17 +62,6 @@ def older_customers(rows):
     return rows.assign(age=age, label=rows.label + (age - rows.age) / 3)
 
 
-def old_page():
-    """As release 0.1.0 stored a shift of all rare values together."""
-    row = {
-        "id": 7, "version": "1", "severity": "page", "kind": "shift", "feature": "till", "category_values": ["(other)"],
-        "started_on": day(ONSET), "noticed_on": day(ONSET + 1), "opened_on": day(ONSET + 1), "added_loss": 0.5,
-        "summary": "Labels were above the predictions where till is (other) since 11 March 2022: +50% loss",
-        "details": {"at_fault": ["till"], "repair": None, "recovered_on": None, "open_through": "9999-12-31"},
-    }  # fmt: skip
-    return from_row(row, {})
-
-
 SCENARIOS = {
     "missing": Scenario("missing", {"age"}, changed(age=lambda rows: rows.age.mask(at_random(rows, 0.4)))),
     "stuck": Scenario("stuck", {"age"}, changed(age=53.0)),
@@ -84,18 +71,28 @@ SCENARIOS = {
     "units": Scenario("units", {"unit_price"}, changed(unit_price=lambda rows: rows.unit_price * 100)),
     "new_category": Scenario("new_category", {"region"}, changed(region=lambda rows: rows.region.replace("NA", "na"))),
     "swap": Scenario("swap", {"region"}, changed(region=lambda rows: rows.region.replace({"NA": "EU", "EU": "NA"}))),
-    "worse_version": Scenario("worse_version", set(), changed(version="hasty"), rides_life, days=9, opens_within=5),
-    "scrambled": Scenario("scrambled", {"distance"}, shuffled("distance"), rides_life),
-    "detached": Scenario("model_wide", set(), shuffled("label"), opens_within=4),
-    "shift": Scenario(
-        "shift", {"till"}, changed(label=lambda rows: rows.label + 4 * (rows.till == "20")), opens_within=4
+    "worse_version": Scenario(
+        "worse_version", {"distance"}, changed(version="hasty"), rides_life, days=9, origin="model"
     ),
-    "model_wide": Scenario("model_wide", set(), changed(label=lambda rows: rows.label + 3), opens_within=4),
-    "unnamed": Scenario(
+    "scrambled": Scenario("scrambled", {"distance"}, shuffled("distance"), rides_life),
+    "remapped": Scenario("changed", {"unit_price"}, changed(unit_price=lambda rows: np.sqrt(rows.unit_price))),
+    "noisy": Scenario(
+        "changed", {"age"}, changed(age=lambda rows: rows.age + np.random.default_rng(0).normal(0, 20, len(rows)))
+    ),
+    "joined_labels": Scenario("scrambled", set(), shuffled("label"), origin="label"),
+    "label_units": Scenario("units", set(), changed(label=lambda rows: rows.label * 60), origin="label"),
+    "default_labels": Scenario(
+        "stuck", set(), changed(label=lambda rows: rows.label.mask(at_random(rows, 0.3), 0)), origin="label"
+    ),
+    "shift": Scenario(
         "shift",
         {"till"},
-        changed(label=lambda rows: rows.label + np.where(at_random(rows, 0.5), 3, -3)),
-        pages=(old_page(),),
+        changed(label=lambda rows: rows.label + 4 * (rows.till == "20")),
+        opens_within=4,
+        origin="world",
+    ),
+    "model_wide": Scenario(
+        "model_wide", set(), changed(label=lambda rows: rows.label + 3), opens_within=4, origin="world"
     ),
     "input_shift": Scenario(
         "input_shift",
@@ -107,9 +104,15 @@ SCENARIOS = {
         closes_within=15,
     ),
     "volume": Scenario(
-        "volume", set(), lambda rows: rows[at_random(rows, 0.4)], severity="notice", days=12, opens_within=7
+        "volume",
+        set(),
+        lambda rows: rows[at_random(rows, 0.4)],
+        severity="notice",
+        days=12,
+        opens_within=7,
+        origin="world",
     ),
-    "prediction_mismatch": Scenario("prediction_mismatch", set(), changed(served=1.0), rides_life, severity="notice"),
+    "prediction_mismatch": Scenario("prediction_mismatch", set(), changed(served=1.0), rides_life, origin="serving"),
     "performance": Scenario(
         "performance",
         set(),
@@ -118,5 +121,6 @@ SCENARIOS = {
         days=30,
         opens_within=21,
         closes_within=28,
+        origin="world",
     ),
 }

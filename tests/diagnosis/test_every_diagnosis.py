@@ -15,12 +15,16 @@ from tests.diagnosis.scenarios import SCENARIOS
 from tests.support.life import ONSET, ordinal, pages_of, shop_life
 from tests.support.shop import day
 
-every_diagnosis = pytest.mark.parametrize("name", DIAGNOSES)
+every_diagnosis = pytest.mark.parametrize("name", SCENARIOS)
 _SLICES = {"age": Condition("age", low=70), "till": Condition("till", ("20",)), "urgent": Condition("urgent", ("1",))}
 
 
 def incident_of(name, number):
-    [incident] = [each for each in SCENARIOS[name].replayed.by_day[number] if each.lead.diagnosis == name]
+    [incident] = [
+        each
+        for each in SCENARIOS[name].replayed.by_day[number]
+        if each.lead.origin == SCENARIOS[name].origin and (each.is_page or each.lead.kind == name)
+    ]
     return columns_of(incident)
 
 
@@ -30,14 +34,17 @@ def healthy_evidence():
 
 
 def test_each_diagnosis_has_a_scenario():
-    assert SCENARIOS.keys() == DIAGNOSES.keys()
+    found = {
+        each.lead.diagnosis for scenario in SCENARIOS.values() for each in scenario.replayed.by_day[scenario.end - 1]
+    }
+    assert found == DIAGNOSES.keys()
 
 
 @every_diagnosis
 def test_it_is_found_with_its_kind_features_and_onset(name):
     scenario = SCENARIOS[name]
     found = incident_of(name, scenario.end - 1)
-    assert (found["severity"], found["kind"]) == (scenario.severity, scenario.kind)
+    assert (found["severity"], found["origin"], found["kind"]) == (scenario.severity, scenario.origin, scenario.kind)
     assert set(found["features"]) == scenario.features
     assert (found["started_on"], found["resolved_on"]) == (day(ONSET), None)
     assert found["opened_on"] <= day(ONSET + scenario.opens_within)
@@ -67,16 +74,14 @@ def test_it_resolves_after_recovery_and_then_speaks_of_the_past(name):
     ]
 
 
-@pytest.mark.parametrize(
-    "name", [name for name, each in SCENARIOS.items() if each.severity == "page" and not each.pages]
-)
+@pytest.mark.parametrize("name", [name for name, each in SCENARIOS.items() if each.severity == "page"])
 def test_its_sentence_is_true_while_it_lasts_and_afterwards(name):
     scenario = SCENARIOS[name]
     for today in (scenario.end - 1, scenario.end + scenario.closes_within):
         check_claims(scenario.life(), scenario.rows, incident_of(name, today), today)
 
 
-@every_diagnosis
+@pytest.mark.parametrize("name", DIAGNOSES)
 def test_healthy_rows_do_not_bear_out_a_false_alarm(name):
     diagnosis, evidence = DIAGNOSES[name], healthy_evidence()
     alarms = [
@@ -84,7 +89,6 @@ def test_healthy_rows_do_not_bear_out_a_false_alarm(name):
         for signal in Signal
         for column, rows in _SLICES.items()
         for effect in ((1e-5, -1e-5) if signal >= Signal.RESIDUAL else (1e-5,))
-        if signal != Signal.RUN  # which only a column that is the same all day raises
     ]
     own = [each for each in alarms if each.signal in diagnosis.signals] or alarms[:1]
     assert not any(diagnosis.propose(alarm, replace(evidence, alarms=alarms)) for alarm in own)

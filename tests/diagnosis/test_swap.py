@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from monitor.detection.alarm import Alarm, Signal
-from monitor.diagnosis.kinds.swap import Swap
+from monitor.diagnosis.causes.inputs import InputBreak
 from tests.support.life import ONSET, Life, ordinal
 
 
@@ -28,5 +28,5 @@ def test_two_hours_that_mirror_each_other_are_a_swap_only_if_the_other_hours_fit
     for hour, other in ((1, 12), (12, 1)):
         rows.loc[late & (rows.hour == hour), "last_week"] = rows.last_week[~late & (rows.hour == other)].mean()
     evidence = hourly.history(rows, ONSET + 6).evidence(labelled_through=ONSET - 1)
-    found = Swap().propose(Alarm(Signal.RELATION, ("hour",), ordinal(ONSET), 1.0), evidence)
-    assert (found and found.values) == values
+    found = InputBreak().propose(Alarm(Signal.RELATION, ("hour",), ordinal(ONSET), 1.0), evidence)
+    assert (found.values if found and found.kind == "swap" else None) == values

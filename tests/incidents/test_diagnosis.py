@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from monitor.detection.alarm import Alarm, Signal
-from monitor.diagnosis.kinds.shift import Shift
+from monitor.diagnosis.causes.shift import Shift
 from monitor.incidents.selection import Condition
 from tests.support.life import ONSET, at_random, ordinal, shop_life
 from tests.support.shop import day
@@ -84,7 +84,8 @@ def test_a_stuck_value(life, rows, feature, value):
 
 def test_a_default_value_in_half_the_rows(life, rows):
     rows.loc[(rows.day >= ONSET) & at_random(rows, 0.5), "age"] = -1
-    assert "stuck at -1 in 5" in only_page(life, rows, "stuck", "age")["summary"].replace("in 4", "in 5")
+    share = (rows.age[rows.day.between(ONSET, LAST)] == -1).mean()
+    assert f"stuck at -1 in {share:.0%} of rows" in only_page(life, rows, "stuck", "age")["summary"]
 
 
 def test_missing_values(life, rows):
@@ -168,7 +169,7 @@ def test_a_shift_of_every_label_blames_no_feature(life, rows):
 def test_labels_joined_to_the_wrong_rows_blame_no_feature(life, rows):
     late = rows.day >= ONSET
     rows.loc[late, "label"] = np.random.default_rng(0).permutation(rows.label[late])
-    only_page(life, rows, "model_wide", "")
+    assert only_page(life, rows, "scrambled", "")["origin"] == "label"
 
 
 def test_one_storm_day_and_one_absurd_label_are_no_page(life, rows):

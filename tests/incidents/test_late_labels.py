@@ -19,13 +19,13 @@ def unlabelled(life, rows, known=False, **parameters):
 
 
 def assert_estimated(page):
-    assert (page["severity"], page["started_on"], page["opened_on"]) == ("page", day(ONSET), day(ONSET + 1))
+    assert (page["severity"], page["started_on"], page["opened_on"]) == ("page", day(ONSET), day(ONSET))
     assert page["details"]["confirmed"] is False
     assert "an estimated +" in page["summary"]
 
 
 @pytest.mark.parametrize("name", ["missing", "stuck", "exchanged", "units", "new_category", "scrambled"])
-def test_a_break_pages_on_its_second_day_without_labels(name):
+def test_a_break_pages_on_its_first_night_without_labels(name):
     scenario = SCENARIOS[name]
     [page] = unlabelled(scenario.life(), scenario.rows)
     assert (page["kind"], set(page["features"])) == (scenario.kind, scenario.features)
@@ -80,12 +80,12 @@ def test_the_nightly_job_confirms_or_withdraws_the_page_under_its_id(open_shop, 
     shop.ingest(rows.assign(minutes=rows.minutes.where(number < 36)))
     shop.run()
     [early] = shop.incidents("page")
-    assert (early["kind"], early["opened_on"], early["confirmed"]) == ("stuck", day(41), False)
+    assert (early["kind"], early["opened_on"], early["confirmed"]) == ("stuck", day(40), False)
 
     shop.ingest(rows.loc[number >= 36, ["case_id", "minutes"]])
     shop.run()
     [late] = shop.incidents("page")
-    assert (late["id"], late["opened_on"], late["confirmed"]) == (early["id"], day(41), really_broken)
+    assert (late["id"], late["opened_on"], late["confirmed"]) == (early["id"], day(40), really_broken)
     assert late["summary"].startswith("Withdrawn") == bool(late["resolved_on"]) != really_broken
     if really_broken:
         assert late["added_loss"] == pytest.approx(early["added_loss"], rel=0.25)

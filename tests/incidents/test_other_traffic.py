@@ -17,7 +17,7 @@ def test_a_break_in_a_multiclass_model(labelled_through):
     rows = life.frame()
     rows.loc[rows.day >= ONSET, "age"] = np.nan
     [page] = life.incidents(rows, LAST, first=ONSET - 10, labelled_through=labelled_through)
-    assert (page["severity"], page["kind"], page["opened_on"]) == ("page", "missing", day(ONSET + 1))
+    assert (page["severity"], page["kind"], page["opened_on"]) == ("page", "missing", day(ONSET))
     assert page["details"]["confirmed"] == bool(labelled_through)
 
 

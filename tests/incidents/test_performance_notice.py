@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from monitor.diagnosis.kinds.performance import Performance
+from monitor.diagnosis.causes.performance import Performance
 from tests.diagnosis.scenarios import SCENARIOS
 from tests.support.life import ONSET, REFERENCE_DAYS, at_random, ordinal
 from tests.support.shop import day
@@ -53,6 +53,6 @@ def test_a_notice_that_a_page_takes_over_does_not_say_that_the_model_was_good_ag
     history = life.history(rows, 90)
     [notice] = history.replay(first=50).by_day[90]
     evidence = replace(history.evidence(), paged=[(ordinal(45), ordinal(91))])
-    evidence = replace(evidence, parameters=replace(evidence.parameters, compared_days=50, lasting_days=2))
+    evidence.recent.parameters = replace(evidence.parameters, compared_days=50, lasting_days=2)
     reviewed = Performance().review(notice.lead, evidence, 0)
     assert (reviewed.ended, reviewed.calm) == (True, ordinal(90))

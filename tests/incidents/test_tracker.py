@@ -4,24 +4,24 @@ from dataclasses import replace
 
 import pytest
 
-from monitor.incidents.incident import Harm, Hypothesis, Incident
+from monitor.incidents.incident import Harm, Hypothesis, Incident, State
 from monitor.incidents.tracker import IncidentTracker
 
-ESTIMATED, CONFIRMED = Harm(0.3, 100, 101), Harm(0.3, 100, 101, confirmed=True)
+ESTIMATED, CONFIRMED = Harm(0.3, 100, 101, earned=True), Harm(0.3, 100, 101, confirmed=True, earned=True)
 REFUTED = Harm(0.0, 100, 103, refuted=True)
 
 
 def broken(column="age", onset=100, kind="missing", **fields):
-    return Hypothesis(kind, kind, "break", (column,), onset, onset, **{"sure": True} | fields)
+    return Hypothesis("input", kind, "input", (column,), onset, onset, **{"sure": True} | fields)
 
 
 def shifted(*columns, onset=100, direction=1.0):
     kind = "shift" if columns else "model_wide"
-    return Hypothesis(kind, kind, "change", columns, onset, onset, vague=True, figures={"direction": direction})
+    return Hypothesis(kind, kind, "world", columns, onset, onset, vague=True, figures={"direction": direction})
 
 
 def tracking(*hypotheses, harm=CONFIRMED):
-    tracker = IncidentTracker([], min_added_loss=0.002, near=3, relapse_days=14)
+    tracker = IncidentTracker([], near=3, relapse_days=14)
     for each in hypotheses:
         tracker.enter([each], [], each.onset + 1, "1")
         tracker.weigh(len(tracker.incidents) - 1, harm, each.onset + 1)
@@ -33,19 +33,17 @@ def mend(tracker, calm, today):
 
 
 @pytest.mark.parametrize(
-    ("found", "harm", "paged"),
-    [
-        (broken(), ESTIMATED, 101),
-        (broken(), REFUTED, None),
-        (broken(), replace(CONFIRMED, added_loss=0.001), None),
-        (broken(sure=False), ESTIMATED, None),
-        (broken(sure=False), CONFIRMED, 101),
-        (replace(broken(), role="notice"), CONFIRMED, None),
-    ],
+    ("harm", "paged"), [(ESTIMATED, 101), (REFUTED, None), (replace(CONFIRMED, earned=False), None)]
 )
-def test_a_page_needs_harm_that_labels_show_or_that_a_sure_fault_must_do(found, harm, paged):
-    [incident] = tracking(found, harm=harm).incidents
+def test_a_page_needs_harm_that_earns_it(harm, paged):
+    [incident] = tracking(broken(), harm=harm).incidents
     assert (incident.paged, incident.is_open) == (paged, True)
+
+
+def test_a_page_that_no_longer_does_harm_is_resolved_with_the_harm_that_it_did():
+    tracker = tracking(broken())
+    tracker.weigh(0, Harm(0.0, 120, 147, refuted=True), 147)
+    assert [(each.state, each.resolved, each.harm) for each in tracker.incidents] == [(State.RESOLVED, 147, CONFIRMED)]
 
 
 @pytest.mark.parametrize(("harm", "resolved"), [(CONFIRMED, None), (REFUTED, 130)])
@@ -53,26 +51,35 @@ def test_labels_confirm_or_withdraw_the_same_page(harm, resolved):
     tracker = tracking(broken(), harm=ESTIMATED)
     tracker.weigh(0, harm, 130)
     [page] = tracker.incidents
-    assert (page.paged, page.harm, page.resolved, page.withdrawn) == (101, harm, resolved, bool(resolved))
+    assert (page.paged, page.harm, page.resolved, page.state == State.WITHDRAWN) == (
+        101,
+        harm,
+        resolved,
+        bool(resolved),
+    )
 
 
 @pytest.mark.parametrize(("calm", "withdrawn"), [(110, False), (100, True)])
 def test_a_page_that_shows_on_none_of_its_days_is_withdrawn(calm, withdrawn):
     mend(tracker := tracking(broken()), calm, 114)
-    assert [(each.recovered, each.resolved, each.withdrawn) for each in tracker.incidents] == [(calm, 114, withdrawn)]
+    assert [(each.recovered, each.resolved, each.state == State.WITHDRAWN) for each in tracker.incidents] == [
+        (calm, 114, withdrawn)
+    ]
 
 
 def test_inputs_that_break_together_are_one_incident_until_the_last_is_mended():
-    tracker = tracking(broken("age"), broken("till", 101, "stuck"), broken("region", 105))
+    tracker = tracking(broken("age"), broken("till", 100, "stuck"), broken("region", 101))
     assert [each.columns for each in tracker.incidents] == [("age", "till"), ("region",)]
     age, till = tracker.incidents[0].parts
     tracker.review(0, [replace(age, calm=110, ended=True), till], 114)
     assert tracker.open() == [0, 1]
 
 
-@pytest.mark.parametrize(("harm", "columns"), [(ESTIMATED, ("till", "age")), (CONFIRMED, ("age", "till"))])
+@pytest.mark.parametrize(
+    ("harm", "columns"), [(replace(ESTIMATED, earned=False), ("till", "age")), (CONFIRMED, ("age", "till"))]
+)
 def test_a_sure_break_is_named_before_a_suspicion_unless_that_has_paged(harm, columns):
-    [incident] = tracking(broken("age", sure=False), broken("till", 101), harm=harm).incidents
+    [incident] = tracking(broken("age", sure=False), broken("till"), harm=harm).incidents
     assert incident.columns == columns
 
 
@@ -81,6 +88,7 @@ def test_a_fault_that_is_soon_back_is_the_same_incident(onset, started):
     mend(tracker := tracking(broken()), 110, 114)
     tracker.enter([broken(onset=onset)], [], onset + 1, "1")
     assert [each.started for each in tracker.incidents] == started
+    assert not any(each.lead.covers(120) for each in tracker.incidents)
     assert len(tracker.open()) == 1
 
 
@@ -110,15 +118,10 @@ def test_a_model_wide_page_goes_to_the_input_that_broke_with_it(onset, kinds):
     assert tracker.incidents[0].paged == 101
 
 
-@pytest.mark.parametrize(
-    ("beside", "found", "pages"),
-    [(0.2, shifted("till", onset=110), True), (50, shifted("till", onset=110), False), (50, broken("till", 110), True)],
-)
-def test_beside_a_gross_break_a_shift_must_be_gross_too(beside, found, pages):
-    tracker = tracking(broken(), harm=replace(CONFIRMED, added_loss=beside))
-    tracker.enter([found], [], 115, "1")
-    tracker.weigh(1, CONFIRMED, 115)
-    assert tracker.incidents[1].is_page == pages
+def test_a_break_beside_a_drift_does_not_take_its_id():
+    tracker = tracking(drift := replace(shifted("till"), kind="drift"))
+    tracker.enter([broken("till", onset=108)], [0], 108, "1")
+    assert [each.lead for each in tracker.incidents] == [drift, broken("till", onset=108)]
 
 
 def test_a_stored_page_keeps_its_id_and_day_whether_or_not_it_is_found_again():

@@ -40,8 +40,11 @@ class InputBreak(RowDiagnosis):
             "rise": alarm.effect,
             "codes_only": float(by_labels and not self._misleads(alarm, evidence)),
         }
-        columns = _block_of(alarm.columns, evidence) if alarm.signal >= Signal.RELATION else alarm.columns
-        for within in [None, *(_declared_segments(evidence) if by_labels and is_code else ())]:
+        block = _block_of(alarm.columns, evidence) if alarm.signal >= Signal.SPIKE else alarm.columns
+        places = [
+            (block, within) for within in (None, *(_declared_segments(evidence) if by_labels and is_code else ()))
+        ]
+        for columns, within in dict.fromkeys([*places, *[(alarm.columns[:1], None)] * (not by_labels)]):
             found = self.new(columns, alarm.onset, figures=figures, rows=Selection(within=within))
             if standing := self._standing(found, evidence):
                 fitted = self.fit(standing, evidence)
@@ -63,7 +66,9 @@ class InputBreak(RowDiagnosis):
         due = due or not found.repair or found.rows.within != hypothesis.rows.within
         if found.calm is not None or not due or not (again := self._explained(found, evidence)):
             return found
-        if again.fit <= 0 and found.repair:
+        # Once it has kept a name for a week, what else happens to the column is another fault.
+        renamed = age > week and found.kind not in ("changed", again.kind)
+        if found.repair and (again.fit <= 0 or renamed):
             return replace(found, figures=found.figures | {"fitted_on": evidence.today})
         sure = found.sure or (again.sure and not found.rows.within)
         again = replace(again, sure=sure, vague=found.vague and not sure)

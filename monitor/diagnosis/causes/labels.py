@@ -46,16 +46,17 @@ class LabelBreak(RowDiagnosis):
         ) < evidence.parameters.loss_rise / 2:
             return None
         rows = evidence.labelled(evidence.rows(onset))
-        rows, before = rows.take(~rows.guessed), evidence.comparable(onset, onset)[1]
-        if not len(rows) or not len(before.loss):
+        if not len(rows := rows.take(~rows.guessed)):
             return None
-        after, before = (
-            evidence.score(rows.thinned(_ROWS)),
-            before.take(before.rows.draw < 2 * _ROWS / len(before.loss)),
-        )
-        model, limit = LabelModel(before, evidence.reference.calibration), evidence.parameters.evidence
-        tried = [_shared(each, after, model) for each in self._channels(onset, after, before, model, evidence)]
-        best = max(tried, key=lambda each: each.fit)
+        after, limit = evidence.score(rows.thinned(_ROWS)), evidence.parameters.evidence
+        # The reference is at hand, and settles most days without the versions of the last weeks.
+        frozen = evidence.score(evidence.labelled(evidence.frozen).thinned(_ROWS // 3))
+        if self._best_channel(onset, after, frozen, evidence)[0].fit < limit:
+            return None
+        before = evidence.comparable(onset, onset)[1]
+        if not len((before := before.take(before.rows.draw < 2 * _ROWS / max(len(before.loss), 1))).loss):
+            return None
+        best, model = self._best_channel(onset, after, before, evidence)
         if best.fit < limit:
             return None
         now, usual = (DailyMeans.of(_bounded(best, each, model), each.rows) for each in (after, before))
@@ -112,6 +113,13 @@ class LabelBreak(RowDiagnosis):
             "scrambled": f"{'looked' if past else 'look'} joined to other rows" + " in part" * (hypothesis.share < 0.8),
         }[hypothesis.witness]
         return f"Labels {what}{place_words(hypothesis)} {WHEN}"
+
+    def _best_channel(
+        self, onset: int, after: Scored, before: Scored, evidence: Evidence
+    ) -> tuple[Hypothesis, LabelModel]:
+        model = LabelModel(before, evidence.reference.calibration)
+        tried = [_shared(each, after, model) for each in self._channels(onset, after, before, model, evidence)]
+        return max(tried, key=lambda each: each.fit), model
 
     def _channels(
         self, onset: int, after: Scored, before: Scored, model: LabelModel, evidence: Evidence

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from monitor.diagnosis.conversions import Density, best_conversion
+from monitor.repairs.conversions import Density, best_share, likely_conversions
 
 
 def prices(seed, count=300):
@@ -9,14 +9,18 @@ def prices(seed, count=300):
 
 
 def conversion(old, new):
-    return best_conversion(old, new, Density(old))
+    return likely_conversions(old, new, Density(old))[-1]
+
+
+def share(found, old, new):
+    return best_share(Density(old).log_ratio(new, found.factor, found.offset))[0]
 
 
 @pytest.mark.parametrize("factor", [100, 0.001, 60, 1 / 3600, 2.54, 1 / 1.609344])
 def test_a_well_known_factor_is_given_exactly(factor):
     found = conversion(prices(0, 8000), prices(1) * factor)
     assert (found.factor, found.offset, found.is_known) == (pytest.approx(factor), 0, True)
-    assert found.share > 0.8
+    assert share(found, prices(0, 8000), prices(1) * factor) > 0.8
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1.8, 32), (1, 273.15)])
@@ -32,13 +36,13 @@ def test_any_other_factor_is_read_off_the_values():
 
 
 def test_a_tenth_of_the_rows_is_enough():
-    found = conversion(prices(0, 8000), prices(1) * np.where(np.arange(300) % 10, 1, 1000))
-    assert (found.factor, found.share) == (1000, 0.1)
+    old, new = prices(0, 8000), prices(1) * np.where(np.arange(300) % 10, 1, 1000)
+    found = conversion(old, new)
+    assert (found.factor, share(found, old, new)) == (1000, 0.1)
 
 
 def test_the_same_units_are_no_well_known_conversion():
-    found = conversion(prices(0, 8000), prices(1))
-    assert (found.factor, found.is_known) == (pytest.approx(1, abs=0.1), False)
+    assert likely_conversions(prices(0, 8000), prices(1), Density(prices(0, 8000))) == []
 
 
 def test_values_that_a_factor_leaves_alone_say_nothing():
@@ -50,5 +54,5 @@ def test_values_that_a_factor_leaves_alone_say_nothing():
 def test_a_trend_in_the_other_rows_does_not_hide_the_converted_ones():
     old, new = np.repeat(np.linspace(44, 50, 28), 30), np.repeat([54.0, 55.0, 56.0], 30)
     new[::10] *= 100
-    found = best_conversion(old, new, Density(old), is_daily=True)
-    assert (found.factor, found.offset, found.share) == (100, 0, 0.1)
+    found = conversion(old, new)
+    assert (found.factor, found.offset, share(found, old, new)) == (100, 0, 0.1)
