@@ -16,6 +16,7 @@ _SAME = 1e-3  # on the logarithmic scale: an old value, converted and rounded
 _SHARES = np.array([0.003, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5, 0.67, 0.85, 0.999])
 _UNLIKELY = 1e-4  # the density far from every old value
 _SEASON = np.log(1.5)  # how far a trend may have carried the true values from the old ones
+_LEAST_EVIDENCE = 4.0  # for the best of so many conversions
 _FAR = 3.0  # times the old values' largest or smallest magnitudes
 
 
@@ -89,7 +90,13 @@ def likely_conversions(old: Floats, new: Floats, density: Density) -> list[Conve
     doubts = [offsets != 0, shares < _SHARES[-1], np.isin(factors, _BINARY)]
     fits -= np.sum(doubts, axis=0) * (2 + 0.05 * np.abs(fits))
     known, free = int(fits[: len(KNOWN)].argmax()), len(KNOWN) + int(fits[len(KNOWN) :].argmax())
-    found = [Conversion(float(f"{factors[known]:.10g}"), float(f"{offsets[known]:.10g}"), True)] * bool(fits[known] > 0)
-    if fits[free] > max(fits[known], 0) * 1.05 + 2 and abs(np.log(factors[free])) > _SEASON:
+    found = [Conversion(float(f"{factors[known]:.10g}"), float(f"{offsets[known]:.10g}"), True)] * bool(fits[known] > _LEAST_EVIDENCE)
+    if fits[free] > max(fits[known], 0) * 1.05 + 2 and _is_its_own(float(factors[free])):
         found.append(Conversion(float(f"{factors[free]:.3g}"), 0.0, False))
     return found
+
+
+def _is_its_own(factor: float) -> bool:
+    """Whether a factor is more than a trend, by itself or on top of a power of ten."""
+    power = round(np.log10(factor))
+    return bool(abs(np.log(factor / 10.0**power)) > _SEASON / (2 if power else 1))

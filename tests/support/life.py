@@ -107,7 +107,7 @@ class SimulatedHistory:
     def replay(self, first=0, last=_EVER, labelled_through=_EVER, state=None, pages=(), **parameters):
         """Days before `first` are recalled but not tested. `state` is that of the day before it, as JSON."""
         chosen = replace(parameters_of(self._scorer.settings), **parameters)
-        detector = Detector(models_of(lambda _: self._scorer), chosen, from_state(json.loads(state or "{}")), pages)
+        detector = Detector(models_of(lambda _: self._scorer), chosen, from_state(json.loads(state)) if state else [], pages)
         by_day = {}
         for number, measured in self._measured(labelled_through):
             if number < first:
