@@ -48,8 +48,9 @@ class ReportedIncident:
         repair, recovered, measured = (details.get(key) for key in ("repair", "recovered_on", "measured"))
         blamed = details.get("at_fault", row["features"]) if row["origin"] in ("input", "world") else row["features"]
         is_repeatable = repair and row["origin"] == "input" and repair["action"] in _REPEATABLE
-        # Values that were overwritten mark their own rows, however few.
-        is_marked = repair and repair["action"] == "impute" and details["rows"]["any_of"]
+        # A worse model concerns all rows; the stored ones are only where it is worst.
+        rows = Selection.from_json(None if row["kind"] == "performance" else details.get("rows"))
+        is_marked = repair and repair["action"] == "impute" and rows.any_of  # overwritten values tell their own rows
         return cls(
             **{key: row[key] for key in ("id", "origin", "kind", "summary", "started_on", "opened_on", "resolved_on")},
             is_page=row["severity"] == "page",
@@ -57,8 +58,7 @@ class ReportedIncident:
             companions=details.get("broke_with_it", []),
             echoes=[name for name in row["features"] if name not in blamed],
             values=list(row["category_values"]),
-            # A worse model concerns all rows; the stored ones are only where it is worst.
-            rows=Selection.from_json(None if row["kind"] == "performance" else details.get("rows")),
+            rows=rows,
             measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
             spared_days=frozenset(map(date.fromisoformat, details.get("spared_days", ()))),
             recovered_on=date.fromisoformat(recovered) if recovered else None,

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pandas as pd
 import pytest
+import skops.io
 
 from monitor.backtest.history import ReplayedHistory
 from monitor.backtest.running import Options, run_backtest
@@ -62,7 +63,11 @@ def test_an_injected_swap_pages_on_the_day_that_a_real_one_does(healthy, tmp_pat
     really = DemoProject.on_sqlite(shutil.copytree(healthy.folder, tmp_path / "really"))
     rows = pd.read_csv(really.folder / "traffic.csv")
     rows = rows[rows["scored_at"] >= str(trial.onset)].replace({"asa_class": {2: 3, 3: 2}})
-    rows.assign(predicted=None).to_csv(really.folder / "swapped.csv", index=False)
+    path = really.folder / "model.skops"
+    model = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+    rows.assign(predicted=model.predict(rows[model.feature_names_in_])).to_csv(
+        really.folder / "swapped.csv", index=False
+    )
     with really.open() as project:
         ingest_file(project, "hospital", really.folder / "swapped.csv")
         run_model(project, "hospital")

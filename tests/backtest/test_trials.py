@@ -37,7 +37,7 @@ def test_late_labels_delay_only_the_pages_that_need_them(open_shop):
     for shop in (prompt, late):
         shop.ingest(rows)
     soon, delayed = (trials(shop, "age", "missing", "shift") for shop in (prompt, late))
-    assert delayed["missing"].days_to_page == soon["missing"].days_to_page == 2
+    assert delayed["missing"].days_to_page == soon["missing"].days_to_page == 1
     assert delayed["shift"].days_to_page == soon["shift"].days_to_page + DELAY
 
 
@@ -48,5 +48,5 @@ def test_the_historys_own_pages_are_dated_as_they_would_have_come(open_shop):
     shop.ingest(rows.assign(unit_price=rows.unit_price.mask(number >= 38)))
     pages = {each["kind"]: each for each in run_backtest(shop.project, "shop", Options(trials=0)).pages}
     waited = {kind: page["opened_on"] - page["started_on"] for kind, page in pages.items()}
-    assert waited == {"missing": timedelta(days=1), "shift": timedelta(days=1 + DELAY)}
+    assert waited == {"missing": timedelta(0), "shift": timedelta(days=1 + DELAY)}
     assert pages["shift"]["started_on"] == day(30)

@@ -152,12 +152,13 @@ def test_a_model_that_did_not_serve_is_refused_before_anything_is_frozen(open_sh
     assert (status(shop)["state"], shop.incidents()) == ("ok", [])
 
 
-def test_predictions_that_start_to_differ_are_a_notice(open_shop):
+def test_predictions_that_start_to_differ_page_as_serving(open_shop):
     shop, frame = open_shop(roles={"prediction": "said"}), traffic(33, 20)
     shop.ingest(frame.assign(said=predictions(shop, frame) * np.where(frame.scored_at.dt.date >= day(31), 1.02, 1)))
     shop.run()
-    [notice] = shop.incidents("notice")
-    assert (notice["kind"], notice["started_on"]) == ("prediction_mismatch", day(31))
+    [page] = shop.incidents()
+    assert (page["severity"], page["origin"]) == ("page", "serving")
+    assert (page["kind"], page["started_on"]) == ("prediction_mismatch", day(31))
 
 
 def test_a_steady_trickle_of_differing_predictions_is_no_news(open_shop):

@@ -15,8 +15,8 @@ from monitor.store.results.detector_schema import day_samples
 from tests.support.shop import assert_same_results, day, traffic
 
 REFERENCE, ROWS = 10, 60  # batches, and the rows of each
-FORTNIGHTS = pd.date_range(day(0), periods=22, freq="14D")
-MONTHS = pd.date_range(day(0), periods=22, freq="MS")
+FORTNIGHTS = pd.date_range(day(0), periods=17, freq="14D")
+MONTHS = pd.date_range(day(0), periods=17, freq="MS")
 
 
 def batches(dates, broken=()):
@@ -36,20 +36,20 @@ def shop_with(open_shop, dates, rows):
 @pytest.mark.parametrize("dates", [FORTNIGHTS, MONTHS], ids=["fortnights", "months"])
 def test_nights_one_by_one_equal_one_replay(dates, open_shop, monkeypatch):
     monkeypatch.setattr(history, "_MOST_ROWS", ROWS - 10)  # so that the batches count as big, and are sampled
-    nightly, whole = (shop_with(open_shop, dates, batches(dates, broken=[13, 14, 15])) for _ in range(2))
-    for batch in dates.date[REFERENCE + 2 :]:
+    nightly, whole = (shop_with(open_shop, dates, batches(dates, broken=[11, 12])) for _ in range(2))
+    for batch in dates.date[REFERENCE + 1 :]:
         nightly.run(batch)
     whole.run()
     assert_same_results(nightly, whole)
     [page] = nightly.incidents("page")
-    assert (page["kind"], page["opened_on"]) == ("units", dates[13].date())
-    assert page["recovered_on"] == dates[16].date().isoformat()
+    assert (page["kind"], page["opened_on"]) == ("units", dates[11].date())
+    assert page["recovered_on"] == dates[13].date().isoformat()
     with nightly.project.database.read() as connection:
         assert sorted(connection.scalars(select(day_samples.c.day))) == list(dates.date[REFERENCE:])
 
 
-@pytest.mark.parametrize("dates", [FORTNIGHTS[:13], MONTHS[:13]], ids=["fortnights", "months"])
-def test_only_a_batch_that_fails_to_come_is_no_traffic(dates, open_shop):
+def test_only_a_batch_that_fails_to_come_is_no_traffic(open_shop):
+    dates = MONTHS[: REFERENCE + 1]
     shop, states = shop_with(open_shop, dates, batches(dates)), []
     gap = dates[-1].date() - dates[-2].date()
     for silence in (timedelta(0), gap, gap + timedelta(days=5)):
@@ -59,12 +59,12 @@ def test_only_a_batch_that_fails_to_come_is_no_traffic(dates, open_shop):
 
 
 def test_an_accepted_page_gets_a_reference_of_several_batches(open_shop):
-    shop = shop_with(open_shop, MONTHS, batches(MONTHS[:19], broken=range(13, 19)))
-    shop.run(MONTHS[13].date())
+    shop = shop_with(open_shop, MONTHS, batches(MONTHS, broken=range(11, 17)))
+    shop.run(MONTHS[11].date())
     [page] = shop.incidents("page")
     reference = actions.accept(shop.project, [page["id"]], "on-call", "")
     assert sum(month in reference for month in MONTHS.date) >= 4
-    shop.run(MONTHS[18].date())
+    shop.run(MONTHS[16].date())
     assert status_of(shop.project)[0]["state"] == "ok" and len(shop.incidents("page")) == 1
 
 

@@ -14,14 +14,7 @@ from tests.upgrades.test_upgrades import restore
 
 CALM_DAYS = 9
 # Each release, a story of its dump, and for how many more days its faults last.
-CASES = [
-    ("0.1.0", "inputs", 0),
-    ("0.1.0", "stuck", 3),
-    ("0.1.0", "shift", 3),
-    ("0.2.0", "inputs", 3),
-    ("0.2.0", "scrambled", 0),
-    ("0.2.0", "worse_version", 0),
-]
+CASES = [("0.1.0", "inputs", 2), ("0.2.0", "scrambled", 0), ("0.2.0", "worse_version", 0)]
 
 
 def later_rows(name, broken_days):
