@@ -132,7 +132,7 @@ def ours(case, labelled):
     by_day = add_up(rows["day"].to_numpy().astype("datetime64[D]"), {}, columns, cells, "squared_error")
     days = [PerformanceDay(day, sums.rows, sums.labelled, True, sums) for day, sums in by_day.items()]
     settings = ModelSettings.model_construct(task=case.task)
-    return PerformanceHistory(days, settings, [], case.every, since=rows["day"][~reference].min().date()).by()
+    return PerformanceHistory(days, settings, case.every, since=rows["day"][~reference].min().date()).by()
 
 
 def theirs(case, python):

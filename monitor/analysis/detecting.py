@@ -25,7 +25,6 @@ class Findings:
     stored: list[dict[str, Any]]  # the incidents, with the columns of the `incidents` table
     listed: list[dict[str, Any]]  # the same, with the fields of `incidents --json`
     judged_through: date | None  # the newest day that was tested with labels
-    reference_loss: float | None
     warnings: list[str]
     watched: Watched
 
@@ -50,6 +49,4 @@ def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: 
     ]
     warnings = reference_warnings(reference.slicing, reference.calibration, reference.days, judged)
     watched = Watched(scorer, lambda: reference, list(tested))
-    return Findings(
-        stored, list(map(public, stored)), max(judged, default=None), reference.mean_loss, warnings, watched
-    )
+    return Findings(stored, list(map(public, stored)), max(judged, default=None), warnings, watched)

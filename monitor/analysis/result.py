@@ -3,11 +3,12 @@
 import html
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,12 @@ import pyarrow as pa
 
 from monitor.analysis.detecting import Findings
 from monitor.errors import InputError
+from monitor.performance.sums import PerformanceSums
 from monitor.scoring.affected import AffectedRows
 from monitor.scoring.daily_sums import DaySums
+from monitor.scoring.known_faults import breaks_on, can_repair, input_breaks
+from monitor.scoring.measuring import measure_days
+from monitor.scoring.repairing import Repairer
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.means import feature_means, ratio, whole_day
 from monitor.stats.sums import BySlice, Sums
@@ -196,23 +201,28 @@ class Analysis:
 
     @cached_property
     def _measured_days(self) -> list["PerformanceDay"]:
-        from monitor.performance.frames import measure_days
+        from monitor.performance.periods import PerformanceDay
 
-        root = self._history.scorer
-        served = (
-            (self._explainer(version), root.baseline, rows)
-            for version in self._versions
-            for rows in root.for_version(version).read(min(self._sums), max(self._sums))
-        )
-        return measure_days(served, root.settings)
+        root, breaks = self._history.scorer, input_breaks(self._findings.stored)
+        repairer, by_day = Repairer(self._findings.watched, breaks), defaultdict[date, PerformanceSums](PerformanceSums)
+        for scorer in map(root.for_version, self._versions):
+            for day, sums in measure_days(scorer, scorer.read(min(self._sums), max(self._sums)), repairer).items():
+                by_day[day] += sums
+        final = max(by_day, default=date.max) - timedelta(days=root.settings.labels_final_after_days)
+        return [
+            PerformanceDay(
+                day, sums.rows, sums.labelled, day <= final, sums, bool(breaks_on(day, breaks)), can_repair(day, breaks)
+            )
+            for day, sums in sorted(by_day.items())
+        ]
 
     def _performance(
         self, by: str | None, every: "Every | None", first: date | None = None, last: date | None = None
     ) -> list["PeriodPerformance"]:
-        from monitor.performance.frames import performance_of
+        from monitor.performance.periods import PerformanceHistory
 
-        findings, settings = self._findings, self._history.settings
+        settings = self._history.settings
         if by is not None and by not in settings.segments:
             raise InputError(f"{by!r} is no segment; call analyze with segments=[{by!r}].")
-        incidents: list[dict[str, Any]] = [a | b for a, b in zip(findings.stored, findings.listed, strict=True)]
-        return performance_of(self._measured_days, settings, incidents, findings.reference_loss, by, every, first, last)
+        chosen = [each for each in self._measured_days if each.day <= (last or date.max)]
+        return PerformanceHistory(chosen, settings, every, first).by(by)

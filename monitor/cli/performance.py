@@ -70,7 +70,9 @@ def _print(entries: "list[PeriodPerformance]", by: str | None) -> None:
     if any(guess for _, guess in lines):
         tell("~ marks an estimate made without labels. It cannot see a change in what the inputs mean for the label.")
     if any(entry.includes_harm and guess for entry, guess in lines):
-        tell("Estimates for the days of a broken input include its estimated harm, spread evenly over its days.")
+        tell(
+            "Estimates for the days of a broken input include its harm: they take their labels from the repaired rows."
+        )
     if any(entry.labelled and entry.metrics["loss"] is None for entry in entries):
         tell("? marks what is unknown, as when a day's rows were gone before its performance was measured.")
 

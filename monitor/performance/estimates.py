@@ -2,7 +2,8 @@
 
 For a classifier, each row counts as positive with its recalibrated probability (confidence-based performance
 estimation, as NannyML calls it). For a regressor, the loss model's forecasts are scaled by how they fared lately.
-Both believe the model's own prediction, and judge the one that was served.
+Both believe the model's own prediction, on repaired inputs where those were broken, and judge the one that was
+served.
 """
 
 from collections.abc import Sequence
@@ -41,39 +42,30 @@ class PerformanceEstimator:
     """What one group's labelled days before each period say of its predictions."""
 
     outputs: int
-    loss_degree: int  # the power of the errors with which a regressor's loss grows
-    recent_loss: Floats  # (periods,); NaN where no labelled day precedes
     corrections: Floats  # a classifier's curves; or (periods, quantities): factors, and a shift for the error
 
     @classmethod
-    def fit(
-        cls, history: Sequence[GroupSums], recent: Floats, outputs: int, loss_name: str, of_all_rows: Self | None = None
-    ) -> Self:
+    def fit(cls, history: Sequence[GroupSums], recent: Floats, outputs: int, of_all_rows: Self | None = None) -> Self:
         """`recent` weighs the days of `history` for each period. A segment starts from the fit of all rows."""
-        degree = 1 if loss_name in ("absolute_error", "quantile") else 2
         totals = np.array([day.totals for day in history])
         prior = of_all_rows.corrections if of_all_rows else None
-        loss = ratio(recent @ moments(totals, Moment.WX)[:, Quantity.LOSS], recent @ totals[:, Tally.LABELLED_WEIGHT])
         if not outputs:
-            return cls(outputs, degree, loss, _scale_forecasts(totals, recent, prior))
+            return cls(outputs, _scale_forecasts(totals, recent, prior))
         pooled = recent @ totals[:, [Tally.LABELLED_WEIGHT, Tally.LABELLED_WEIGHT_SQUARED]]
         in_rows = recent * np.nan_to_num(ratio(pooled[:, 0], pooled[:, 1]))[:, None]
         tables = reliability(StackedHistograms.of([day.histogram for day in history], outputs))
-        return cls(outputs, degree, loss, fit_corrections(np.tensordot(in_rows, tables, 1), prior))
+        return cls(outputs, fit_corrections(np.tensordot(in_rows, tables, 1), prior))
 
-    def estimate(self, periods: Sequence[GroupSums], harm: Floats) -> dict[str, Floats]:
-        """Each metric for each period, with `harm` added to its mean loss and the other metrics moved to match."""
+    def estimate(self, periods: Sequence[GroupSums]) -> dict[str, Floats]:
+        """Each metric for each period."""
         totals = np.array([period.totals for period in periods])
         if self.outputs:
             cells = StackedHistograms.of([period.histogram for period in periods], self.outputs)
-            return _of_classifier(cells, recalibrated(cells, self.corrections), totals[:, Tally.WEIGHT], harm)
+            return _of_classifier(cells, recalibrated(cells, self.corrections), totals[:, Tally.WEIGHT])
         forecast, added = (ratio(moments(totals, each), totals[:, [Tally.WEIGHT]]) for each in (Moment.WM, Moment.WS))
         loss, absolute, squared, _ = np.maximum(forecast * self.corrections + added, 0).T
-        growth = np.where(harm > 0, 1 + ratio(harm, loss), 1)
-        stretch = growth ** (1 / self.loss_degree)
-        # A break's harm has a size, but no known direction.
-        bias = np.where(harm > 0, np.nan, (forecast + self.corrections + added)[:, Quantity.ERROR])
-        return {"loss": loss + harm, "mae": absolute * stretch, "rmse": np.sqrt(squared) * stretch, "bias": bias}
+        bias = (forecast + self.corrections + added)[:, Quantity.ERROR]
+        return {"loss": loss, "mae": absolute, "rmse": np.sqrt(squared), "bias": bias}
 
 
 def _scale_forecasts(totals: Floats, recent: Floats, prior: Floats | None) -> Floats:
@@ -95,21 +87,12 @@ def _scale_forecasts(totals: Floats, recent: Floats, prior: Floats | None) -> Fl
     return corrections
 
 
-def _of_classifier(cells: StackedHistograms, chance: Floats, weight: Floats, harm: Floats) -> dict[str, Floats]:
+def _of_classifier(cells: StackedHistograms, chance: Floats, weight: Floats) -> dict[str, Floats]:
     rows, outputs = cells.weights[0], cells.shape[1]
     period = cells.curve // outputs
     if outputs > 1:  # each class was corrected by itself, but a row has exactly one
         chance = np.minimum(chance * np.nan_to_num(ratio(weight, cells.total(rows * chance).sum(axis=1)))[period], 1)
-
-    def loss_if(truth: Floats) -> Floats:
-        losses = -truth * log_expit(cells.log_odds) - (outputs == 1) * (1 - truth) * log_expit(-cells.log_odds)
-        return ratio(cells.total(rows * losses).sum(axis=1), weight)
-
-    loss = loss_if(chance)
-    if harm.any():
-        # A break makes predictions say less about the outcome: move them to the base rate until the loss is reached.
-        base_rate = np.nan_to_num(ratio(cells.total(rows * chance), weight[:, None])).ravel()[cells.curve]
-        lost = np.nan_to_num(ratio(harm, loss_if(base_rate) - loss)).clip(0, 1)
-        chance = chance + lost[period] * (base_rate - chance)
+    losses = -chance * log_expit(cells.log_odds) - (outputs == 1) * (1 - chance) * log_expit(-cells.log_odds)
+    loss = ratio(cells.total(rows * losses).sum(axis=1), weight)
     found = metrics.of_classes(cells, rows * chance, rows * (1 - chance))
-    return {"loss": loss + harm} | {name: each[0] for name, each in found.items()}
+    return {"loss": loss} | {name: each[0] for name, each in found.items()}

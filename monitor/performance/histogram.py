@@ -85,7 +85,7 @@ class StackedHistograms:
 
     @cached_property
     def believed_log_odds(self) -> Floats:
-        """Of the model's own mean probability for each cell's rows, whatever was served for them."""
+        """Of the mean right probability for each cell's rows, whatever was served for them."""
         rows, *_, surplus = self.weights
         found, differs = self.log_odds.copy(), surplus != 0
         found[differs] = logit(

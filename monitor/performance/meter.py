@@ -2,24 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline
 from monitor.baseline.served import ServedPredictions
 from monitor.config.settings import ModelSettings
+from monitor.performance.harm import added_errors
 from monitor.performance.histogram import EMPTY, ScoreHistogram, keys_of
 from monitor.performance.loss_model import LossModel
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue, segment_values
-from monitor.performance.serving import added_by_serving
 from monitor.performance.sums import GroupSums, PerformanceSums, Quantity
 from monitor.traffic.rows import Rows
+
+
+@dataclass(frozen=True)
+class RepairedRows:
+    """A batch as it would have been with sound inputs."""
+
+    features: pd.DataFrame
+    struck: Flags
+    margins: Floats  # (guesses, struck rows, outputs); there are several guesses for a lost value
 
 
 class PerformanceMeter:
@@ -29,30 +40,47 @@ class PerformanceMeter:
         self._explainer, self._baseline, self._settings = explainer, baseline, settings
         self._served = ServedPredictions(explainer, baseline, settings.threshold)
 
-    def sums(self, rows: Rows, codes: Ints, own: Scores, served: Scores) -> dict[date, PerformanceSums]:
-        """The sums of each day in a batch. `codes` are the rows' slices.
+    def sums(
+        self, rows: Rows, codes: Ints, own: Scores, served: Scores, repaired: RepairedRows | None = None
+    ) -> dict[date, PerformanceSums]:
+        """The sums of each day in a batch. `codes` are the slices of the rows, once `repaired`.
 
-        What was `served` is measured. Estimates take the model's `own` prediction as their belief about the label.
+        What was `served` is measured. Estimates take the right prediction as their belief about the label: the
+        model's `own`, or for a broken input that of the `repaired` row.
         """
         if not len(rows):
             return {}
         days, weights = rows.log["day"].to_numpy().astype("datetime64[D]"), rows.log["weight"].to_numpy(dtype=float)
         targets = self._explainer.targets(rows.log["label"], len(rows))
+        guesses = list(self._guesses(own, repaired, targets))
+        belief = own.prediction + np.mean([each.prediction - own.prediction for each in guesses], axis=0)
         forecast = added = cells = None
         if self._explainer.classes is None:
-            forecast = self._loss_model.predict(codes, own.prediction[:, 0])
-            added = added_by_serving(self._explainer.loss, own, served, forecast)
+            forecast = self._loss_model.predict(codes, belief[:, 0])
+            added = np.mean([added_errors(self._explainer.loss, each, served, forecast) for each in guesses], axis=0)
             forecast[days <= self._fitted_through] = np.nan  # the loss model has seen these days' labels
         else:
-            cells = row_cells(served.prediction, targets, weights, self._settings.threshold, own.prediction)
-        columns = row_totals(served.prediction, targets, served.loss, weights, forecast, added)
+            cells = row_cells(served.prediction, targets, weights, self._settings.threshold, belief)
+        struck = repaired.struck if repaired else None
+        columns = row_totals(served.prediction, targets, served.loss, weights, forecast, added, struck)
         segments = {name: segment_values(rows.features[name]) for name in self._settings.segments}
         return add_up(days, segments, columns, cells, self._explainer.loss_name)
 
-    def score_and_sum(self, rows: Rows) -> dict[date, PerformanceSums]:
+    def score_and_sum(self, rows: Rows, repaired: RepairedRows | None = None) -> dict[date, PerformanceSums]:
         """The same, for rows that have not been scored yet."""
         own = self._explainer.score(rows.features, rows.log["label"])
-        return self.sums(rows, self._baseline.slicing.codes(rows.features), own, self._served.scores(rows, own))
+        codes = self._baseline.slicing.codes((repaired or rows).features)
+        return self.sums(rows, codes, own, self._served.scores(rows, own), repaired)
+
+    def _guesses(self, own: Scores, repaired: RepairedRows | None, targets: Floats) -> Iterator[Scores]:
+        """Of the right predictions."""
+        if repaired is None:
+            yield own
+            return
+        for guess in repaired.margins:
+            margin = own.margin.copy()
+            margin[repaired.struck] = guess
+            yield self._explainer.scores_at(margin, targets)
 
     @cached_property
     def _fitted_through(self) -> np.datetime64:
@@ -87,17 +115,25 @@ def row_totals(
     weights: Floats,
     forecast: Floats | None,
     added: Floats | None = None,
+    repaired: Flags | None = None,
 ) -> Floats:
     """What each row adds to a group's totals: (totals, rows).
 
-    `forecast` is None for a classifier. `added` is what serving is expected to add to it.
+    `forecast` is None for a classifier. `added` is what faults are expected to add to it.
     """
     labelled = ~np.isnan(loss)
     weight = weights * labelled
     modelled = np.zeros((len(Quantity), len(loss))) if forecast is None else forecast.T
     values = np.vstack([loss, modelled[1:]]) if forecast is None else quantities(prediction, targets, loss)
     weighted = np.where(labelled, values * weight, 0)
-    tallies = [np.ones(len(loss)), labelled, weights, weight, weight**2]
+    tallies = [
+        np.ones(len(loss)),
+        labelled,
+        weights,
+        weight,
+        weight**2,
+        np.zeros(len(loss)) if repaired is None else repaired,
+    ]
     forecasts = [modelled * weights, modelled * weight, np.zeros_like(modelled) if added is None else added.T * weights]
     return np.vstack([*tallies, weighted, weighted * weight, weighted**2, *forecasts])
 

@@ -10,15 +10,12 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from monitor.arrays import Floats
 from monitor.config.settings import ModelSettings, suggestion
 from monitor.errors import InputError
 from monitor.performance import metrics
-from monitor.performance.breaks import InputBreak
 from monitor.performance.estimates import PerformanceEstimator, recency
 from monitor.performance.segments import ALL_ROWS, SegmentValue
 from monitor.performance.sums import NO_ROWS, GroupSums, PerformanceSums, Tally
-from monitor.stats.means import ratio
 
 Every = Literal["day", "week", "month"]
 
@@ -32,15 +29,17 @@ class PerformanceDay:
     labelled: int
     final: bool  # no more labels are expected
     sums: PerformanceSums | None  # None if its rows were gone before they could be measured
+    broken: bool = False  # a fault of the inputs has paged for it
+    repaired: bool = False  # its sums believe repaired rows
 
     @property
     def settled(self) -> bool:
         """Whether its labels are in. Those that come early are seldom a fair sample."""
         return self.labelled > 0 and (self.final or self.labelled == self.rows)
 
-    def teaches(self, settings: ModelSettings, breaks: Sequence[InputBreak]) -> bool:
+    def teaches(self, settings: ModelSettings) -> bool:
         """Whether estimates may learn from it."""
-        return self.settled and not settings.is_excluded(self.day) and not any(each.covers(self.day) for each in breaks)
+        return self.settled and not (settings.is_excluded(self.day) or self.broken or self.repaired)
 
 
 @dataclass(frozen=True)
@@ -67,13 +66,12 @@ class PerformanceHistory:
         self,
         days: Sequence[PerformanceDay],
         settings: ModelSettings,
-        breaks: Sequence[InputBreak],
         every: Every | None = "day",
         since: date | None = None,
     ) -> None:
         if every is not None and every not in get_args(Every):
             raise InputError(f"{every!r} is no period; {suggestion(str(every), list(get_args(Every)))}")
-        self._settings, self._breaks = settings, breaks
+        self._settings = settings
         first = start_of(since, every) if since else min((each.day for each in days), default=date.min)
         self._periods: dict[date, list[PerformanceDay]] = defaultdict(list)
         for each in days:
@@ -81,8 +79,7 @@ class PerformanceHistory:
                 self._periods[start_of(each.day, every) if every else first].append(each)
         known = [each.sums for each in days if each.sums]
         self._outputs = known[0].outputs if known else int(settings.task != "regression")
-        self._loss_name = known[-1].loss_name if known else ""
-        teaching = [each for each in days if each.sums and each.teaches(settings, breaks)]
+        teaching = [each for each in days if each.sums and each.teaches(settings)]
         # One empty day at the end, which precedes no period, spares the case of no history.
         self._history = [*(each.sums.coarse() for each in teaching if each.sums), PerformanceSums()]
         ordinals = [*(each.day.toordinal() for each in teaching), date.max.toordinal()]
@@ -122,54 +119,30 @@ class PerformanceHistory:
 
     def _fit(self, key: SegmentValue, of_all_rows: PerformanceEstimator | None = None) -> PerformanceEstimator:
         history = [day.groups.get(key, NO_ROWS) for day in self._history]
-        return PerformanceEstimator.fit(history, self._recent, self._outputs, self._loss_name, of_all_rows)
-
-    @cached_property
-    def _harm(self) -> Floats:
-        """What each break adds to each period's mean loss, beyond what the estimate sees itself: (breaks, periods)."""
-        harm = np.zeros((len(self._breaks), len(self._periods)))
-        for index, days in enumerate(self._periods.values() if self._breaks else ()):
-            rows = sum(each.rows for each in days)
-            harm[:, index] = [one.harm * sum(d.rows for d in days if one.covers(d.day)) / rows for one in self._breaks]
-        if not harm.any():
-            return harm
-        # A missing input makes a classifier less sure, which already raises its estimated loss. A trace
-        # of the harm always stays, since it marks the period.
-        own = self._estimator.estimate(self._all_rows, np.zeros(len(self._periods)))["loss"]
-        seen = np.nan_to_num(own - self._estimator.recent_loss)
-        unseen: Floats = harm * np.nan_to_num(1 - ratio(seen, harm.sum(axis=0))).clip(1e-9, 1)
-        return unseen
-
-    def _harm_to(self, key: SegmentValue) -> Floats:
-        harm = np.zeros(len(self._periods))
-        for one, own in zip(self._breaks, self._harm, strict=True):
-            if key[0] not in one.values:
-                harm += own
-            elif key[1] in one.values[key[0]]:
-                struck = sum(_weights(self._merged((key[0], value))) for value in one.values[key[0]])
-                harm += own * np.nan_to_num(ratio(_weights(self._all_rows), struck))
-        return harm
+        return PerformanceEstimator.fit(history, self._recent, self._outputs, of_all_rows)
 
     def _entries(self, key: SegmentValue, groups: list[GroupSums]) -> Iterator[PeriodPerformance]:
-        estimator, harm = self._estimator if key == ALL_ROWS else self._fit(key, self._estimator), self._harm_to(key)
+        estimator = self._estimator if key == ALL_ROWS else self._fit(key, self._estimator)
         with np.errstate(over="ignore", invalid="ignore"):  # an absurd label leaves no interval
             found = metrics.measured(groups, self._outputs)
-        guessed = estimator.estimate(groups, harm)
+        guessed = estimator.estimate(groups)
         table = np.array([[*found[name], guessed[name]] for name in self._names]).transpose(2, 0, 1)
-        for (start, days), group, numbers, harmed in zip(self._periods.items(), groups, table, harm > 0, strict=True):
+        for (start, days), group, numbers in zip(self._periods.items(), groups, table, strict=True):
             counted = {"rows": int(group.totals[Tally.ROWS]), "labelled": int(group.totals[Tally.LABELLED])}
             if not all(each.sums and (key == ALL_ROWS or key[0] in each.sums.segments) for each in days):
                 yield self._unknown(start) if key == ALL_ROWS else self._unknown(start, key[1], **counted)
                 continue
+            # Without the right repairs, the model would be believed where it is wrong and does not know it.
+            is_believed = all(each.broken == each.repaired for each in days)
             named = list(zip(self._names, numbers.tolist(), strict=True))
             yield PeriodPerformance(
                 start,
                 None if key == ALL_ROWS else key[1],
                 **counted,
                 metrics={name: _number(each[0]) for name, each in named},
-                estimated={name: _number(each[3]) for name, each in named},
+                estimated={name: _number(each[3]) if is_believed else None for name, each in named},
                 intervals={name: (lo, hi) if math.isfinite(lo + hi) else None for name, (_, lo, hi, _) in named},
-                includes_harm=bool(harmed),
+                includes_harm=is_believed and bool(group.totals[Tally.REPAIRED]),
             )
 
     def _unknown(self, start: date, value: str | None = None, **counted: int) -> PeriodPerformance:
@@ -190,10 +163,6 @@ def start_of(day: date, every: Every | None) -> date:
     if every == "week":
         return day - timedelta(days=day.weekday())
     return day.replace(day=1) if every == "month" else day
-
-
-def _weights(groups: Sequence[GroupSums]) -> Floats:
-    return np.array([group.totals[Tally.WEIGHT] for group in groups])
 
 
 def _number(value: float) -> float | None:

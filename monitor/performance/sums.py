@@ -16,7 +16,7 @@ from monitor.errors import require_format
 from monitor.performance.histogram import EMPTY, ScoreHistogram
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue
 
-_FORMAT = 2  # 1 lacks the last moment and the histograms' last weight, which were 0
+_FORMAT = 3  # 2 lacks the last tally; 1 also the last moment and the histograms' last weight. They were 0
 _HEADER = struct.Struct("<2I")  # format, length of the description
 
 
@@ -28,6 +28,7 @@ class Tally(IntEnum):
     WEIGHT = 2
     LABELLED_WEIGHT = 3
     LABELLED_WEIGHT_SQUARED = 4
+    REPAIRED = 5  # rows whose inputs were broken
 
 
 class Quantity(IntEnum):
@@ -47,7 +48,7 @@ class Moment(IntEnum):
     WWXX = 2
     WM = 3  # over all rows; those above are over labelled ones
     WM_LABELLED = 4
-    WS = 5  # over all rows: what serving something else than the model's own prediction is expected to add to m
+    WS = 5  # over all rows: what serving something else than the right prediction is expected to add to m
 
 
 TOTALS = len(Tally) + len(Moment) * len(Quantity)
@@ -127,17 +128,18 @@ class PerformanceSums:
     def from_bytes(cls, stored: bytes, only: Collection[str] | None = None) -> Self:
         """`only` names the segments to keep, where not all are needed."""
         found, offset = _HEADER.unpack_from(stored)
-        require_format("A day's performance", found, 1, _FORMAT)
+        require_format("A day's performance", found, 1, 2, _FORMAT)
         content = zlib.decompress(stored[_HEADER.size :])
         listed, segments, outputs, loss_name = json.loads(content[:offset])
         groups, kept = {}, tuple(name for name in segments if only is None or name in only)
-        totals, lines = (TOTALS, 4) if found == _FORMAT else (TOTALS - len(Quantity), 3)
+        totals, lines = TOTALS - (found < 3) - len(Quantity) * (found < 2), 4 - (found < 2)
+        places = np.delete(np.arange(TOTALS), [Tally.REPAIRED] if found < 3 else [])[:totals]
         for segment, value, cells, level in listed:
             numbers = np.frombuffer(content, "<f8", totals + lines * cells, offset)
             keys = np.frombuffer(content, "<i8", cells, offset + numbers.nbytes)
             offset += numbers.nbytes + keys.nbytes
             if not segment or segment in kept:  # copied, so that the rest of the content can be freed
                 sums, weights = np.zeros(TOTALS), np.zeros((4, cells))
-                sums[:totals], weights[:lines] = numbers[:totals], numbers[totals:].reshape(lines, cells)
+                sums[places], weights[:lines] = numbers[:totals], numbers[totals:].reshape(lines, cells)
                 groups[segment, value] = GroupSums(sums, ScoreHistogram(keys.copy(), weights, level))
         return cls(groups, kept, outputs, loss_name)

@@ -13,7 +13,6 @@ import pyarrow as pa
 
 from monitor.arrays import Floats
 from monitor.detection.sample import Sample
-from monitor.diagnosis.scoring import VersionUnavailableError
 from monitor.errors import InputError
 from monitor.incidents.incident import State
 from monitor.scoring.daily_sums import problem_of
@@ -88,14 +87,11 @@ class AffectedRows:
         return found
 
     def _struck(self, rows: Rows, sample: Sample, repairer: Repairer, scorer: Scorer) -> pa.Table | None:
-        try:
-            if not (struck := repairer.struck(self._parts, sample)).any():
-                return None
-            self._require_good_versions(sample, scorer)
-            right = self._as_logged(repairer.predictions(sample, struck))
-            served = self._served(sample.take(struck), repairer)
-        except VersionUnavailableError as error:
-            raise InputError(f"Version {error} cannot score the repaired rows. {error.__cause__}") from None
+        if not (struck := repairer.struck(self._parts, sample)).any():
+            return None
+        self._require_good_versions(sample, scorer)
+        right = self._as_logged(repairer.predictions(sample, struck))
+        served = self._served(sample.take(struck), repairer)
         mended, rows = repairer.features(sample)[struck], rows.take(struck)
         if any(part.is_break and not part.repair for part in self._parts):
             right, mended = np.full(len(rows), np.nan), mended.iloc[:0].reindex(mended.index)

@@ -1,6 +1,7 @@
 """Makes the detector's repairs in any rows of the traffic, not only in its samples."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -14,8 +15,11 @@ from monitor.diagnosis.detector import undo
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.harm import counterfactual
 from monitor.diagnosis.history import MeasuredDay, RecentDays, ReferenceModel
+from monitor.diagnosis.scoring import VersionUnavailableError
+from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis
 from monitor.scoring.detector_input import models_of, parameters_of
+from monitor.scoring.known_faults import breaks_on
 from monitor.scoring.scorer import Scorer
 from monitor.stats.hash_sampling import uniform_hash
 from monitor.traffic.rows import Rows
@@ -51,6 +55,12 @@ class Repairer:
         self._faults = sorted(filter(watched.has_columns_of, faults), key=lambda each: each.onset)
         self._recalled: set[int] = set()
 
+    def on_broken_days(self, rows: Rows) -> Flags:
+        place, days = pd.factorize(rows.log["day"])
+        breaks = [each for each in self._faults if each.is_break and each.repair]
+        broken: Flags = np.array([bool(breaks_on(day.date(), breaks)) for day in days], bool)[place]
+        return broken
+
     def pieces(self, batch: Rows) -> Iterator[tuple[Rows, Sample]]:
         """The batch in parts that can be repaired at once, each also in the detector's form, row for row."""
         versions = self._scorer.deployment.scoring_versions(self._scorer.version, batch)
@@ -69,7 +79,8 @@ class Repairer:
         """The rows that some parts of one incident struck. Without a repair, all that they concern."""
         evidence, struck = self._evidence(rows), np.zeros(len(rows), bool)
         if not parts[0].is_break:
-            return counterfactual(parts, evidence, rows, most=1).struck
+            with _refusals_told():
+                return counterfactual(parts, evidence, rows, most=1).struck
         for each in self._breaks(rows):
             rows, own = evidence.repaired(each, rows)
             struck |= own & (each in parts)
@@ -81,7 +92,8 @@ class Repairer:
         """Which rows have broken inputs, and those rows' right margins: (guesses, rows, outputs)."""
         if not (breaks := self._breaks(rows)):
             return np.zeros(len(rows), bool), np.zeros((1, 0, rows.codebook.outputs))
-        found = counterfactual(breaks, self._evidence(rows), rows)
+        with _refusals_told():
+            found = counterfactual(breaks, self._evidence(rows), rows)
         return found.struck, found.guesses
 
     def predictions(self, rows: Sample, wanted: Flags) -> Floats:
@@ -94,23 +106,24 @@ class Repairer:
         found = np.empty(rows.offset.shape)
         found[broken] = np.mean([loss.prediction(guess) for guess in guesses], axis=0)
         if (sound := wanted & ~broken).any():
-            found[sound] = loss.prediction(self._recent.scorer.margins(rows.take(sound)))
+            found[sound] = self.own_predictions(rows.take(sound))
         return found[wanted]
 
     def own_predictions(self, rows: Sample) -> Floats:
-        """What the versions that served them give the rows as they were logged."""
+        """What each row's version gives it as it stands."""
         loss = self._scorer.for_version(rows.version[0]).explainer.loss
-        return loss.prediction(self._recent.scorer.margins(rows))
+        with _refusals_told():
+            return loss.prediction(self._recent.scorer.margins(rows))
 
-    def features(self, rows: Sample) -> pd.DataFrame:
-        """The repaired inputs, with the best guess for each lost value."""
+    def features(self, rows: Sample, votes: int = _VOTES) -> pd.DataFrame:
+        """The repaired inputs, with the best of so many guesses for each lost value."""
         evidence = self._evidence(rows)
         for each in self._breaks(rows):
             assert each.repair
             if each.repair.action in ("impute", "remap"):
-                copies, struck = evidence.repaired(each, Sample.concat([rows] * _VOTES), _VOTES)
+                copies, struck = evidence.repaired(each, Sample.concat([rows] * votes), votes)
                 best = {
-                    name: _best_guess(copies[name].reshape(_VOTES, -1), evidence.is_code(name))
+                    name: _best_guess(copies[name].reshape(votes, -1), evidence.is_code(name))
                     for name in each.repair.columns
                 }
                 rows = rows.with_values(best, struck[: len(rows)])
@@ -150,6 +163,14 @@ class Repairer:
         recent.samples.clear()
         recent.samples.update((day, found[day]) for day in kept)
         self._recalled |= wanted
+
+
+@contextmanager
+def _refusals_told() -> Iterator[None]:
+    try:
+        yield
+    except VersionUnavailableError as error:
+        raise InputError(f"Version {error} cannot score the repaired rows. {error.__cause__}") from None
 
 
 def _best_guess(guesses: Floats, is_code: bool) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics as sk
-from sqlalchemy import delete, insert, select
+from sqlalchemy import delete, select
 from typer.testing import CliRunner
 
 from monitor.cli.main import app
@@ -104,33 +104,6 @@ def test_probabilities_are_calibrated_on_recent_labels(open_shop, performance):
     first, *_, last = performance(shop, every="week")
     assert first.estimated["precision"] > 2 * first.metrics["precision"]
     assert last.estimated["precision"] == pytest.approx(last.metrics["precision"], abs=0.04)
-
-
-@pytest.mark.parametrize("kind", ["regression", "binary"])
-def test_estimates_include_the_harm_of_an_open_break_where_it_lies(open_shop, performance, kind):
-    shop = open_shop(kind=kind, segments=["site"], labels_final_after_days=7)
-    shop.ingest(unlabelled(shop_rows(), LABELS[kind], since=35))
-    healthy, sites = performance(shop, every="week"), performance(shop, every="week", by="site")[-2:]
-    with shop.project.database.write() as connection:
-        baseline = connection.execute(select(schema.baselines)).one()
-        days = dict.fromkeys(["started_on", "noticed_on", "opened_on"], day(35))
-        named = {"kind": "stuck", "feature": "age", "features": ["age"], "category_values": [], "summary": "Stuck."}
-        details = {"confirmed": False, "segment": {"site": "south"}}
-        page = {"model": "shop", "baseline_id": baseline.id, "severity": "page", "added_loss": 0.1, "details": details}
-        connection.execute(insert(schema.incidents).values(page | named | days))
-    broken = performance(shop, detect=False, every="week")  # the detector would withdraw this page
-    north, south = performance(shop, detect=False, every="week", by="site")[-2:]
-    assert [each.includes_harm for each in broken] == [False] * 5 + [True]
-    added = broken[-1].estimated["loss"] - healthy[-1].estimated["loss"]
-    assert broken[-1].estimated["loss"] == pytest.approx(1.1 * baseline.reference_loss, rel=0.03)
-    assert north == sites[0]
-    assert (south.estimated["loss"] - sites[1].estimated["loss"]) * south.rows == pytest.approx(added * broken[-1].rows)
-    if kind == "binary":
-        assert south.estimated["roc_auc"] < sites[1].estimated["roc_auc"] - 0.05
-    else:
-        assert south.estimated["rmse"] ** 2 == pytest.approx(south.estimated["loss"])
-        assert south.estimated["bias"] is None
-    assert stored_metrics(shop).includes_harm.loc[day(40), "", "", "loss"]
 
 
 def test_a_break_that_pages_without_labels_is_in_the_estimate_before_and_after_they_come(open_shop, performance):

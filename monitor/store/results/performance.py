@@ -12,18 +12,20 @@ from itertools import groupby
 from sqlalchemy import Connection, and_, delete, select
 
 from monitor.config.settings import ModelSettings
-from monitor.performance.breaks import InputBreak
+from monitor.incidents.incident import Hypothesis
 from monitor.performance.estimates import HISTORY_DAYS
 from monitor.performance.periods import Every, PerformanceDay, PerformanceHistory, PeriodPerformance, start_of
 from monitor.performance.sums import PerformanceSums
+from monitor.scoring.known_faults import breaks_on, input_breaks
 from monitor.store.bulk import insert_many, upsert
+from monitor.store.results import incidents
 from monitor.store.results.performance_schema import (
     performance_days,
     performance_metrics,
     performance_shards,
     performance_sums,
 )
-from monitor.store.results.schema import baselines, days, incidents
+from monitor.store.results.schema import baselines, days
 
 _SERVED = days.join(baselines).outerjoin(
     performance_sums, and_(performance_sums.c.baseline_id == days.c.baseline_id, performance_sums.c.day == days.c.day)
@@ -42,26 +44,31 @@ class ServedDay:
     fingerprint: str
     segments: str | None  # as `segments_text` gives them; None if nobody has tried to measure the day
     known: bool
+    repairs: str | None  # a digest of those with which it was last measured, or tried; empty for none
+    repaired: bool | None  # whether its sums believe repaired rows
 
 
 def segments_text(segments: Sequence[str]) -> str:
     return json.dumps(sorted(segments))
 
 
-def save(connection: Connection, baseline_id: int, measured: Mapping[date, PerformanceSums]) -> None:
+def save(
+    connection: Connection, baseline_id: int, measured: Mapping[date, PerformanceSums], repaired: Collection[date] = ()
+) -> None:
     """Replace the sums of days that are stored."""
     rows = [
         {"baseline_id": baseline_id, "day": day, "segments": segments_text(sums.segments), "sums": sums.to_bytes()}
+        | {"repairs": "", "repaired": day in repaired}
         for day, sums in measured.items()
         if sums.rows
     ]
     upsert(connection, performance_sums, rows)
 
 
-def mark_tried(connection: Connection, baseline_id: int, tried: Collection[date], segments: Sequence[str]) -> None:
-    """Record that these days need not be read again. Sums that they have stay."""
-    rows = [{"baseline_id": baseline_id, "day": day, "segments": segments_text(segments)} for day in tried]
-    upsert(connection, performance_sums, rows)
+def mark_tried(connection: Connection, baseline_id: int, repairs: Mapping[date, str], segments: Sequence[str]) -> None:
+    """Record that these days need not be read again for these repairs and segments. Sums that they have stay."""
+    common = {"baseline_id": baseline_id, "segments": segments_text(segments)}
+    upsert(connection, performance_sums, [common | {"day": day, "repairs": each} for day, each in repairs.items()])
 
 
 def save_shard(
@@ -92,6 +99,7 @@ def served_days(connection: Connection, model: str) -> list[ServedDay]:
     c, own = days.c, performance_sums.c
     query = (
         select(c.baseline_id, c.day, c.rows, c.labelled, c.fingerprint, own.segments, own.sums.is_not(None))
+        .add_columns(own.repairs, own.repaired)
         .select_from(_SERVED)
         .where(baselines.c.model == model, _COUNTS)
         .order_by(c.day, c.baseline_id)
@@ -106,30 +114,22 @@ def group_by_day(served: Iterable[ServedDay]) -> dict[date, list[ServedDay]]:
     return by_day
 
 
-def outlines(by_day: Mapping[date, Sequence[ServedDay]], settings: ModelSettings) -> list[PerformanceDay]:
+def outlines(
+    by_day: Mapping[date, Sequence[ServedDay]], settings: ModelSettings, breaks: Sequence[Hypothesis]
+) -> list[PerformanceDay]:
     """Each day over all its versions, without its sums."""
-    newest = max(by_day, default=date.min)
-    return [
-        PerformanceDay(
-            day,
-            sum(each.rows for each in versions),
-            sum(each.labelled for each in versions),
-            (newest - day).days >= settings.labels_final_after_days,
-            None,
-        )
-        for day, versions in by_day.items()
-    ]
+    newest, found = max(by_day, default=date.min), []
+    for day, versions in by_day.items():
+        rows, labelled = sum(each.rows for each in versions), sum(each.labelled for each in versions)
+        final, broken = (newest - day).days >= settings.labels_final_after_days, bool(breaks_on(day, breaks))
+        repaired = (all if broken else any)(each.repaired for each in versions)
+        found.append(PerformanceDay(day, rows, labelled, final, None, broken, repaired))
+    return found
 
 
-def input_breaks(connection: Connection, model: str) -> list[InputBreak]:
-    query = (
-        select(incidents, incidents.c.category_values.label("values"), baselines.c.reference_loss)
-        .join(baselines)
-        .where(incidents.c.model == model, incidents.c.severity == "page")
-        .order_by(incidents.c.id)
-    )
-    found = (InputBreak.of(dict(row), row["reference_loss"]) for row in connection.execute(query).mappings())
-    return [each for each in found if each]
+def breaks_of(connection: Connection, model: str) -> list[Hypothesis]:
+    """The model's faults of the inputs that have paged."""
+    return input_breaks(incidents.find(connection, model))
 
 
 def read_history(
@@ -142,16 +142,14 @@ def read_history(
     segments: Collection[str] | None = None,
 ) -> PerformanceHistory:
     """The periods from `since` on, with the earlier days that their estimates need. Other segments are not kept."""
-    breaks, first = input_breaks(connection, model), start_of(since, every) if since else date.min
+    breaks, first = breaks_of(connection, model), start_of(since, every) if since else date.min
     by_day = group_by_day(served_days(connection, model))
     known = {day for day, versions in by_day.items() if all(each.known for each in versions)}
-    chosen = [each for each in outlines(by_day, settings) if each.day <= (until or date.max)]
-    earlier = [each for each in chosen if each.day < first and each.day in known and each.teaches(settings, breaks)]
+    chosen = [each for each in outlines(by_day, settings, breaks) if each.day <= (until or date.max)]
+    earlier = [each for each in chosen if each.day < first and each.day in known and each.teaches(settings)]
     wanted = [*earlier[-HISTORY_DAYS:], *(each for each in chosen if each.day >= first)]
     sums = _load_sums(connection, model, known & {each.day for each in wanted}, first, segments)
-    return PerformanceHistory(
-        [replace(each, sums=sums.get(each.day)) for each in wanted], settings, breaks, every, since
-    )
+    return PerformanceHistory([replace(each, sums=sums.get(each.day)) for each in wanted], settings, every, since)
 
 
 def read_performance(
