@@ -25,8 +25,8 @@ from monitor.stats.hash_sampling import uniform_hash
 from monitor.traffic.rows import Rows
 
 # A lost value is guessed many times over, and each guess weighs every value that the column has had.
-_MOST_ROWS, _LEAST_ROWS, _CELLS = 8000, 500, 250_000
-_VOTES = 15  # guesses, of which the best is the commonest code or the median number
+_MOST_ROWS, _LEAST_ROWS, _CELLS = 4000, 500, 250_000
+_VOTES = 9  # guesses of a lost value, to choose the best from
 
 
 @dataclass(frozen=True)
@@ -174,10 +174,10 @@ def _refusals_told() -> Iterator[None]:
 
 
 def _best_guess(guesses: Floats, is_code: bool) -> Floats:
-    """Of (guesses, rows)."""
+    """Of (guesses, rows): the median, or a code that a third of the guesses agree on."""
+    best = guesses.argsort(axis=0)[len(guesses) // 2]
     if is_code:
-        best = (guesses[:, None] == guesses).sum(axis=0).argmax(axis=0)
-    else:
-        best = guesses.argsort(axis=0)[len(guesses) // 2]
+        votes = (guesses[:, None] == guesses).sum(axis=0)
+        best = np.where(3 * votes.max(axis=0) >= len(guesses), votes.argmax(axis=0), best)
     chosen: Floats = guesses[best, np.arange(guesses.shape[1])]
     return chosen
