@@ -110,7 +110,10 @@ class ColumnType:
 
     def codes(self, cells: Cells, column: int) -> Floats:
         """Each row's position among the known categories; NaN for one that is missing or unseen."""
-        places = self._categories.get_indexer(self.converted(cells.levels[column]))
+        levels = cells.levels[column]
+        places = np.array([self._places.get(level, -1) for level in levels], dtype=int)
+        if len(others := np.flatnonzero(places < 0)):  # converting is slow, and most are spelled as the model has them
+            places[others] = self._categories.get_indexer(self.converted([levels[k] for k in others]))
         codes: Floats = cells.looked_up(column, np.where(places < 0, np.nan, places), np.nan)
         return codes
 
@@ -131,6 +134,10 @@ class ColumnType:
     @cached_property
     def _categories(self) -> pd.Index:
         return pd.Index(list(self.texts.values()), tupleize_cols=False)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {text: place for place, text in enumerate(self.texts)}
 
     @cached_property
     def _aliases(self) -> dict[str, str]:

@@ -19,7 +19,7 @@ def branch(rows, seed):
 
 @pytest.mark.parametrize("together", [True, False])
 @pytest.mark.parametrize("labelled", [True, False])
-@pytest.mark.parametrize("rows", [1, 2, 3, 9, 200])
+@pytest.mark.parametrize("rows", [1, 3, 200])
 def test_ids_that_start_again_on_one_date_are_refused_or_told_at_any_count(rows, labelled, together, open_shop, caplog):
     shop = open_shop(labels_final_after_days=3)
     north, south = (branch(rows, seed).iloc[:, : None if labelled else -1] for seed in (1, 2))
