@@ -19,6 +19,7 @@ from monitor.models.column_types import ColumnType, Types
 
 PROBE_ROWS = 512
 MAX_TRIALS = 200  # of types for a model that fails, and of columns that are tested one by one
+NEW_VALUES = 32
 MAX_SPELLED = 100  # fractions with more distinct values were never text
 _WHOLE, _FLAG, _TEXT = ColumnType("int", dtype=object), ColumnType("bool"), ColumnType("text")
 _FLOAT, _POINTED = ColumnType("float"), ColumnType("text", pointed=True)
@@ -59,10 +60,18 @@ def learn_types(
     types, usual = next(((types, output) for types, output in trials if output is not None), (first, None))
     if usual is None:
         return LearnedTypes(first)
+
+    def is_merely_idle(k: int) -> bool:
+        """Whether a column's logged type stands although its values all count alike, as a hash can make them."""
+        if from_log or k in recorded or types[k] != given[k]:
+            return False
+        output = None if given[k].values == "bool" else run(types, _with_new_values(probe, k))
+        return given[k].values == "bool" or (output is not None and not _same(output, usual))
+
     # Flags come last: a model may have thousands, and few were ever text.
     doubtful = sorted((k for k in columns if len(options[k]) > 1), key=lambda k: _FLAG in options[k])
     for k in doubtful[:MAX_TRIALS]:
-        if not answers(types, k, usual):
+        if not answers(types, k, usual) and not is_merely_idle(k):
             for other in (types | {k: option} for option in options[k] if option is not types[k]):
                 if answers(other, k, output := run(other)):
                     types, usual = other, output
@@ -155,6 +164,15 @@ def _varied(probe: Cells, rows: Cells, k: int) -> Cells:
         dealt = np.random.default_rng(0).permutation(np.resize(common, len(probe)))
         values[k] = np.where(np.isnan(values[k]), np.nan, dealt)  # a gap is answered to under any type
     return replace(probe, values=values)
+
+
+def _with_new_values(probe: Cells, k: int) -> Cells:
+    values, numbers = probe.values.copy(), np.arange(len(probe)) % NEW_VALUES
+    values[k] = np.where(np.isnan(values[k]), np.nan, numbers)
+    if k not in probe.levels:
+        return replace(probe, values=values)
+    levels = tuple(map(str, range(NEW_VALUES)))
+    return replace(probe, values=values, levels={**probe.levels, k: levels}, originals={**probe.originals, k: levels})
 
 
 def _same(first: Floats | None, second: Floats | None) -> bool:

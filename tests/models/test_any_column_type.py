@@ -265,3 +265,17 @@ def test_a_wrapped_encoder_gets_back_the_spaces_and_the_empty_text_that_a_csv_fi
     inner = encoded(OneHotEncoder(handle_unknown="ignore"), list(features)).fit(features, rows.minutes)
     found = night_predictions(lambda x: inner.predict(x), rows.to_csv(index=False), features=list(features))
     assert_allclose(found, inner.predict(features))
+
+
+def test_values_that_a_hash_makes_alike_keep_their_type():
+    features, rows = table(["flags", "small integers"])
+
+    def price(rows):
+        hashes = {"True": 0, "False": 0, "7": 0, "101": 0, "-3": 0}
+        return (
+            rows.astype(object)
+            .map(lambda value: hashes.get(str(value), zlib.crc32(str(value).encode()) % 9))
+            .sum(axis=1)
+        )
+
+    assert_analyze_agrees(price, rows, price(features), features=list(features), task="regression")
