@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from monitor.incidents.origins import OWNERS
 from monitor.wording import printable
 
 _LONGEST_TITLE, _LONGEST_LINE = 150, 700
@@ -15,7 +16,7 @@ _STATES = {
     "failed": "the monitor's run failed",
     "unwatched": "a fault could not page",
     "no_traffic": "no traffic is reaching the monitor",
-    "waiting_for_labels": "labels are missing, so only broken inputs can page",
+    "waiting_for_labels": "labels are missing, so only inputs and serving can page",
     "warming_up": "a new baseline is not tested yet",
     "backlog": "the runs are days behind the traffic, so pages are held back",
 }
@@ -59,11 +60,12 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
     number, model = incident["id"], incident["model"]
     if incident["severity"] != "page":
         title, command = f"Warning: {_short(model)} has got worse (incident {number})", _command("performance", model)
-        return Message.of("notice", title, incident["summary"], f"By week: {command} --every week")
+        return Message.of("notice", title, incident["summary"], _origin(incident), f"By week: {command} --every week")
     return Message.of(
         "page",
         _page_title(incident),
         incident["summary"],
+        _origin(incident),
         _ADDED_LOSS,
         f"To take it: monitor ack {number}",
         f"To silence it: monitor mute {number} --for 3d",
@@ -72,7 +74,12 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
 
 def on_missed(page: Mapping[str, Any]) -> Message:
     over = f"It was over when a run found it: the first good day was {page['recovered_on']}."
-    return Message.of("page", _page_title(page), page["summary"], over, _ADDED_LOSS)
+    return Message.of("page", _page_title(page), page["summary"], over, _origin(page), _ADDED_LOSS)
+
+
+def _origin(incident: Mapping[str, Any]) -> str:
+    owner = OWNERS.get(incident["origin"])
+    return f"Origin: {incident['origin']}." + (f" This is for {owner}." if owner else "")
 
 
 def _page_title(page: Mapping[str, Any]) -> str:

@@ -34,7 +34,8 @@ def test_a_page_and_its_resolution_are_each_sent_once_even_by_runs_side_by_side(
     assert hook.titles() == ["Page: m, incident 1 (swap, age, site = south)", "Resolved: m, incident 1"]
     assert [each["type"] for each in hook.received] == ["failure", "success"]
     assert hook.received[0]["message"].startswith(
-        "It broke.\nAdded loss is a share of the mean loss on the reference days.\nTo take it: monitor ack 1\n"
+        "It broke.\nOrigin: input. This is for the owner of the input data.\n"
+        "Added loss is a share of the mean loss on the reference days.\nTo take it: monitor ack 1\n"
     )
 
 
