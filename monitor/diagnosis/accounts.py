@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.alarm import Signal
 from monitor.detection.sample import Sample
 from monitor.diagnosis.daily_means import DailyMeans
@@ -55,7 +55,11 @@ class Inquiry:
     @cached_property
     def trial(self) -> Trial:
         worth = _worth(self._past.columns[0], self._signal, self._evidence)
-        return Trial(self._past, self._rows.thinned(_TRIED_ROWS), worth)
+        coarse = self._evidence.is_clumped(self._past.columns[0]) and self._signal not in (
+            Signal.SPIKE,
+            Signal.RECURRING,
+        )
+        return Trial(self._past, self._rows.thinned(_TRIED_ROWS), worth, coarse and not self._past.is_code)
 
     def verdict(self, codes_only: bool) -> Verdict | None:
         evidence, past = self._evidence, self._past
@@ -131,7 +135,7 @@ class Inquiry:
         model, worth = self._labels
         rows = self._labelled.thinned(2 * _TRIED_ROWS)
         struck = mended(repair, self._past, rows, np.ones(len(rows), bool), quantiles(rows, 0))[1]
-        signal = label_signal(repair, self._past, rows.take(struck), model, self._evidence, _SCORED_ROWS, np.inf)
+        signal = label_signal(repair, self._past, rows.take(struck), model, self._evidence, _SCORED_ROWS, np.inf)[0]
         return float(np.nanmean(signal) * struck.sum() * worth) if np.isfinite(signal).any() else 0.0
 
     @cached_property
@@ -180,12 +184,11 @@ class Inquiry:
 def _worth(column: str, signal: Signal, evidence: Evidence) -> float:
     """How many observations a row is. A value that cannot occur says much, however many rows share it."""
     traits, position = evidence.recent.traits, evidence.recent.codebook.position[column]
-    if signal in (Signal.OUTSIDE, Signal.RELATION) or signal >= Signal.RESIDUAL:
-        return 1 / float(traits.level_effect[position])
-    effect = float(traits.tie_effect[position])
-    if signal == Signal.UNSEEN:  # new digits do not say that the level is wrong
-        effect = float(np.sqrt(effect * traits.level_effect[position]))
-    return 1 / (min(effect, max(traits.rows_a_day / 4, 1)) if signal in (Signal.MISSING, Signal.FAR) else effect)
+    of_ties, of_levels = float(traits.tie_effect[position]), float(traits.level_effect[position])
+    if signal in (Signal.MISSING, Signal.FAR):
+        return 1 / min(of_levels, max(traits.rows_a_day / 4, 1))
+    # New digits, or repeated ones, say only half as much of the level.
+    return 1 / (float(np.sqrt(of_ties * of_levels)) if Signal.UNSEEN <= signal <= Signal.SPIKE else of_levels)
 
 
 def label_signal(
@@ -194,19 +197,24 @@ def label_signal(
     rows: Sample,
     model: LabelModel,
     evidence: Evidence,
-    most: int = 6000,
+    most: int = 3000,
     bound: float = _ROW_BOUND,
-) -> Floats:
-    """Each labelled row's log-likelihood ratio for a repair; NaN where the repair changes nothing, or past `most`."""
-    signal, everywhere = np.full(len(rows), np.nan), np.ones(len(rows), bool)
-    repaired, struck = mended(repair, past, rows, everywhere, quantiles(rows, 0))
+) -> tuple[Floats, Flags]:
+    """Each labelled row's log-likelihood ratio for a repair, and whether the repair raises its prediction.
+
+    The former is NaN where the repair changes nothing, and beyond the `most` rows that are scored.
+    """
+    signal, raised = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
+    repaired, struck = mended(repair, past, rows, ~raised, quantiles(rows, 0))
     copies = _GUESSES if (repaired.guessed & ~rows.guessed).any() else 1
     chosen = np.flatnonzero(struck & (rows.draw < most / copies / max(struck.sum(), 1)))
     if len(chosen):
         logged = evidence.score(rows.take(chosen))
-        gain = model.log_density(_best_guess(repair, past, logged, copies, evidence)) - model.log_density(logged)
+        best = _best_guess(repair, past, logged, copies, evidence)
+        gain = model.log_density(best) - model.log_density(logged)
         signal[chosen] = gain.clip(-_ROW_BOUND, _ROW_BOUND if copies > 1 else bound)
-    return signal
+        raised[chosen] = best.prediction[:, 0] > logged.prediction[:, 0]
+    return signal, raised
 
 
 def _best_guess(repair: Repair, past: Past, logged: Scored, copies: int, evidence: Evidence) -> Scored:

@@ -52,7 +52,6 @@ class Diagnosis(ABC):
 class RowDiagnosis(Diagnosis):
     """A fault that each row shows more or less. Its onset, days, segment, size and end all follow from that signal."""
 
-    confinable: ClassVar[bool] = True  # it may lie in one segment alone
     comes_and_goes: ClassVar[bool] = True  # one day can plainly show it, or not
 
     @abstractmethod
@@ -62,6 +61,10 @@ class RowDiagnosis(Diagnosis):
     def is_share(self, hypothesis: Hypothesis) -> bool:
         """Whether the signal is 1 for a row that looks struck, and else 0."""
         return False
+
+    def is_confinable(self, hypothesis: Hypothesis) -> bool:
+        """Whether it may lie in one segment alone."""
+        return True
 
     def sized(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Hypothesis:
         """With its own figures measured on the fault's rows, after `level` has been."""
@@ -158,7 +161,9 @@ class RowDiagnosis(Diagnosis):
         rows = rows.take(evidence.on_days_of(hypothesis, rows)) if hypothesis.gaps else rows
         signal, usual = self.signal(hypothesis, evidence, rows), hypothesis.usual or 0.0
         within, young = hypothesis.rows.within, evidence.today - hypothesis.since <= evidence.parameters.settling_days
-        if self.confinable and (hypothesis.columns or not within):  # else the segment is all that it names
+        if self.is_confinable(hypothesis) and (
+            hypothesis.columns or not within
+        ):  # else the segment is all that it names
             if young or within:
                 within = confining_segment(signal - usual, rows, hypothesis.columns, evidence, hypothesis.day_variance)
             if within != hypothesis.rows.within:

@@ -114,7 +114,10 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     if lead.origin == "world" and left > parameters.confirm_z * left_error and not evidence.lasting:
         measured += left  # the rows' loss rose by more than one offset takes away
     if lead.is_break and not lead.is_exact:  # guesses may be off, but no more is lost than the loss rose by
-        measured = min(measured, gain + left + 2 * left_error)
+        rise, rise_error = (scale * each for each in _left_over(lead, actual.take(counts), evidence))
+        if rise + parameters.confirm_z * rise_error < measured / 2:
+            measured, error = rise, rise_error
+        measured = min(measured, rise + 2 * rise_error)
     z = parameters.confirm_z - 1 if sure else parameters.confirm_z
     proven = measured - error >= floor and (measured > z * error or lead.origin == "world" or lead.witness == "labels")
     if not sure and lead.is_break:  # guesses gain by their spread alone, and a repair that helps must mend a rise

@@ -14,6 +14,8 @@ _NEW_VALUES = 0.4  # of the rows; beyond it, unseen values in the midst of a num
 _RETAINED = 0.4  # of what the other columns said of this one; with more left, the relation has merely aged
 _NEW_CROWD = 4.0  # times its share of the rows, at which a segment is new customers
 _CALENDAR_LEVELS = 5  # a flag may meet its first holiday, but a weekday has no exceptions
+_EACH_WAY = 0.2  # of the rows
+_FAR_MOVE = 1.2  # standard deviations of the ranks, which all but leaves the old range
 _GROSS_ROWS = 1.5  # nats by which the struck rows' labels fit worse than usual
 
 
@@ -37,6 +39,10 @@ def inputs_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evid
         and not evidence.is_clumped(column)
     ):
         return True
+    if signal == Signal.MOVED:
+        return verdict.by_inputs >= limit and (account.kind == "units" or abs(figures["rise"]) >= _FAR_MOVE)
+    if signal == Signal.SPIKE and evidence.is_clumped(column) and not (account.repair.values or is_exact):
+        return False  # it repeats itself by nature
     if signal != Signal.RELATION:
         return verdict.by_inputs >= limit / 2
     if evidence.is_daily(column) and verdict.retained < _RETAINED and strength >= 1.5:
@@ -78,7 +84,9 @@ def labels_prove(fault: Hypothesis, past: Past, evidence: Evidence) -> bool:
     if not len(sides[0].loss) or not len(sides[1].loss):
         return False
     model = LabelModel(sides[1], evidence.reference.calibration)
-    signals = [label_signal(fault.repair, past, each.rows, model, evidence) for each in sides]
+    signals, (raised, _) = zip(
+        *(label_signal(fault.repair, past, each.rows, model, evidence) for each in sides), strict=True
+    )
     after, before = (DailyMeans.of(signal, side.rows) for signal, side in zip(signals, sides, strict=True))
     if not after.rows:
         return False
@@ -90,6 +98,10 @@ def labels_prove(fault: Hypothesis, past: Past, evidence: Evidence) -> bool:
         if not struck.all() and fits[1].mean() - fits[0][~struck].mean() < lost / 3:
             return True
     if fault.fit < limit or figures["by_labels"] < limit / 3 or after.mean <= 0:
+        return False
+    # A repair that helps only the rows that it moves one way has found a shift of their labels.
+    ways = [own for way in (raised, ~raised) if len(own := signals[0][struck & way]) >= _EACH_WAY * after.rows]
+    if not suspected and min(own.mean() for own in ways) <= 0:
         return False
     if before.rows:
         rise, error = after.rise_from(before)

@@ -28,6 +28,7 @@ def search(evidence: Evidence, residual_alarms: Sequence[Alarm]) -> list[Hypothe
     if len(evidence.known) > before:
         evidence = _with_input_alarms(evidence, residual_alarms)
     evidence = _look_into(inputs, [each for each in evidence.alarms if each.signal == Signal.RELATION], evidence)
+    evidence = _look_into(inputs, [each for each in evidence.alarms if each.signal == Signal.MOVED], evidence)
     for name in ("serving", "worse_version", "label"):
         evidence = _look_into(DIAGNOSES[name], blank, evidence)
     evidence = _look_into(inputs, residual_alarms, evidence)

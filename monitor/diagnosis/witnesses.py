@@ -15,7 +15,7 @@ from monitor.repairs.mending import mended
 from monitor.repairs.past import Past
 
 OF_SUPPORT = ("far", "outside", "unseen")
-SHARES = (*OF_SUPPORT, "missing", "recurring", "value", "converted")  # these are 1 for a row that looks struck
+SHARES = (*OF_SUPPORT, "missing", "recurring", "moved", "value", "converted")  # these are 1 for a row that looks struck
 
 
 def chosen(signal: Signal, verdict: Verdict, trial: Trial, evidence: Evidence) -> tuple[str, tuple[str, ...]]:
@@ -27,7 +27,11 @@ def chosen(signal: Signal, verdict: Verdict, trial: Trial, evidence: Evidence) -
         return "value", repair.values[:: 2 if repair.action == "rename" else 1]
     if verdict.account.kind == "units":
         return "converted", ()
-    if signal >= Signal.RELATION and verdict.by_inputs < min(evidence.parameters.evidence, verdict.by_labels / 2):
+    if (
+        signal >= Signal.RELATION
+        and signal != Signal.MOVED
+        and verdict.by_inputs < min(evidence.parameters.evidence, verdict.by_labels / 2)
+    ):
         return "labels", ()
     if repair.action in ("recode", "swap_values") or len(trial.past.columns) > 1:
         return "likeness", ()
@@ -35,7 +39,7 @@ def chosen(signal: Signal, verdict: Verdict, trial: Trial, evidence: Evidence) -
         tally = Tally.of(trial.known[:, None])
         z = trial.past.support.spikes(tally, len(trial.values), np.ones(1))
         return "value", (trial.past.text(tally.values[z.argmax()]),)
-    return ("relation" if signal >= Signal.SPIKE else signal.name.lower()), ()
+    return ("relation" if signal >= Signal.SPIKE and signal != Signal.MOVED else signal.name.lower()), ()
 
 
 def signal_of(fault: Hypothesis, past: Past, rows: Sample, evidence: Evidence) -> Floats:
@@ -47,6 +51,8 @@ def signal_of(fault: Hypothesis, past: Past, rows: Sample, evidence: Evidence) -
         return np.where(np.isnan(values), np.nan, getattr(past.support, witness)(values, np.zeros(len(rows), int)))
     if witness == "value":
         return 1.0 * np.isin(values, past.numbers(fault.marks))
+    if witness == "moved":
+        return np.where(np.isnan(values), np.nan, (values - np.median(past.values)) * fault.figures["rise"] > 0)
     if witness == "recurring":
         return _recurring(past, rows, evidence)
     if witness == "relation" or not repair:
@@ -62,7 +68,7 @@ def signal_of(fault: Hypothesis, past: Past, rows: Sample, evidence: Evidence) -
         return np.where(struck, np.log(true / logged), np.nan)
     signal, counts = np.full(len(rows), np.nan), evidence.counts(rows)
     own = rows.take(counts).with_version(evidence.pinned(fault), rows.day[counts] >= fault.onset)
-    signal[counts] = label_signal(repair, past, own, LabelModel.before(fault.onset, evidence), evidence)
+    signal[counts] = label_signal(repair, past, own, LabelModel.before(fault.onset, evidence), evidence)[0]
     return signal
 
 

@@ -90,7 +90,9 @@ def likely_conversions(old: Floats, new: Floats, density: Density) -> list[Conve
     doubts = [offsets != 0, shares < _SHARES[-1], np.isin(factors, _BINARY)]
     fits -= np.sum(doubts, axis=0) * (2 + 0.05 * np.abs(fits))
     known, free = int(fits[: len(KNOWN)].argmax()), len(KNOWN) + int(fits[len(KNOWN) :].argmax())
-    found = [Conversion(float(f"{factors[known]:.10g}"), float(f"{offsets[known]:.10g}"), True)] * bool(fits[known] > _LEAST_EVIDENCE)
+    found = [Conversion(float(f"{factors[known]:.10g}"), float(f"{offsets[known]:.10g}"), True)] * bool(
+        fits[known] > _LEAST_EVIDENCE
+    )
     if fits[free] > max(fits[known], 0) * 1.05 + 2 and _is_its_own(float(factors[free])):
         found.append(Conversion(float(f"{factors[free]:.3g}"), 0.0, False))
     return found

@@ -62,6 +62,7 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
         if z[k] >= max(_SPIKE_Z, z.max() / 2)
         for value in [tally.values[k]]
     ]
+    spikes = spikes or tally.values.tolist() * (len(tally.values) == 1 and len(np.unique(trial.rows.day)) > 1)
     is_new = past.support.unseen(tally.values, tally.columns) & past.is_code & (tally.values >= 0)
     is_new &= past.is_text or ~past.support.far(tally.values, tally.columns)
     new = tally.values[is_new][np.argsort(-tally.counts[is_new], kind="stable")[:_MOST_NEW]].tolist()
@@ -138,6 +139,9 @@ def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample,
     kept = natural / (natural + weights.sum(axis=1) + 1e-300)
     drawn = past.drawn(weights, np.clip((at[suspect] - kept) / (1 - kept + 1e-12), 0, 1))
     struck, new = suspect.copy(), values.copy()
-    struck[suspect], new[suspect] = kept < 2 / 3, np.where(at[suspect] < kept, logged, drawn)
+    struck[suspect], new[suspect] = (
+        1 - kept >= min(1 / 3, np.mean(1 - kept) / 2),
+        np.where(at[suspect] < kept, logged, drawn),
+    )
     changed = suspect & (new != values) & ~np.isnan(new)
     return replace(past.write(rows, new, changed), guessed=rows.guessed | struck), struck

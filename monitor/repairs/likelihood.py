@@ -36,17 +36,23 @@ class Account:
 
 
 class Trial:
-    """The rows of a fault's days in one column. A row counts as `worth` observations."""
+    """The rows of a fault's days in one column. A row counts as `worth` observations.
 
-    def __init__(self, past: Past, rows: Sample, worth: float) -> None:
+    With `coarse`, they have too few different values to show a distribution, as a day's weather has.
+    """
+
+    def __init__(self, past: Past, rows: Sample, worth: float, coarse: bool = False) -> None:
         self.past, self.rows, self.worth = past, rows, worth
         self.values = values = past.read(rows)
         self.known = known = values[np.isfinite(values)]
         levels, counts = np.unique(known, return_counts=True)
-        heavy = (counts >= max(3, _HEAVY * len(values))) | (not past.is_ordered)
+        heavy = ((counts >= max(3, _HEAVY * len(values))) & (not coarse)) | (not past.is_ordered)
         heaviest = levels[heavy][np.argsort(-counts[heavy], kind="stable")[:_MOST_ATOMS]]
         self._atoms = np.union1d(heaviest, past.cells.points if past.is_code else [])
-        self._edges = np.union1d(_edges(known, min(12, len(known) // 6 + 1)), _edges(past.values, 8))
+        own = np.append(levels[:1] - np.abs(levels[:1]) / 2, levels[-1:] + np.abs(levels[-1:]) / 2)
+        self._edges = np.union1d(
+            own if coarse else _edges(known, min(12, len(known) // 6 + 1)), _edges(past.values, 2 if coarse else 8)
+        )
         self._edges = self._edges if past.is_ordered else np.zeros(0)
         self.size = len(self._edges) + 2 * len(self._atoms) + 2
         self.bins = self.bins_of(values)

@@ -15,6 +15,7 @@ _MOST_NEW = 30
 _SAME_SPELLING = 10.0  # what equal names add to the log-likelihood of a pair
 _CLEAR_LEAD = 3.0  # in log-likelihood, of a new name's old one over the next best
 _EACH_SIDE = 1.5  # a shift of one value's labels has only one side
+_TOLERANCE = 0.1  # nats a row: old codes under new names need not also explain the season
 _NEVER = -1e9
 
 
@@ -83,7 +84,13 @@ def _renamed(trial: Trial, new: Floats, fits: Floats, counts: Ints) -> Iterator[
     if pairs:
         repair = Repair("rename", past.columns, sum(pairs, ()))
         share = float(np.isin(trial.values, past.numbers(repair.values[::2])).mean())
-        yield Account(repair, trial.fit(trial.channel(logged)), "new_category", share)
+        yield Account(
+            repair,
+            trial.fit(trial.channel(logged)),
+            "new_category",
+            share,
+            _TOLERANCE * len(trial.values) * trial.worth + _CLEAR_LEAD,
+        )
 
 
 def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample, Flags]:

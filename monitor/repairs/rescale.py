@@ -17,11 +17,12 @@ _FITTED_ROWS = 400
 _ALL = 0.85  # of a day's rows; above it the rest are those that merely look unconverted
 _NUDGES = np.linspace(-0.4, 0.4, 9)  # of a standard deviation
 _TOLERANCE = 0.12  # nats a row: a well-known conversion need not also explain the season
+_ABSURD = 1e100  # such a value has no square
 _PRICE = 3.0  # of a parameter
 
 
 def accounts(trial: Trial) -> Iterator[Account]:
-    past, new = trial.past, trial.known
+    past, new = trial.past, trial.known[np.abs(trial.known) < _ABSURD]
     if not past.is_ordered or len(np.unique(past.values)) < _LEAST_LEVELS or not new.any():
         return
     # Values beyond the past's range say most, however few they are.
@@ -38,7 +39,7 @@ def accounts(trial: Trial) -> Iterator[Account]:
         share = float(_struck(repair, past, trial.rows).mean()) if repair.partial else 1.0
         fit = _fit(repair, trial, share) - _PRICE * (1 + repair.partial + (not found.is_known))
         yield Account(repair, fit, "units", share, found.is_known * _TOLERANCE * share * len(new) * trial.worth)
-    if len(np.unique(new)) < _LEAST_LEVELS:
+    if len(np.unique(new)) < _LEAST_LEVELS or not 0 < new.std() / past.values.std() < _ABSURD:
         return
     for factor in (1.0, float(f"{new.std() / past.values.std():.3g}")):
         offsets = new.mean() - factor * past.values.mean() + _NUDGES * new.std()

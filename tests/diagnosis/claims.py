@@ -36,9 +36,7 @@ def check_claims(life, rows, page, today):
         what, life, rows[during & inside], healthy[during & inside]
     )
     if before := re.search(rf"{SIGNED} before\)", what):
-        # The four weeks before it, without the reference; or the reference, where that leaves too few days.
-        days = range(max(first - 28, life.reference_days), first)
-        earlier = rows[inside & rows.day.isin(days if len(days) >= 8 else range(life.reference_days))]
+        earlier = rows[inside & rows.day.between(first - 28, first - 1)]
         assert figure(before[1]) == pytest.approx(_errors(life, earlier).mean(), abs=0.15)
     _check_cost(cost, life, rows, healthy, during)
 

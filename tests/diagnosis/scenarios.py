@@ -70,7 +70,9 @@ SCENARIOS = {
     ),
     "units": Scenario("units", {"unit_price"}, changed(unit_price=lambda rows: rows.unit_price * 100)),
     "new_category": Scenario("new_category", {"region"}, changed(region=lambda rows: rows.region.replace("NA", "na"))),
-    "swap": Scenario("swap", {"region"}, changed(region=lambda rows: rows.region.replace({"NA": "EU", "EU": "NA"}))),
+    "swap": Scenario(
+        "swap", {"region"}, changed(region=lambda rows: rows.region.replace({"NA": "EU", "EU": "NA"})), opens_within=1
+    ),
     "worse_version": Scenario(
         "worse_version", {"distance"}, changed(version="hasty"), rides_life, days=9, origin="model"
     ),

@@ -139,7 +139,7 @@ def test_equally_busy_categories_renamed_at_once_are_told_apart_by_spelling(life
 
 def test_new_names_are_not_guessed(life, rows):
     rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "x1", "EU": "x2"})
-    assert only_page(life, rows, "new_category", "region")["details"]["repair"] is None
+    assert only_page(life, rows, "new_category", "region")["details"]["repair"]["action"] == "impute"
 
 
 def test_a_new_category_that_the_model_copes_with_is_a_notice(life, rows):

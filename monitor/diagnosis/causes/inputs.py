@@ -17,19 +17,25 @@ from monitor.repairs.past import Past
 from monitor.stats.feature_slices import MAX_CATEGORIES
 
 _MOST_SEGMENTS = 8
+_JUMP = 0.5  # standard deviations of a column's ranks
 
 
 class InputBreak(RowDiagnosis):
     """One that the inputs merely show is `vague`: a notice, until a repair or the labels prove it."""
 
     name, origin = "input", "input"
-    signals = (*(each for each in Signal if each <= Signal.RELATION), Signal.RESIDUAL, Signal.EXCESS)
+    signals = (*(each for each in Signal if each <= Signal.MOVED), Signal.RESIDUAL, Signal.EXCESS)
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         by_labels, is_code = alarm.signal >= Signal.RESIDUAL, bool(alarm.columns and evidence.is_code(alarm.columns[0]))
         if by_labels and (alarm.gradual or evidence.today - alarm.onset >= 2 * evidence.parameters.compared_days):
             return None
         if by_labels and not (is_code or self._misleads(alarm, evidence)):
+            return None
+        faults = (each for each in (*evidence.known, *evidence.aside) if each.is_fault and not each.vague)
+        if by_labels and alarm.strength < 1 and any(0 <= alarm.onset - each.onset <= 1 for each in faults):
+            return None  # a mere suspect, of a jump in loss that has its cause
+        if alarm.signal == Signal.MOVED and not self._has_jumped(alarm, evidence):
             return None
         together = [each for each in evidence.alarms if (each.columns, each.onset) == (alarm.columns, alarm.onset)]
         strength = max((each.strength for each in together if each.signal <= Signal.RELATION), default=0.0)
@@ -41,9 +47,8 @@ class InputBreak(RowDiagnosis):
             "codes_only": float(by_labels and not self._misleads(alarm, evidence)),
         }
         block = _block_of(alarm.columns, evidence) if alarm.signal >= Signal.SPIKE else alarm.columns
-        places = [
-            (block, within) for within in (None, *(_declared_segments(evidence) if by_labels and is_code else ()))
-        ]
+        in_segments = alarm.signal == Signal.RESIDUAL and alarm.strength >= 1
+        places = [(block, within) for within in (None, *(_declared_segments(evidence) if in_segments else ()))]
         for columns, within in dict.fromkeys([*places, *[(alarm.columns[:1], None)] * (not by_labels)]):
             found = self.new(columns, alarm.onset, figures=figures, rows=Selection(within=within))
             if standing := self._standing(found, evidence):
@@ -97,6 +102,23 @@ class InputBreak(RowDiagnosis):
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
         return break_words.clause(hypothesis, past)
+
+    def is_confinable(self, hypothesis: Hypothesis) -> bool:
+        """A witness may see only a part of the rows that a repair needs, and that part is no segment."""
+        repair = hypothesis.repair
+        return (
+            bool(hypothesis.rows.within)
+            or not repair
+            or repair.partial
+            or hypothesis.witness in ("likeness", "labels")
+            or repair.action == "rename"
+        )
+
+    def _has_jumped(self, alarm: Alarm, evidence: Evidence) -> bool:
+        """Whether a number that does not wander by nature has moved far, within its range."""
+        column, codebook = alarm.columns[0], evidence.recent.codebook
+        is_number = not codebook.is_category[codebook.position[column]] and not evidence.is_clumped(column)
+        return is_number and alarm.strength >= 1 and abs(alarm.effect) >= _JUMP
 
     def _misleads(self, alarm: Alarm, evidence: Evidence) -> bool:
         """Whether a feature's SHAP values have lately begun to point away from the labels."""

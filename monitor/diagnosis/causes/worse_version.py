@@ -27,7 +27,7 @@ class WorseVersion(RowDiagnosis):
     The test is on the roots of the losses, which a heavy tail cannot drown; the harm is of the losses themselves.
     """
 
-    name, origin, confinable, comes_and_goes = "worse_version", "model", False, False
+    name, origin, comes_and_goes = "worse_version", "model", False
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
         if any(each.origin == "model" for each in evidence.lasting):
@@ -57,6 +57,9 @@ class WorseVersion(RowDiagnosis):
         if hypothesis.witness == "served" and evidence.day.judged:
             hypothesis = replace(hypothesis, witness="", peak=0.0)
         return super().review(hypothesis, as_logged(evidence), calm_days)
+
+    def is_confinable(self, hypothesis: Hypothesis) -> bool:
+        return False
 
     def sized(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Hypothesis:
         new, old = hypothesis.values
