@@ -158,7 +158,9 @@ class Detector:
             for part in each.parts
             if part.origin != "serving"
         ]
-        moves = {day for part in moving for day in (part.onset, part.since, part.calm) if day}
+        # A shift may only seem calm, because a new fault drowns it.
+        ends = {part.calm for part in moving if part.calm and (part.ended or part.origin != "world")}
+        moves = ends | {day for part in moving for day in (part.onset, part.since)}
         interventions = Interventions(frozenset(moves | self._earliest), frozenset(recent.new_versions))
         alarms: list[Alarm] = []
         for measured in recent.measured[self.today]:

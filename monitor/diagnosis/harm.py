@@ -112,7 +112,8 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     measured = gain + scale * _mean(np.where(counts, spread, np.nan), own)[0]
     left, left_error = (scale * each for each in _left_over(lead, right.take(counts), evidence))
     if lead.origin == "world" and left > parameters.confirm_z * left_error and not evidence.lasting:
-        measured += left  # the rows' loss rose by more than one offset takes away
+        # The rows' loss rose by more than one offset takes away. What the other rows' did too is not its doing.
+        measured += max(left - max(scale * _elsewhere(lead, rows.take(~found.struck), evidence)[0], 0), 0)
     if lead.is_break and not lead.is_exact:  # guesses may be off, but no more is lost than the loss rose by
         rise, rise_error = (scale * each for each in _left_over(lead, actual.take(counts), evidence))
         if rise + parameters.confirm_z * rise_error < measured / 2:
@@ -138,8 +139,7 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
         harm = replace(harm, first=int(days.min()), last=int(days.max()))
     if lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error:
         # What the repair leaves is judged on all rows too, as it may have found only a part of the fault.
-        others = evidence.score(evidence.labelled(rows.take(~found.struck)).thinned(parameters.scored_rows))
-        beyond, beyond_error = _left_over(lead, others.plausible(evidence.absurd_loss), evidence, outside=True)
+        beyond, beyond_error = _elsewhere(lead, rows.take(~found.struck), evidence)
         beyond *= (beyond > parameters.confirm_z * beyond_error) * (1 / evidence.reference.mean_loss - scale)
         harm = replace(harm, removed=gain / (gain + max(left, 0.0) + beyond))
     return harm
@@ -180,6 +180,12 @@ def _left_over(fault: Hypothesis, after: Scored, evidence: Evidence, outside: bo
         before = before.take(alike)
     now, then = (DailyMeans.of(each.loss, each.rows, weighted=True) for each in (after, before))
     return now.rise_from(then)
+
+
+def _elsewhere(fault: Hypothesis, rows: Sample, evidence: Evidence) -> tuple[float, float]:
+    """`_left_over` of the rows that the fault did not strike."""
+    scored = evidence.score(evidence.labelled(rows).thinned(evidence.parameters.scored_rows))
+    return _left_over(fault, scored.plausible(evidence.absurd_loss), evidence, outside=True)
 
 
 def _mean(values: Floats, rows: Sample) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from monitor.arrays import Flags, Floats
 from monitor.detection.sample import Sample
 from monitor.detection.support import Tally
 from monitor.incidents.repair import Repair
-from monitor.repairs.likelihood import Account, Trial
+from monitor.repairs.likelihood import PRICE, Account, Trial
 from monitor.repairs.past import Past
 
 _SHARES = (0.1, 0.2, 0.35, 0.6)
@@ -18,7 +18,6 @@ _NOISES = (0.25, 0.5, 0.75, 1.0, 1.4, 2.0)  # standard deviations
 _SPIKE_Z, _MOST_SPIKES = 2.5, 3
 _ALL = 0.95
 _MOST_NEW = 50
-_PRICE = 3.0  # of a parameter
 _TOLERANCE = 0.05  # nats a row, by which a name may fit worse than no name
 
 
@@ -36,12 +35,12 @@ def accounts(trial: Trial) -> Iterator[Account]:
     )
     fits = {share: trial.fit((1 - share) * trial.unchanged + share * usual) for share in _SHARES}
     share = max(fits, key=lambda each: fits[each])
-    yield Account(replace(lost, partial=True, share=share), fits[share] - _PRICE, "changed", share)
+    yield Account(replace(lost, partial=True, share=share), fits[share] - PRICE, "changed", share)
     if past.is_ordered and past.cells.count > 2:
         odd = past.support.outside(trial.values, np.zeros(len(trial.values), int))
         if 0 < odd.mean() < 1:
             wild = np.bincount(trial.bins[odd], minlength=trial.size) / len(odd)
-            fit = trial.fit((1 - odd.mean()) * trial.unchanged + wild) - _PRICE - np.count_nonzero(wild)
+            fit = trial.fit((1 - odd.mean()) * trial.unchanged + wild) - PRICE - np.count_nonzero(wild)
             bounds = float(past.support.low[0]), float(past.support.high[0])
             yield Account(replace(lost, partial=True, sound=bounds), fit, "changed", float(odd.mean()))
         jitter = ndtri((np.arange(len(past.donors)) * 0.618034 + 0.3) % 1 * 0.998 + 0.001) * past.values.std()
@@ -49,7 +48,7 @@ def accounts(trial: Trial) -> Iterator[Account]:
         blurred = {each: past.donors + each * jitter for each in _NOISES}
         fits = {noise: trial.fit(trial.channel(own.round() if whole else own)) for noise, own in blurred.items()}
         noise = max(fits, key=lambda each: fits[each])
-        yield Account(replace(lost, noise=float(f"{noise * past.values.std():.2g}")), fits[noise] - _PRICE)
+        yield Account(replace(lost, noise=float(f"{noise * past.values.std():.2g}")), fits[noise] - PRICE)
 
 
 def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
@@ -92,10 +91,10 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
             taken = share * allowed[:, None]
             channel = trial.unchanged * (1 - taken * others) + taken * movable[:, None] * rise / rise.sum()
             found = replace(repair, sources=sources, share=round(share, 4), partial=share < 0.995 or bool(sources))
-            slack = _TOLERANCE * len(trial.values) * trial.worth * (kind != "changed")
+            slack = (_TOLERANCE * len(trial.values) * trial.worth + 1) * (kind != "changed")
             # The values that are left may have moved with the season.
             fit = max(trial.fit(channel), trial.fit(channel, free=True) if in_range else -np.inf)
-            yield Account(found, fit - _PRICE * len(values) - price, kind, float(rise.sum()), slack)
+            yield Account(found, fit - PRICE * len(values) - price, kind, float(rise.sum()), slack)
 
 
 def _sources(past: Past, emptied: Flags, movable: Flags) -> Iterator[tuple[tuple[str, ...], float]]:

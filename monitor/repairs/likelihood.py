@@ -13,6 +13,7 @@ from monitor.detection.sample import Sample
 from monitor.incidents.repair import Repair
 from monitor.repairs.past import Past
 
+PRICE = 3.0  # of a parameter, in nats
 _STRAY = 0.003  # the chance of a value that an account does not allow
 _HEAVY = 0.04  # of the rows; such a value has a bin of its own
 _MOST_ATOMS = 150
@@ -85,7 +86,7 @@ class Trial:
     @property
     def free_price(self) -> float:
         """Of fitting every bin's share."""
-        return float(np.count_nonzero(self.shares) - 1)
+        return float(np.count_nonzero(self.shares) - 1 + PRICE)
 
     def crowd(self, volume: float, slack: float) -> float:
         """The fit of other customers, who bring `volume` times the rows, give or take a factor of `slack`.
@@ -101,7 +102,7 @@ class Trial:
         ratio = shares / np.maximum(usual, 1e-12)
         # Who comes depends on the true value, so each row's chances are weighted anew.
         weighted = self.chances / (self.chances @ (self.unchanged @ ratio) + 1e-12)[:, None]
-        return max(self._fit(weighted, self.unchanged * ratio) - self.free_price, self.fit(self.unchanged))
+        return max(self._fit(weighted, self.unchanged * ratio) - self.free_price + PRICE, self.fit(self.unchanged))
 
     def _reweighted(self, channel: Floats, shares: Floats) -> Floats:
         for _ in range(4):

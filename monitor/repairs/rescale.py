@@ -9,7 +9,7 @@ from monitor.arrays import Flags, Floats
 from monitor.detection.sample import Sample
 from monitor.incidents.repair import Repair
 from monitor.repairs.conversions import likely_conversions, best_share
-from monitor.repairs.likelihood import Account, Trial
+from monitor.repairs.likelihood import PRICE, Account, Trial
 from monitor.repairs.past import Past
 
 _LEAST_LEVELS = 5  # a flag has no unit
@@ -18,7 +18,6 @@ _ALL = 0.85  # of a day's rows; above it the rest are those that merely look unc
 _NUDGES = np.linspace(-0.4, 0.4, 9)  # of a standard deviation
 _TOLERANCE = 0.12  # nats a row: a well-known conversion need not also explain the season
 _ABSURD = 1e100  # such a value has no square
-_PRICE = 3.0  # of a parameter
 
 
 def accounts(trial: Trial) -> Iterator[Account]:
@@ -37,8 +36,8 @@ def accounts(trial: Trial) -> Iterator[Account]:
         shares = _shares(repair, past, trial.rows)
         repair = replace(repair, partial=bool((shares < _ALL).any()))
         share = float(_struck(repair, past, trial.rows).mean()) if repair.partial else 1.0
-        fit = _fit(repair, trial, share) - _PRICE * (1 + repair.partial + (not found.is_known))
-        yield Account(repair, fit, "units", share, found.is_known * _TOLERANCE * share * len(new) * trial.worth)
+        fit = _fit(repair, trial, share) - PRICE * (1 + repair.partial + (not found.is_known))
+        yield Account(repair, fit, "units", share, found.is_known * (_TOLERANCE * share * len(new) * trial.worth + 1))
     if len(np.unique(new)) < _LEAST_LEVELS or not 0 < new.std() / past.values.std() < _ABSURD:
         return
     for factor in (1.0, float(f"{new.std() / past.values.std():.3g}")):
@@ -47,7 +46,7 @@ def accounts(trial: Trial) -> Iterator[Account]:
         tried = [Repair("rescale", past.columns, (), factor, _rounded(each, new.std(), whole)) for each in offsets]
         fits = [_fit(each, trial, 1.0) - abs(nudge) for each, nudge in zip(tried, _NUDGES, strict=True)]
         if (best := tried[int(np.argmax(fits))]).offset:
-            yield Account(best, max(fits) - _PRICE * (1 + (factor != 1)))
+            yield Account(best, max(fits) - PRICE * (1 + (factor != 1)))
 
 
 def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample, Flags]:

@@ -52,7 +52,8 @@ class InputBreak(RowDiagnosis):
         for columns, within in dict.fromkeys([*places, *[(alarm.columns[:1], None)] * (not by_labels)]):
             found = self.new(columns, alarm.onset, figures=figures, rows=Selection(within=within))
             if standing := self._standing(found, evidence):
-                fitted = self.fit(standing, evidence)
+                # A value that a whole day has by nature says nothing of when it got stuck.
+                fitted = self.fit(standing, evidence, redate=not evidence.is_daily(columns[0]))
                 if not fitted or (fitted.onset, fitted.rows.within) == (standing.onset, standing.rows.within):
                     return fitted
                 if proof.is_new_crowd(fitted, evidence):
