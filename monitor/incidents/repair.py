@@ -4,11 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-import numpy as np
-import pandas as pd
-
-from monitor.arrays import Flags
-
 
 @dataclass(frozen=True)
 class Repair:
@@ -46,21 +41,3 @@ class Repair:
         """Reads `details["repair"]`."""
         lists = tuple(stored["columns"]), tuple(stored["values"])
         return cls(stored["action"], *lists, stored["factor"], stored["offset"], stored.get("partial", False))
-
-
-def repaired(features: pd.DataFrame, repair: Repair, rows: Flags | None = None) -> pd.DataFrame:
-    """A copy of a checked frame with the repair made, in all rows or in the chosen ones."""
-    mended, chosen = features.copy(), np.ones(len(features), bool) if rows is None else rows
-    for name, other in zip(repair.columns, repair.columns[::-1], strict=True):
-        is_category = isinstance(features[name].dtype, pd.CategoricalDtype)
-        old = features[name].astype(object if is_category else float)
-        if repair.action == "swap_columns":
-            new = features[other].astype(old.dtype)
-        elif repair.action == "rescale":
-            new = (old - repair.offset) / repair.factor
-        else:
-            new = old.replace(
-                repair.recoding if is_category else {float(a): float(b) for a, b in repair.recoding.items()}
-            )
-        mended[name] = new.where(chosen, old).astype("category" if is_category else float)
-    return mended

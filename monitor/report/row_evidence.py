@@ -62,7 +62,7 @@ class RowEvidence:
         return cls(history.subject, version, replace(incident, blamed=blamed, echoes=echoes), ignored, sides, rows)
 
     def clustered(self, seed: int = 0) -> Clusters:
-        gains = samples.repair_gains(self.version.explainer(), self.incident, self.sides[1])
+        gains = samples.repair_gains(self.version, self.incident, self.sides[1])
         if self.incident.origin == "serving":
             gains = self._added_by_serving
             if not gains.any():

@@ -1,7 +1,6 @@
 """The logged rows that evidence and explanations are made of."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from datetime import date, timedelta
 
 import numpy as np
@@ -12,11 +11,11 @@ from monitor.attribution.explainer import LossExplainer
 from monitor.errors import InputError
 from monitor.explain.causal.graph import names_in
 from monitor.explain.comparison import BeforeAndAfter
-from monitor.incidents.repair import repaired
 from monitor.models.inputs import Input
 from monitor.report.history import DailyHistory
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
+from monitor.scoring.repairing import repaired_exactly
 from monitor.traffic.rows import Rows
 from monitor.traffic.sampling import draw
 
@@ -97,27 +96,19 @@ def require_columns(incident: ReportedIncident, rows: Rows) -> None:
         raise InputError(f"This incident concerns {gone[0]!r}, which is no longer read; its rows cannot be found.")
 
 
-def repaired_features(incident: ReportedIncident, rows: Rows) -> pd.DataFrame | None:
+def repaired_features(version: ServedVersion, incident: ReportedIncident, rows: Rows) -> pd.DataFrame | None:
     """The rows with the incident's repair made, if it has one and the rows that need it are known."""
     if (repair := incident.repair) is None or incident.is_partial:
         return None
-    features, chosen = rows.features, incident.rows.mask(rows.features)
-    if repair.action == "recode" and repair.values[0] in repair.columns:  # its codes are the flags of a one-hot block
-        flags = {true: features[logged].where(chosen, features[true]) for logged, true in repair.recoding.items()}
-        return features.assign(**flags)
-    if repair.action != "swap_columns":
-        return repaired(features, repair, chosen)
-    for other in repair.columns[1:]:  # each holds the next one's values, so they pass through the first
-        features = repaired(features, replace(repair, columns=(repair.columns[0], other)), chosen)
-    return features
+    return repaired_exactly(rows, repair, incident.rows.mask(rows.features), version.baseline.sample)
 
 
-def repair_gains(explainer: LossExplainer, incident: ReportedIncident, during: Rows) -> Floats | None:
+def repair_gains(version: ServedVersion, incident: ReportedIncident, during: Rows) -> Floats | None:
     """What each row's loss falls by when it is repaired, unless the repair is known to undo less than half."""
-    mended = repaired_features(incident, during)
+    mended = repaired_features(version, incident, during)
     if mended is None or (incident.loss_removed is not None and incident.loss_removed <= 0.5):
         return None
-    labels = during.log["label"]
+    explainer, labels = version.explainer(), during.log["label"]
     return explainer.score(during.features, labels).loss - explainer.score(mended, labels).loss
 
 

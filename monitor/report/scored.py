@@ -158,7 +158,7 @@ def _table(
     served = version.served_scores(rows, own, threshold)
     scores, is_concerned = _columns(explainer, served, labels, threshold), np.ones(len(rows), dtype=bool)
     better = scores * np.nan
-    if (mended := samples.repaired_features(incident, rows)) is not None:
+    if (mended := samples.repaired_features(version, incident, rows)) is not None:
         better = _scores(explainer, mended, labels, threshold)
     elif incident.origin == "serving":
         better, is_concerned = _columns(explainer, own, labels, threshold), (served.margin != own.margin).any(axis=1)

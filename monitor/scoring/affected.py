@@ -74,9 +74,8 @@ class AffectedRows:
             stamps = watched.scorer.traffic.stamps(days[0], days[-1])
             gone |= {day for day in days if day not in stamps or stamps[day].removed}
             found.append((watched, [day for day in days if day not in gone]))
-            bad = watched.scorer.traffic.bad_rows(watched.scorer.baseline.inputs, days[0], days[-1])
-            if count := sum(bad[day].rows for day in days if day in bad):
-                self.warnings.append(f"{count:,} rows of its days cannot be read, and were left out.")
+            if count := _set_aside(watched.scorer, days):
+                self.warnings.append(f"{count:,} rows of its days cannot be read or scored, and were left out.")
         if not gone:
             return found
         span = f"{min(gone)} to {max(gone)}" if len(gone) > 1 else f"{min(gone)}"
@@ -167,6 +166,13 @@ def _batches(scorer: Scorer, days: Sequence[date]) -> Iterator[Rows]:
     for _, group in groupby(enumerate(days), lambda each: each[1].toordinal() - each[0]):
         run = [day for _, day in group]
         yield from scorer.read_family(run[0], run[-1])
+
+
+def _set_aside(scorer: Scorer, days: Sequence[date]) -> int:
+    """How many rows of the days a run leaves out too."""
+    unreadable = scorer.traffic.bad_rows(scorer.baseline.inputs, days[0], days[-1])
+    kinds = unreadable, scorer.unscorable_rows(days[0], days[-1])
+    return sum(bad[day].rows for bad in kinds for day in days if day in bad)
 
 
 def _scorable(scorer: Scorer, rows: Rows, unscored: Counter[tuple[str, str]]) -> Rows:

@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from monitor.arrays import Flags, Floats
-from monitor.detection.sample import Sample
+from monitor.arrays import Flags, Floats, Ints
+from monitor.detection.columns import ColumnTraits
+from monitor.detection.sample import Codebook, Sample
 from monitor.diagnosis.detector import undo
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.harm import counterfactual
@@ -18,6 +20,9 @@ from monitor.diagnosis.history import MeasuredDay, RecentDays, ReferenceModel
 from monitor.diagnosis.scoring import VersionUnavailableError
 from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis
+from monitor.incidents.repair import Repair
+from monitor.repairs.mending import mended
+from monitor.repairs.past import Past
 from monitor.scoring.detector_input import models_of, parameters_of
 from monitor.scoring.known_faults import breaks_on
 from monitor.scoring.scorer import Scorer
@@ -64,13 +69,7 @@ class Repairer:
     def pieces(self, batch: Rows) -> Iterator[tuple[Rows, Sample]]:
         """The batch in parts that can be repaired at once, each also in the detector's form, row for row."""
         versions = self._scorer.deployment.scoring_versions(self._scorer.version, batch)
-        log = batch.log.assign(id=np.arange(len(batch)).astype(str))
-        sample = Sample.of(self._recent.codebook, batch.features, log, versions)
-        order, ids = sample.id.astype(int), batch.log["id"]
-        # Guesses go by the draw, which so depends on no batch.
-        sample = replace(
-            sample, id=ids.to_numpy(object)[order], draw=uniform_hash(ids)[order], place=np.full(len(batch), -1)
-        )
+        sample, order = _as_sample(self._recent.codebook, batch, versions)
         size = int(np.clip(_CELLS // len(sample.codebook.columns), _LEAST_ROWS, _MOST_ROWS))
         for own in np.array_split(np.arange(len(batch)), -(-len(batch) // size)) if len(batch) else ():
             yield batch.take(order[own]), sample.take(own)
@@ -163,6 +162,31 @@ class Repairer:
         recent.samples.clear()
         recent.samples.update((day, found[day]) for day in kept)
         self._recalled |= wanted
+
+
+def repaired_exactly(rows: Rows, repair: Repair, where: Flags, reference: Rows) -> pd.DataFrame:
+    """The rows' features after a repair that needs no guess. One that several columns share is made in each."""
+    columns = list(repair.columns)
+    codebook = Codebook(reference.features[columns], 1)
+    (sample, order), (healthy, _) = (
+        _as_sample(codebook, replace(each, features=each.features[columns]), "") for each in (rows, reference)
+    )
+    is_one = repair.action == "swap_columns" or (repair.action == "recode" and repair.values[0] in columns)
+    is_code = ColumnTraits(healthy, len(healthy)).is_code
+    for own in [repair] if is_one else [replace(repair, columns=(name,)) for name in columns]:
+        past = Past(own.read, healthy, healthy.take(slice(0)), (), bool(is_code[codebook.position[own.read[0]]]))
+        sample = mended(own, past, sample, where[order], sample.draw)[0]
+    features = rows.features.copy()
+    features[columns] = codebook.decode(sample.values[np.argsort(order)])[columns].set_axis(features.index)
+    return features
+
+
+def _as_sample(codebook: Codebook, rows: Rows, versions: Any) -> tuple[Sample, Ints]:
+    """The rows in the detector's form and order, and where each stood before."""
+    sample = Sample.of(codebook, rows.features, rows.log.assign(id=np.arange(len(rows)).astype(str)), versions)
+    order, ids = sample.id.astype(int), rows.log["id"]
+    draw = uniform_hash(ids)[order]  # guesses go by it, and so depend on no batch
+    return replace(sample, id=ids.to_numpy(object)[order], draw=draw, place=np.full(len(rows), -1)), order
 
 
 @contextmanager
