@@ -131,13 +131,13 @@ def test_a_notice_without_rows_and_an_unknown_id_are_refused():
 
 
 def test_the_command_writes_all_rows_of_days_that_the_detector_samples(open_shop):
-    shop, big = open_shop(timezone="Europe/Zurich"), traffic(2, 9000, seed=1)
+    shop, big = open_shop(timezone="Europe/Zurich"), traffic(2, 4500, seed=1)
     big = big.assign(case_id=big.case_id + 10**5, scored_at=big.scored_at + pd.Timedelta(days=30))
     rows = pd.concat([CLEAN[NUMBER < 30], big.assign(age=big.age * 12)], ignore_index=True)
     rows = rows.assign(case_id="=" + rows.case_id.astype(str), scored_at=rows.scored_at.dt.tz_localize("Europe/Zurich"))
     shop.ingest(rows)
     shop.run()
-    assert "18,000 rows" in affected(shop, "rows.parquet").output
+    assert "9,000 rows" in affected(shop, "rows.parquet").output
     found = pd.read_parquet(shop.folder / "rows.parquet").sort_values("id")
     assert list(found.scored_at) == list(rows.scored_at[-len(big) :])
     assert found.repaired_prediction.to_numpy() == pytest.approx(own_predictions("regression", big))

@@ -71,8 +71,8 @@ def test_a_regressor_s_harm_lies_in_the_segment_that_was_struck(age, within):
         assert getattr(south, f"estimated_{name}") == pytest.approx(getattr(south, name), rel=within)
 
 
-def test_estimates_follow_a_refit_day_by_day_and_a_withdrawal_at_once(open_shop, database_url, performance):
-    shop = open_shop(database_url, labels_final_after_days=7)
+def test_estimates_follow_a_refit_day_by_day_and_a_withdrawal_at_once(open_shop, postgres_url, performance):
+    shop = open_shop(postgres_url, labels_final_after_days=7)
     shop.ingest(waiting(CLEAN.assign(age=CLEAN.age * np.where(BROKEN, 12, 1)), "regression"))
     first = [each.estimated["rmse"] for each in performance(shop, since=day(ONSET))]
 
