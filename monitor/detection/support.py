@@ -56,12 +56,12 @@ class Support:
         self.tally, self.rows, self._is_code = Tally.of(values), len(values), is_code
         numbers = np.where(is_category | np.isinf(values), np.nan, values)
         low, lower, self._bulk_low, middle, self._bulk_high, higher, high = _quantiles(numbers, _PLACES)
-        small, usual, large = _quantiles(np.where(numbers > 0, numbers, np.nan), (0, 0.5, 1))
+        small, usual, big, large = _quantiles(np.where(numbers > 0, numbers, np.nan), (0, 0.5, 0.99, 1))
         # A thin tail goes on beyond its last value, and a hard bound such as an hour's does not.
         self.low = np.where(low > 0, low / np.where(low > 0, lower, 1) * low, 2 * low - lower)
         self.high = 2 * high - higher
         # A heavy tail, as of rain or prices, reaches as far again on a logarithmic scale.
-        self._far_high = np.fmax(high + _REACH * np.maximum(high - middle, (high - low) / 2), large / usual * large)
+        self._far_high = np.fmax(high + _REACH * np.maximum(high - middle, (high - low) / 2), big / usual * large)
         self._far_low = low - _REACH * np.maximum(middle - low, np.fmax(usual - low, 0))
         self._tiny = np.where(low > 0, np.minimum(small / _TINY, small / usual * small), 0)
         self._whole = (numbers == numbers.round()).sum(axis=0) >= np.maximum(

@@ -25,6 +25,7 @@ _MANY_OFF = 2.5  # mean z² of all codes but two
 _PAIR_EVIDENCE = 6.0  # from the labels, for a pair of codes to get a full trial
 _CODE_ROWS = 12_000  # to try every code in the place of every other
 _GUESSES = 4
+_USUAL = 0.85
 _FINALISTS = 3
 _NAMED = 0.1  # of the labels' evidence, by which a name may explain less than a free repair
 _NUMBERS = 40
@@ -40,6 +41,7 @@ class Verdict:
     by_inputs: float
     by_labels: float
     retained: float  # the share that is left of what the other columns said of this one
+    is_usual: bool  # every row has the value that nearly all rows had before
     mixes_a_day: bool  # a day has several values
 
 
@@ -102,9 +104,10 @@ class Inquiry:
         )
         lifts = past.log_lift(trial.rows)
         retained = np.nansum(lifts) / len(lifts) / past.conditional.usual if past.conditional.usual > 0 else 1.0
+        is_usual = bool(np.all(past.prior[past.cells.of(trial.values)] > _USUAL))
         pairs = np.unique(np.column_stack([trial.rows.day, np.nan_to_num(trial.values)]), axis=0)
         mixes = len(pairs) > len(np.unique(pairs[:, 0])) and evidence.recent.traits.is_one_a_day(past.columns[0])
-        return Verdict(best, best.fit - rival, labels[best.repair], float(retained), mixes)
+        return Verdict(best, best.fit - rival, labels[best.repair], float(retained), is_usual, mixes)
 
     def _accounts(self, codes_only: bool) -> list[Account]:
         trial, recent = self.trial, self._evidence.recent

@@ -23,6 +23,7 @@ _LEAST_DAYS_BEFORE = 8
 _CONTEXT_COLUMNS = 60
 _SEGMENT_ROWS = 150  # for a segment to have a past of its own
 _DAILY, _CLUMPED = 0.8, 0.1  # of a day's rows count as one observation
+_SHARED = 1.3  # rows to an observation
 _SEASONAL = 4.0  # batches
 _MOST_KEPT = 300
 
@@ -81,6 +82,12 @@ class Evidence:
         """Whether a day's rows say little more of the column's level than a few would, as of the weather's."""
         effect = self.recent.traits.level_effect[self.recent.codebook.position[column]]
         return bool(effect > max(_CLUMPED * self.recent.traits.rows_a_day, 3))
+
+    def is_aggregate(self, column: str) -> bool:
+        """Whether the column is a number that the rows of a group share for a while, such as a ward's backlog."""
+        traits, position = self.recent.traits, self.recent.codebook.position[column]
+        shared = traits.tie_effect[position] > _SHARED and not self.recent.codebook.is_category[position]
+        return bool(shared and not self.is_clumped(column))
 
     def is_seasonal(self, column: str) -> bool:
         """Whether the column keeps one value for weeks, as a month does."""

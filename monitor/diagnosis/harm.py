@@ -114,11 +114,11 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     if lead.origin == "world" and left > parameters.confirm_z * left_error and not evidence.lasting:
         # The rows' loss rose by more than one offset takes away. What the other rows' did too is not its doing.
         measured += max(left - max(scale * _elsewhere(lead, rows.take(~found.struck), evidence)[0], 0), 0)
-    if lead.is_break and not lead.is_exact:  # guesses may be off, but no more is lost than the loss rose by
+    if lead.is_break and not lead.is_exact:  # guesses may be off, so the loss must have risen by about as much
         rise, rise_error = (scale * each for each in _left_over(lead, actual.take(counts), evidence))
         if rise + parameters.confirm_z * rise_error < measured / 2:
             measured, error = rise, rise_error
-        measured = min(measured, rise + 2 * rise_error)
+        measured = float(np.clip(measured, rise - 2 * rise_error, rise + 2 * rise_error))
     z = parameters.confirm_z - 1 if sure else parameters.confirm_z
     proven = measured - error >= floor and (measured > z * error or lead.origin == "world" or lead.witness == "labels")
     if not sure and lead.is_break:  # guesses gain by their spread alone, and a repair that helps must mend a rise
@@ -127,8 +127,10 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     refuted = bool(
         highest < floor or (lead.is_break and not confirmed and highest < estimate / 4 and gain + left < estimate / 4)
     )
-    # Four weeks of labels have had their chance.
-    refuted |= bool(measured < floor / 2 and evidence.today - lead.since >= parameters.compared_days)
+    # After a week, labels have had their chance: a page without harm ends, and an estimate that they belie is dropped.
+    if len(np.unique(own.day[counts])) >= parameters.lasting_days:
+        refuted |= bool(measured < floor / 2)
+        confirmed |= bool(measured + 2 * error < estimate)
     if not (proven or refuted or confirmed):
         return replace(blind, earned=blind.earned and measured + error / 2 >= floor)
     days = own.day[counts]

@@ -39,12 +39,16 @@ def inputs_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evid
         and not evidence.is_clumped(column)
     ):
         return True
+    if evidence.is_aggregate(column) and not is_exact and verdict.retained > 0 and not account.repair.values:
+        return False  # a few groups have gone their own way
     if signal == Signal.MOVED:
         return verdict.by_inputs >= limit and (account.kind == "units" or abs(figures["rise"]) >= _FAR_MOVE)
     if signal == Signal.SPIKE and evidence.is_clumped(column) and not (account.repair.values or is_exact):
         return False  # it repeats itself by nature
     if signal != Signal.RELATION:
         return verdict.by_inputs >= limit / 2
+    if evidence.is_daily(column) and verdict.is_usual:
+        return False  # no holiday is no news, whatever the other columns say
     if evidence.is_daily(column) and verdict.retained < _RETAINED and strength >= 1.5:
         if verdict.mixes_a_day or (past.cells.count >= _CALENDAR_LEVELS and past.conditional.is_certain):
             return True

@@ -9,6 +9,7 @@ from monitor.incidents.selection import Condition
 
 _MOST_COLUMNS = 40  # of the model's own; the most important ones
 _LEAST_ROWS = 5
+_NEARLY_ALL = 0.85  # of the rows; such a value of a feature confines nothing
 _LUCK = 2.0  # standard errors
 _MARGIN = 0.9  # a feature's value must fit clearly better than a declared segment's
 
@@ -31,6 +32,7 @@ def confining_segment(
         error = np.sqrt(excess.var() * (1 / inside + 1 / outside) + day_variance / len(set(rows.day.tolist())) + 1e-300)
         z = (mean_in - mean_out) / error * (1 if name in declared else _MARGIN)
         z[(np.minimum(inside, outside) < _LEAST_ROWS) | (mean_out > parameters.segment_leak * mean_in)] = 0
+        z[(inside > _NEARLY_ALL * count) & (name not in declared)] = 0
         # The rest of the rows must hold little of the fault, however many they are.
         rest = np.sqrt(np.maximum(excess @ excess - np.bincount(member, excess**2) - outside * mean_out**2, 0))
         z[(levels != levels) | (mean_out * outside > parameters.segment_leak * totals + _LUCK * rest)] = 0

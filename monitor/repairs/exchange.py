@@ -8,7 +8,7 @@ from monitor.arrays import Flags, Floats
 from monitor.detection.sample import Sample
 from monitor.incidents.repair import Repair
 from monitor.repairs.likelihood import Account, Trial
-from monitor.repairs.past import Past
+from monitor.repairs.past import Past, distance, sorted_numbers
 from monitor.repairs.recode import assignment
 
 _ALIKE = 0.1  # a distance between two columns' values within which only labels tell them apart
@@ -22,8 +22,8 @@ def accounts(trial: Trial, numbers: Sequence[str]) -> Iterator[Account]:
     past = trial.past
     if not past.is_ordered or past.columns[0] not in numbers or not len(trial.known):
         return
-    old, new = ([_sorted(rows[name]) for name in numbers] for rows in (past.recent, trial.rows))
-    apart = np.array([[_distance(now, then) for then in old] for now in new])
+    old, new = ([sorted_numbers(rows[name]) for name in numbers] for rows in (past.recent, trial.rows))
+    apart = np.array([[distance(now, then) for then in old] for now in new])
     own, stays = numbers.index(past.columns[0]), np.diag(apart).copy()
     true = assignment(-apart - _ALIKE * (1 - np.eye(len(apart))))
     cycle = [own]
@@ -54,17 +54,3 @@ def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample,
         [(own != rows[name]) & ~(np.isnan(own) & np.isnan(rows[name])) for name, own in moved.items()], axis=0
     )
     return rows.with_values(moved, struck), struck
-
-
-def _sorted(values: Floats) -> Floats:
-    return np.sort(values[np.isfinite(values)])
-
-
-def _distance(new: Floats, old: Floats) -> float:
-    """Between two sorted samples: the largest gap between their distributions, and how much lies out of range."""
-    if not len(new) or not len(old):
-        return 2.0
-    points = np.append(new[:: len(new) // 50 + 1], old[:: len(old) // 50 + 1])
-    gap = np.abs(new.searchsorted(points, "right") / len(new) - old.searchsorted(points, "right") / len(old)).max()
-    reach = (old[-1] - old[0]) / 2
-    return float(gap + np.mean((new < old[0] - reach) | (new > old[-1] + reach)))

@@ -43,7 +43,7 @@ class Trial:
     """
 
     def __init__(self, past: Past, rows: Sample, worth: float, coarse: bool = False) -> None:
-        self.past, self.rows, self.worth = past, rows, worth
+        self.past, self.rows, self.worth, self.coarse = past, rows, worth, coarse
         self.values = values = past.read(rows)
         self.known = known = values[np.isfinite(values)]
         levels, counts = np.unique(known, return_counts=True)

@@ -12,7 +12,9 @@ from monitor.detection.support import Support
 from monitor.repairs.conditional import Conditional
 from monitor.repairs.conversions import Density
 
-_ROWS = 3000  # to learn a relation from
+_FEW_ROWS, _ROWS = 300, 3000  # to learn a relation from
+_ALIKE = 0.12
+_ROWS_A_BIN = 60
 _BINS, _MOST_LEVELS = 20, 100
 
 
@@ -31,12 +33,13 @@ class Past:
         self.is_ordered = not self.is_text and len(columns) == 1
         own = self.read(recent)
         self.missing_share = float(np.mean(np.isnan(own))) if len(own) else 0.0
-        self.values = np.sort(own[np.isfinite(own)])
-        if not len(self.values):
-            self.values = np.sort((own := self.read(older))[np.isfinite(own)])
-        self._healthy = Sample.concat([older.thinned(max(_ROWS - len(recent), 1)), recent.thinned(_ROWS)])
+        self.values = sorted_numbers(own if np.isfinite(own).any() else self.read(older))
+        # The reference adds rows to learn from, unless the column was at another level then.
+        alike = is_code or len(recent) < _FEW_ROWS or distance(self.values, sorted_numbers(self.read(older))) < _ALIKE
+        self._healthy = Sample.concat([older.thinned(max(_ROWS - len(recent), 1) * alike), recent.thinned(_ROWS)])
+        bins = int(np.clip(len(self._healthy) // _ROWS_A_BIN, 6, _BINS))
         learned = self.read(self._healthy) if is_code else self.values
-        self.cells = Cells(learned, not self.is_ordered, _MOST_LEVELS if is_code else _BINS, _BINS)
+        self.cells = Cells(learned, not self.is_ordered, _MOST_LEVELS if is_code else _BINS, bins)
         # Every cell has a value to stand for it, also one that only the reference had.
         absent = np.setdiff1d(np.arange(self.cells.count), self.cells.of(self.values))
         donors = np.sort(np.append(self.values, self.cells.points[absent]))
@@ -106,3 +109,17 @@ class Past:
         within = np.clip(1 - (reached[own, cell] - wanted) / mass[own, cell], 0, 0.999)
         chosen = first[own, cell] + (within * inside[own, cell]).astype(int)
         return self.donors[np.minimum(chosen, len(self.donors) - 1)]
+
+
+def sorted_numbers(values: Floats) -> Floats:
+    return np.sort(values[np.isfinite(values)])
+
+
+def distance(new: Floats, old: Floats) -> float:
+    """Between two sorted samples: the largest gap between their distributions, and how much lies out of range."""
+    if not len(new) or not len(old):
+        return 2.0
+    points = np.append(new[:: len(new) // 50 + 1], old[:: len(old) // 50 + 1])
+    gap = np.abs(new.searchsorted(points, "right") / len(new) - old.searchsorted(points, "right") / len(old)).max()
+    reach = (old[-1] - old[0]) / 2
+    return float(gap + np.mean((new < old[0] - reach) | (new > old[-1] + reach)))

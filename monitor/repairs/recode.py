@@ -16,6 +16,7 @@ _SAME_SPELLING = 10.0  # what equal names add to the log-likelihood of a pair
 _CLEAR_LEAD = 3.0  # in log-likelihood, of a new name's old one over the next best
 _EACH_SIDE = 1.5  # a shift of one value's labels has only one side
 _TOLERANCE = 0.1  # nats a row: old codes under new names need not also explain the season
+_MIRRORED = 14.0
 _NEVER = -1e9
 
 
@@ -39,7 +40,11 @@ def accounts(trial: Trial, by_labels: Floats) -> Iterator[Account]:
     moved = np.flatnonzero(true != np.arange(len(old)))
     if len(moved) > 2:
         yield _account(trial, old, true, price * seen[moved].sum(), "changed")
-    both = np.where((np.minimum(gains, gains.T) >= _EACH_SIDE) & np.outer(seen, seen), gains + gains.T, 0)
+    # Each side's rows must look like the other's, unless it is their shares that have traded places.
+    by_shares = members[:, : len(old)].sum(axis=0)[:, None] * np.log(past.prior / past.prior[:, None]) * trial.worth
+    looks = np.minimum(gains - by_shares, (gains - by_shares).T)
+    mirrored = (looks >= _EACH_SIDE) | ((by_shares + by_shares.T >= _MIRRORED) & (looks > -_EACH_SIDE))
+    both = np.where(mirrored & np.outer(seen, seen), np.maximum(gains + gains.T, 0), 0)
     if both.any():
         true = np.arange(len(old))
         a, b = np.unravel_index(both.argmax(), both.shape)
@@ -61,7 +66,8 @@ def _account(trial: Trial, codes: Floats, true: Ints, price: float, kind: str) -
     elif kind == "swap":
         repair = Repair("swap_values", past.columns, tuple(sorted(pairs[0])) if past.is_text else pairs[0])
     fit = trial.fit(trial.channel(codes[np.argsort(true)][past.donor_cells])) - price
-    return Account(repair, fit, kind, float(np.isin(trial.values, codes[moved]).mean()))
+    allowance = (kind == "swap") * _TOLERANCE * np.isin(trial.values, codes[moved]).sum() * trial.worth
+    return Account(repair, fit, kind, float(np.isin(trial.values, codes[moved]).mean()), allowance)
 
 
 def _renamed(trial: Trial, new: Floats, fits: Floats, counts: Ints) -> Iterator[Account]:

@@ -31,7 +31,10 @@ def accounts(trial: Trial) -> Iterator[Account]:
         if odd.mean() < 0.05
         else new[:: len(new) // _FITTED_ROWS + 1]
     )
-    for found in likely_conversions(past.values, fitted, past.density):
+    conversions = likely_conversions(past.values, fitted, past.density)
+    # A few days' weather has no spread to read a factor off.
+    conversions = conversions[: 1 if trial.coarse else None]
+    for found in conversions:
         repair = Repair("rescale", past.columns, (), found.factor, found.offset)
         shares = _shares(repair, past, trial.rows)
         repair = replace(repair, partial=bool((shares < _ALL).any()))
@@ -40,7 +43,7 @@ def accounts(trial: Trial) -> Iterator[Account]:
         yield Account(repair, fit, "units", share, found.is_known * (_TOLERANCE * share * len(new) * trial.worth + 1))
     if len(np.unique(new)) < _LEAST_LEVELS or not 0 < new.std() / past.values.std() < _ABSURD:
         return
-    for factor in (1.0, float(f"{new.std() / past.values.std():.3g}")):
+    for factor in (1.0, float(f"{new.std() / past.values.std():.3g}"))[: 1 if trial.coarse and conversions else 2]:
         offsets = new.mean() - factor * past.values.mean() + _NUDGES * new.std()
         whole = factor == 1 and not (np.append(new, past.values) % 1).any()
         tried = [Repair("rescale", past.columns, (), factor, _rounded(each, new.std(), whole)) for each in offsets]

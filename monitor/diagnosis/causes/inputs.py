@@ -17,6 +17,7 @@ from monitor.repairs.past import Past
 from monitor.stats.feature_slices import MAX_CATEGORIES
 
 _MOST_SEGMENTS = 8
+_AS_LIKELY = 0.75  # of another column's evidence; the more important of the two is then named
 _JUMP = 0.5  # standard deviations of a column's ranks
 
 
@@ -37,23 +38,17 @@ class InputBreak(RowDiagnosis):
             return None  # a mere suspect, of a jump in loss that has its cause
         if alarm.signal == Signal.MOVED and not self._has_jumped(alarm, evidence):
             return None
-        together = [each for each in evidence.alarms if (each.columns, each.onset) == (alarm.columns, alarm.onset)]
-        strength = max((each.strength for each in together if each.signal <= Signal.RELATION), default=0.0)
-        figures = {
-            "alarm": 0.0 if by_labels else max(strength, alarm.strength),
-            "alarm_signal": float(alarm.signal),
-            "usual": alarm.usual,
-            "rise": alarm.effect,
-            "codes_only": float(by_labels and not self._misleads(alarm, evidence)),
-        }
+        figures = self._figures(alarm, evidence)
         block = _block_of(alarm.columns, evidence) if alarm.signal >= Signal.SPIKE else alarm.columns
         in_segments = alarm.signal == Signal.RESIDUAL and alarm.strength >= 1
         places = [(block, within) for within in (None, *(_declared_segments(evidence) if in_segments else ()))]
         for columns, within in dict.fromkeys([*places, *[(alarm.columns[:1], None)] * (not by_labels)]):
             found = self.new(columns, alarm.onset, figures=figures, rows=Selection(within=within))
             if standing := self._standing(found, evidence):
+                if alarm.signal == Signal.RELATION and standing.sure and not standing.is_exact:
+                    standing = self._likeliest(standing, evidence)
                 # A value that a whole day has by nature says nothing of when it got stuck.
-                fitted = self.fit(standing, evidence, redate=not evidence.is_daily(columns[0]))
+                fitted = self.fit(standing, evidence, redate=not evidence.is_daily(standing.columns[0]))
                 if not fitted or (fitted.onset, fitted.rows.within) == (standing.onset, standing.rows.within):
                     return fitted
                 if proof.is_new_crowd(fitted, evidence):
@@ -114,6 +109,31 @@ class InputBreak(RowDiagnosis):
             or hypothesis.witness in ("likeness", "labels")
             or repair.action == "rename"
         )
+
+    def _figures(self, alarm: Alarm, evidence: Evidence) -> dict[str, float]:
+        """What a hypothesis keeps of its alarm."""
+        by_labels = alarm.signal >= Signal.RESIDUAL
+        together = [each for each in evidence.alarms if (each.columns, each.onset) == (alarm.columns, alarm.onset)]
+        strength = max((each.strength for each in together if each.signal <= Signal.RELATION), default=0.0)
+        return {
+            "alarm": 0.0 if by_labels else max(strength, alarm.strength),
+            "alarm_signal": float(alarm.signal),
+            "usual": alarm.usual,
+            "rise": alarm.effect,
+            "codes_only": float(by_labels and not self._misleads(alarm, evidence)),
+        }
+
+    def _likeliest(self, found: Hypothesis, evidence: Evidence) -> Hypothesis:
+        """A relation breaks at both its ends. The labels say which is at fault; or else the inputs, if they are clear."""
+        suspects, order = [found], evidence.recent.model_columns
+        for alarm in evidence.alarms:
+            is_near = abs(alarm.onset - found.onset) <= evidence.parameters.near_onset
+            if alarm.signal == Signal.RELATION and is_near and alarm.columns != found.columns and not evidence.is_daily(alarm.columns[0]):
+                other = self._explained(self.new(alarm.columns, found.onset, figures=self._figures(alarm, evidence)), evidence)
+                suspects += [other] if other and other.fit > 0 else []
+        best = max(each.fit for each in suspects)
+        close = [each for each in suspects if each.fit >= _AS_LIKELY * best]
+        return replace(min(close or [found], key=lambda each: order.index(each.columns[0])), sure=True)
 
     def _has_jumped(self, alarm: Alarm, evidence: Evidence) -> bool:
         """Whether a number that does not wander by nature has moved far, within its range."""

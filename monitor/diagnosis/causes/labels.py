@@ -63,7 +63,9 @@ class LabelBreak(RowDiagnosis):
         dispersion = 1 + usual.day_variance / max(usual.row_variance, now.row_variance, 1e-9) * now.rows / len(now.days)
         record = np.sort(usual.means * usual.counts)[-len(now.days) :].clip(0).sum()
         shown, beyond = now.mean * now.rows - record, best.fit - _moved_world(after, model)
-        if shown < limit * np.sqrt(dispersion) or beyond < limit / 3 * np.sqrt(dispersion):
+        # One odd day can turn a classifier's labels against it.
+        needed = limit if model.classifies and len(now.days) < 2 else limit / 3
+        if shown < limit * np.sqrt(dispersion) or beyond < needed * np.sqrt(dispersion):
             return None
         # On one bad day many labels miss; and a label in other units is one that no row had before.
         if best.witness in ("scrambled", "swap") and best.share < _MOST and len(now.days) < _BAD_DAYS:
