@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from copy import copy
 from datetime import date
+from typing import Self
 
 from monitor.detection.alarm import Alarm
 from monitor.detection.parameters import Parameters
@@ -49,6 +51,14 @@ class Detector:
         """The incidents that can still bear on a day."""
         first = self.today - DAYS * self._pace
         return [each for each in self.tracker.incidents if each.resolved is None or each.resolved > first]
+
+    def fork(self) -> Self:
+        """A copy to try further days on, whose labels must not be final. This one stays as it is."""
+        twin, tracker = copy(self), self.tracker
+        twin.tracker = IncidentTracker(tracker.incidents, tracker.near, tracker.relapse_days)
+        twin._histories = {columns: recent.fork() for columns, recent in self._histories.items()}
+        twin._pages, twin._adopted, twin._followed = list(self._pages), dict(self._adopted), {}
+        return twin
 
     def recall(self, day: date, measured: Sequence[MeasuredDay], with_rows: bool = True) -> list[RecentDays]:
         """Take in a day without testing it. Only the newest `row_days` days need their rows."""

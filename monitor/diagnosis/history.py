@@ -1,10 +1,11 @@
 """The recent days of a model: sampled rows, sums, and the scans that run over them."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -139,6 +140,7 @@ class MeasuredDay:
     reference: ReferenceModel
     by_version: Mapping[str, Sums]
     final: bool
+    rows: tuple[pd.DataFrame, pd.DataFrame, Any] | None = None  # its sample, if the traffic does not hold the day
 
     @cached_property
     def sums(self) -> Sums:
@@ -197,6 +199,14 @@ class RecentDays:
         self._ahead: dict[ReferenceModel, dict[int, Sample]] = {}  # days that were read early
         self._serving: str | None = None
 
+    def fork(self) -> Self:
+        """A copy that takes further days by itself. It shares the scans, which only judged days change."""
+        twin = copy(self)
+        for name in ("panel", "sizes", "samples", "kept", "measured", "scans", "new_versions"):
+            setattr(twin, name, copy(getattr(self, name)))
+        twin.scorer, twin._ahead = self.scorer.fork(twin.samples), {}
+        return twin
+
     def take(self, day: int, measured: list[MeasuredDay], with_rows: bool) -> None:
         self.measured[day] = measured = sorted(measured, key=lambda each: -each.sums.rows)
         if self._serving not in (None, measured[0].version):
@@ -227,8 +237,8 @@ class RecentDays:
         self._ahead = {each.reference: self._ahead.get(each.reference, {}) for each in measured}
         parts = [self.frozen.take(slice(0))]
         for each in measured:
-            if day > max(self._ahead[each.reference], default=0):
-                rows = Sample.of(self.codebook, *each.reference.read(date.fromordinal(day)))
+            if each.rows or day > max(self._ahead[each.reference], default=0):
+                rows = Sample.of(self.codebook, *(each.rows or each.reference.read(date.fromordinal(day))))
                 self._ahead[each.reference] = rows.by_day()
             if own := self._ahead[each.reference].pop(day, None):
                 is_scored = set(own.version.tolist()) <= each.by_version.keys()

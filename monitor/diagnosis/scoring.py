@@ -73,6 +73,12 @@ class RowScorer:
         self._places: dict[tuple[int, str, object], int] = {}
         self._mended: Floats = np.empty((2, 0, 1))
 
+    def fork(self, days: dict[int, Sample]) -> "RowScorer":
+        """For `days` that begin with this one's."""
+        twin = RowScorer(self.model_of, days)
+        twin.serving, twin._kept = self.serving, dict(self._kept)
+        return twin
+
     def score(self, rows: Sample, calibration: Calibration) -> Scored:
         kept, logged = np.empty((2, *rows.offset.shape)), rows.place >= 0
         if logged.any():
