@@ -8,7 +8,7 @@ import numpy as np
 from monitor.arrays import Flags, Floats
 from monitor.detection.sample import Sample
 from monitor.incidents.repair import Repair
-from monitor.repairs.conversions import likely_conversions, best_share
+from monitor.repairs.conversions import best_share, likely_conversions
 from monitor.repairs.likelihood import PRICE, Account, Trial
 from monitor.repairs.past import Past
 

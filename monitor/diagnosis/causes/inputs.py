@@ -128,8 +128,15 @@ class InputBreak(RowDiagnosis):
         suspects, order = [found], evidence.recent.model_columns
         for alarm in evidence.alarms:
             is_near = abs(alarm.onset - found.onset) <= evidence.parameters.near_onset
-            if alarm.signal == Signal.RELATION and is_near and alarm.columns != found.columns and not evidence.is_daily(alarm.columns[0]):
-                other = self._explained(self.new(alarm.columns, found.onset, figures=self._figures(alarm, evidence)), evidence)
+            if (
+                alarm.signal == Signal.RELATION
+                and is_near
+                and alarm.columns != found.columns
+                and not evidence.is_daily(alarm.columns[0])
+            ):
+                other = self._explained(
+                    self.new(alarm.columns, found.onset, figures=self._figures(alarm, evidence)), evidence
+                )
                 suspects += [other] if other and other.fit > 0 else []
         best = max(each.fit for each in suspects)
         close = [each for each in suspects if each.fit >= _AS_LIKELY * best]

@@ -199,7 +199,7 @@ def _bounded(fault: Hypothesis, scored: Scored, model: LabelModel) -> Floats:
 
 def _shared(fault: Hypothesis, scored: Scored, model: LabelModel) -> Hypothesis:
     """With the likeliest share of struck labels, and its evidence."""
-    fits = _mixed(_log_ratio(fault, scored, model)[:, None], _SHARES).sum(axis=0) - 2.0 * (_SHARES < _SHARES[-1])
+    fits = _mixed(_log_ratio(fault, scored, model)[:, None], _SHARES).sum(axis=0) - 2.0 * (_SHARES[-1] > _SHARES)
     if fault.witness in ("scrambled", "swap"):  # a few labels that miss are what any bad day has
         fits[_SHARES < 0.3] = -np.inf
     return replace(fault, share=float(_SHARES[fits.argmax()]), fit=float(fits.max()))
