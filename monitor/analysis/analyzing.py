@@ -14,7 +14,8 @@ from monitor.analysis.detecting import find_incidents
 from monitor.analysis.keywords import in_keywords, settings_from
 from monitor.analysis.result import Analysis
 from monitor.analysis.table_traffic import MemoryTable, TableTraffic
-from monitor.config.settings import VERSION_FIELD, ModelSettings
+from monitor.config.settings import ModelSettings
+from monitor.config.versions import VERSION_FIELD, filled_in
 from monitor.errors import InputError
 from monitor.models.inputs import category_text
 from monitor.models.loading import load_model
@@ -25,7 +26,7 @@ from monitor.progress import Progress, shown, silently
 from monitor.scoring.configured_model import load_as_configured
 from monitor.scoring.deployment import Deployment
 from monitor.scoring.label_rule import rule_for
-from monitor.scoring.patterns import available_versions, filled_in
+from monitor.scoring.patterns import available_versions
 from monitor.scoring.scored_days import ScoredDays
 from monitor.traffic import names
 from monitor.traffic.files.validation import Expected

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
-from monitor.config.settings import Columns, ModelSettings, suggestion
+from monitor.config.section import suggestion
+from monitor.config.settings import Columns, ModelSettings
 from monitor.config.validation_messages import complaint
 from monitor.errors import InputError
 
@@ -50,7 +51,7 @@ def in_keywords(message: str) -> str:
 
 def settings_from(model: str, keywords: Mapping[str, Any]) -> ModelSettings:
     """`version` names a column. So does `features` if it is one string; a list names the model's columns."""
-    known = sorted({*ModelSettings.model_fields, *Columns.model_fields} - _PROJECT_KEYS)
+    known = sorted({*ModelSettings.config_keys(), *Columns.config_keys()} - _PROJECT_KEYS)
     keys: dict[str, Any] = {"model": model, "columns": {}}
     for key, value in keywords.items():
         if key in _PROJECT_KEYS:

@@ -11,7 +11,7 @@ from monitor.backtest.fault import KINDS
 from monitor.backtest.history import replay_history
 from monitor.backtest.trial import Stretch, Trial
 from monitor.checks.reference import warnings_about
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.progress import Progress, silently
 from monitor.project.monitored import deployment_of
@@ -62,8 +62,7 @@ class Backtest:
 
 def run_backtest(project: Project, name: str, options: Options, progress: Progress = silently) -> Backtest:
     _require_known("fault", options.faults, list(KINDS))
-    version = options.version and project.version(name, options.version).name
-    scored = ScoredDays(deployment_of(project, name), version, options.rows_per_day, progress)
+    scored = ScoredDays(deployment_of(project, name), options.version, options.rows_per_day, progress)
     scorer, settings = scored.scorer, scored.settings
     due = settings.today() - timedelta(days=1 + settings.labels_final_after_days)
     _require_known("feature", options.features, list(scorer.explainer.features))

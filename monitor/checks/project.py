@@ -25,7 +25,7 @@ EXACT_ROWS_PER_DAY, SAMPLED_ROWS_PER_DAY = 2000, 50  # of the reference
 def check_model(project: Project, name: str) -> list[CheckResult]:
     """The outcomes for one model. A part that fails hides only those that need it."""
     settings = project.settings.model_named(name)
-    versions = project.main_versions(name) if settings.is_pattern else list(settings.owners)
+    versions = list(settings.versions.listed) or project.main_versions(name)
     found = [finding for version in versions for finding in _guarded("model", _model(project, name, version))]
     if not versions:
         found.append(
@@ -34,8 +34,9 @@ def check_model(project: Project, name: str) -> list[CheckResult]:
     loadable = all(finding.level == "ok" for finding in found)
     found += (traffic := list(_guarded("traffic", _traffic(project, name, versions[-1] if loadable else None))))
     if loadable and traffic[0].level == "ok":
-        for version in versions[-1:] if settings.is_pattern else settings.references:
-            about = f"version {version}: " if len(settings.references) > 1 else ""
+        lines = settings.versions.references
+        for version in lines if settings.versions.listed else versions[-1:]:
+            about = f"version {version}: " if len(lines) > 1 else ""
             found += [each.prefixed(about) for each in _guarded("traffic", _fit(project, name, version))]
     return list({finding.message: finding for finding in found}.values())  # two parts may meet one mistake
 
@@ -50,12 +51,13 @@ def _guarded(topic: str, findings: Iterator[CheckResult]) -> Iterator[CheckResul
 
 
 def _model(project: Project, name: str, version: str) -> Iterator[CheckResult]:
-    model, chosen = project.model(name, version), project.version(name, version)
+    model, versions = project.model(name, version), project.versions(name)
+    source, reference = versions.source_of(version), versions.reference_of(version)
     for period in current_periods(project, name):
-        if period.record.frozen_at and (period.record.version, period.reference) == (version, chosen.reference):
+        if period.record.frozen_at and (period.record.version, period.reference) == (version, reference):
             require_same_model(project, period.record)
     yield CheckResult(
-        "ok", "model", f"{chosen.model} reads {len(model.inputs):,} columns; its SHAP values are {model.method}."
+        "ok", "model", f"{source} reads {len(model.inputs):,} columns; its SHAP values are {model.method}."
     )
 
 
@@ -76,19 +78,19 @@ def _traffic(project: Project, name: str, newest_version: str | None) -> Iterato
             yield CheckResult(
                 "warning", "traffic", "Some rows are dated in the future; check their timestamps and `timezone`."
             )
-        if unknown := unknown_versions(settings, TrafficSurvey(traffic, span[0]), {span[1]}):
+        if unknown := unknown_versions(settings.versions, TrafficSurvey(traffic, span[0]), {span[1]}):
             listed = ", ".join(map(repr, unknown[:10]))
             yield CheckResult(
                 "error", "traffic", f"Rows of the versions {listed} go unwatched; list them under `versions`."
             )
     inputs = project.model(name, newest_version).inputs if newest_version else ()
-    only = newest_version if settings.columns.version and not settings.is_pattern else None
+    only = newest_version if settings.versions.picked_for(settings.versions.first) else None
     yield from (CheckResult("warning", "traffic", line) for line in traffic_warnings(traffic, inputs, only))
 
 
 def _fit(project: Project, name: str, version: str) -> Iterator[CheckResult]:
     deployment = deployment_of(project, name)
-    reference = deployment.settings.references.get(version, deployment.settings.reference)
+    reference = deployment.settings.versions.reference_of(version)
     span = deployment.traffic.span()
     assert span is not None
     if span[1] < reference.end:
@@ -117,15 +119,15 @@ def _fit(project: Project, name: str, version: str) -> Iterator[CheckResult]:
 
 def _recent_rows(root: Scorer, last: date) -> Iterator[CheckResult]:
     """Checks of the newest rows, for each version that shares the baseline and has served lately."""
-    settings, first = root.settings, last - timedelta(days=RECENT_DAYS - 1)
+    versions, first = root.settings.versions, last - timedelta(days=RECENT_DAYS - 1)
     for day, bad in root.unscorable_rows(first, last).items():
         yield CheckResult("warning", "traffic", bad.sentence(day))
     served = dict.fromkeys(
         version for batch in root.traffic.read((), first, last) for version in root.versions_of(batch)
     )
-    family = [each for each in served if settings.is_pattern or settings.owners.get(each) == root.version]
+    family = [each for each in served if versions.line_of(each) == versions.line_of(root.version)]
     for version in family[-RECENT_VERSIONS:] or [root.version]:
-        about = f"version {version}: " if version != root.version or settings.is_pattern else ""
+        about = f"version {version}: " if version != root.version or version not in versions.listed else ""
         if problem := problem_of(root.for_version(version)):
             yield CheckResult("error", "model", about + problem)
         else:

@@ -2,26 +2,18 @@
 
 import re
 from datetime import date, datetime, timedelta
-from difflib import get_close_matches
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from monitor.config.section import Name, Names, Section, Span, suggestion
+from monitor.config.versions import Version, Versions
 from monitor.errors import InputError
-
-VERSION_FIELD = "{version}"
 
 Task = Literal["regression", "binary", "multiclass"]
 LossName = Literal["squared_error", "log_loss", "poisson", "gamma", "tweedie", "absolute_error", "quantile"]
-Name = Annotated[str, Field(min_length=1, max_length=200)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
-
-
-def suggestion(word: str, known: list[str]) -> str:
-    """The end of an error message: the nearest known word, or else the choices."""
-    nearest = get_close_matches(word, known, n=1, cutoff=0.5)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known[:20])}."
 
 
 def _known_timezone(name: str) -> str:
@@ -46,22 +38,6 @@ def _web_address(url: str) -> str:
     return url
 
 
-class Section(BaseModel):
-    """A mapping in the file. An unknown key is an error that names the nearest known one."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in given:
-                if key not in known:
-                    raise ValueError(f"unknown key {key!r}; {suggestion(str(key), known)}")
-        return given
-
-
 class Columns(Section):
     """The columns that are not features."""
 
@@ -82,27 +58,6 @@ class Columns(Section):
         return self
 
 
-class Span(Section):
-    """Days from `start` to `end`, both included."""
-
-    start: date
-    end: date
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.end < self.start:
-            raise ValueError(f"end {self.end} is before start {self.start}; exchange them")
-        if (self.end - self.start).days > 3660:
-            raise ValueError(f"{self.start} to {self.end} is over the limit of ten years; correct the dates")
-        return self
-
-    def __contains__(self, day: date) -> bool:
-        return self.start <= day <= self.end
-
-    def days(self) -> list[date]:
-        return [self.start + timedelta(days=k) for k in range((self.end - self.start).days + 1)]
-
-
 class Source(Section):
     """The user's own table or view, read in place."""
 
@@ -110,16 +65,6 @@ class Source(Section):
     labels: Name | None = None
     url_env: Name | None = None
     recheck_days: int = Field(default=14, ge=0, le=3660)
-
-
-class Version(Section):
-    """One trained model. Without healthy days of its own, it inherits the baseline of the version listed before it."""
-
-    name: Name
-    model: str
-    reference: Span | None = None
-    first_day: date | None = Field(default=None, alias="from")
-    last_day: date | None = Field(default=None, alias="until")
 
 
 class ModelSettings(Section):
@@ -130,21 +75,21 @@ class ModelSettings(Section):
     columns: Columns
     reference: Span
     version: Name = "initial"
-    versions: tuple[Version, ...] = ()
+    later_versions: tuple[Version, ...] = Field(default=(), alias="versions")
     timezone: Annotated[str, AfterValidator(_known_timezone)] = "UTC"
     timestamps_are_utc: bool = False
     source: Source | None = None
     keep_rows_days: int | None = Field(default=None, ge=30, le=36_600)
     labels_final_after_days: int = Field(default=0, ge=0, le=3660)
-    groups: dict[Name, str | tuple[str, ...]] = {}
-    causes: dict[Name, Names] = {}  # a derived column, and those it is made from
+    groups: dict[Name, str | tuple[str, ...]] = Field(default={})
+    causes: dict[Name, Names] = Field(default={})  # a derived column, and those it is made from
     exclude: tuple[Span, ...] = ()
     false_pages_per_year: float = Field(default=0.25, gt=0, le=52)
     min_added_loss: float = Field(default=0.002, ge=0)
     background_rows: int = Field(default=1000, ge=1, le=10_000)
     trusted_pickle: bool = False
     features: tuple[Name, ...] | None = None
-    categories: dict[Name, tuple[str, ...]] = {}
+    categories: dict[Name, tuple[str, ...]] = Field(default={})
     classes: tuple[Name, ...] | None = None
     loss: LossName | None = None
     loss_parameter: float | None = None
@@ -179,58 +124,13 @@ class ModelSettings(Section):
 
     @model_validator(mode="after")
     def _versions_can_be_told_apart(self) -> Self:
-        names = [version.name for version in self.all_versions]
-        if len(set(names)) < len(names):
-            raise ValueError("two versions have the same name; give each its own")
-        by_column = self.columns.version is not None
-        if self.is_pattern and not by_column:
-            raise ValueError("`model` holds {version}; name the column that gives it in columns.version")
-        if self.is_pattern and self.versions:
-            raise ValueError("`model` holds {version}, which finds every version; remove `versions`")
-        for version in self.versions:
-            if VERSION_FIELD in version.model:
-                raise ValueError(f"version {version.name!r} holds {VERSION_FIELD}; only the first `model` may")
-            if by_column and (version.first_day or version.last_day):
-                raise ValueError(f"version {version.name!r} has dates, but columns.version chooses; remove one")
-            if not by_column and version.first_day is None:
-                raise ValueError(f"version {version.name!r} needs a `from` date, or set columns.version")
-            if version.first_day and version.last_day and version.last_day < version.first_day:
-                raise ValueError(f"version {version.name!r} has `until` before `from`; exchange them")
+        self.versions  # noqa: B018
         return self
 
-    @property
-    def all_versions(self) -> tuple[Version, ...]:
-        return (Version(name=self.version, model=self.model, reference=self.reference), *self.versions)
-
-    @property
-    def is_pattern(self) -> bool:
-        """Whether the versions are found in the traffic, and their models by filling in `model`."""
-        return VERSION_FIELD in self.model
-
-    @property
-    def references(self) -> dict[str, Span]:
-        """The reference of each version that has one of its own."""
-        return {self.version: self.reference} | {v.name: v.reference for v in self.versions if v.reference}
-
-    @property
-    def referenced_versions(self) -> tuple[Version, ...]:
-        return tuple(version for version in self.all_versions if version.reference)
-
-    @property
-    def owners(self) -> dict[str, str]:
-        """For each listed version, the one whose reference gives it its baseline."""
-        owners = {self.version: (owner := self.version)}
-        for version in self.versions:
-            owners[version.name] = owner = version.name if version.reference else owner
-        return owners
-
-    def sharing_baseline(self, owner: str) -> list[str]:
-        return [version for version, its_owner in self.owners.items() if its_owner == owner]
-
-    def version_on(self, day: date) -> str:
-        """The version that serves on a day, where dates choose: the one that began last and has not ended."""
-        serving = [v for v in self.versions if v.first_day and v.first_day <= day <= (v.last_day or date.max)]
-        return max(serving, key=lambda v: v.first_day or date.min).name if serving else self.version
+    @cached_property
+    def versions(self) -> Versions:
+        first = Version(name=self.version, model=self.model, reference=self.reference)
+        return Versions(first, self.later_versions, by_column=self.columns.version is not None)
 
     def today(self) -> date:
         """The day that is still going on in the model's time zone."""

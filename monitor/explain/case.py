@@ -9,7 +9,7 @@ import pandas as pd
 
 from monitor.arrays import Floats, Ints
 from monitor.attribution.explainer import LossExplainer
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.explain.words import cells, loss_words
 from monitor.models.cells import Cells, as_pandas

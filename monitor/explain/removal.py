@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monitor.arrays import Flags, Floats
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.explain.lime import sparse_fit
 from monitor.models.inputs import category_text

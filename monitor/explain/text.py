@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monitor.arrays import Floats
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.explain.case import Case
 from monitor.explain.lime import LimeFit, check_sizes

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.arrays import Floats, Ints
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.models.inputs import EXACT_WHOLE, Input, bare_array_advice, category_text
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.models.cells import Cells, holds_amounts, positions_of, read_cells
 from monitor.models.column_types import ColumnType, typed_frame

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.config.settings import Span
+from monitor.config.section import Span
 from monitor.errors import InputError
 from monitor.project.periods import take_over
 from monitor.project.project import Project

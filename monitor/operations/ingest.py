@@ -72,13 +72,13 @@ def _checked(
     project: Project, name: str, paths: Sequence[Path], options: FileOptions, scratch: Scratch
 ) -> Iterator[Checked]:
     settings, unlabelled = project.settings.model_named(name), []
-    listed = [version.name for version in settings.all_versions]
+    listed = list(settings.versions.listed)
     # To load every model of a long history would take too long, so a few stand for all, if the file fits them.
-    few = [] if settings.is_pattern else project.main_versions(name)
+    few = project.main_versions(name) if listed else []
     expected = cache(partial(_expected, project, name))
     for path in paths:
         file, partition = open_file(path, settings.columns, options, scratch), partition_of(path)
-        if settings.is_pattern and settings.columns.version:
+        if settings.columns.version and not settings.versions.listed:
             few = listed = _end_versions(path, file, partition, settings.columns.version)
         try:
             checker = FileChecker(path, file, expected(*few), options, partition)
@@ -112,7 +112,7 @@ def _expected(project: Project, name: str, *versions: str) -> Expected:
         try:
             inputs[version] = _inputs_of(project, name, version)
         except InputError:
-            if version == settings.version and not settings.is_pattern:
+            if version == settings.versions.first and version in settings.versions.listed:
                 raise
     return Expected(settings, list(inputs.values()), label_rule(project, name, list(inputs)))
 

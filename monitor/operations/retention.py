@@ -25,7 +25,7 @@ def apply_retention(project: Project, name: str) -> int:
         records = baselines.of_model(blocks.connection, name)
         still_open = incidents.find(blocks.connection, name, only_open=True)
         needed = [
-            *((reference.start, reference.end) for reference in settings.references.values()),
+            *((reference.start, reference.end) for reference in settings.versions.references.values()),
             *((record.reference_start, record.reference_end) for record in records),
             *((incident["started_on"], date.max) for incident in still_open),
         ]
@@ -35,9 +35,7 @@ def apply_retention(project: Project, name: str) -> int:
         def is_done(period: BaselinePeriod, day: date) -> bool:
             if (found := done[period.record.id].get(day)) is None:
                 # Where a column chooses the version, only the first one stores the days on which it had no rows.
-                is_later = (
-                    bool(settings.columns.version and settings.versions) and period.record.version != settings.version
-                )
+                is_later = settings.versions.lines_share_days and period.record.version != settings.versions.first
                 return is_later and day <= (period.record.checked_through or date.min)
             return not found.unscored and found.fingerprint.split()[0] == stamps[day].fingerprint
 

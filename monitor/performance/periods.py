@@ -10,7 +10,8 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from monitor.config.settings import ModelSettings, suggestion
+from monitor.config.section import suggestion
+from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.performance import metrics
 from monitor.performance.estimates import PerformanceEstimator, recency

@@ -8,7 +8,6 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
-from monitor.models.loading import model_hash
 from monitor.pipeline.changes import has_shrunk
 from monitor.pipeline.planning import Plan, Work
 from monitor.progress import Progress, in_lots, silently
@@ -153,6 +152,5 @@ def _writing(
         if family[root.version].frozen_at != root.frozen_at:
             raise MonitorError(f"Another run has just made the baseline of {monitored.name!r} anew; run it again.")
         for version in (version for found in measured.values() for version in found.sums if version not in family):
-            digest = model_hash(project.version(root.model, version).model, project.folder)
-            family[version] = baselines.inherit(connection, root.id, version, digest)
+            family[version] = baselines.inherit(connection, root.id, version, project.model_hash(root.model, version))
         yield connection, family

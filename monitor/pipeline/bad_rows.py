@@ -31,10 +31,8 @@ def screen_days(
 
     With a `scorer`, the rows that it cannot score are bad too.
     """
-    due, settings = set(days), project.settings.model_named(name)
-    if not due:
+    if not (due := set(days)):
         return {}
-    version = version if settings.columns.version else None
     found: dict[date, BadRows] = {}
     for _, pairs in groupby(enumerate(sorted(due)), lambda pair: pair[1].toordinal() - pair[0]):
         consecutive = [day for _, day in pairs]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
-from functools import cache
 
 from monitor.errors import InputError
 from monitor.pipeline.freeze import freeze, reference_differs
@@ -60,7 +59,7 @@ class ChangeFinder:
         with project.database.read() as connection:
             self._stored = days.index_of_model(connection, periods[0].record.model)
         self._known = {(day, found.fingerprint) for own in self._stored.values() for day, found in own.items()}
-        self._version_on, self._owners = cache(self._settings.version_on), self._settings.owners
+        self._versions = self._settings.versions
 
     def changes(self, period: BaselinePeriod, just_frozen: bool) -> DayChanges:
         """The changes of a root baseline. If its reference was corrected, it is made anew and all days are due."""
@@ -91,8 +90,9 @@ class ChangeFinder:
 
     def _has_all_models(self, root: BaselineRecord) -> bool:
         try:
-            for record in [root, *self._children.get(root.id, [])] if self._settings.is_pattern else []:
-                require_same_model(self._project, record)
+            for record in [root, *self._children.get(root.id, [])]:
+                if record.version not in self._versions.listed:  # planning has checked the listed ones
+                    require_same_model(self._project, record)
         except InputError:
             return False
         return True
@@ -108,7 +108,7 @@ class ChangeFinder:
         last = min(self._through, period.last)
         changes = DayChanges(refusals=dict.fromkeys(refused), irreplaceable=oldest > min(stored, default=oldest))
         stamps = self._survey.stamps(first, last) if first <= last else {}
-        stamps = {day: self._marked(record, day, stamp) for day, stamp in stamps.items() if self._covers(period, day)}
+        stamps = {day: self._marked(record, day, stamp) for day, stamp in stamps.items() if period.covers(day)}
         changes.irreplaceable |= any(stamp.removed and day in stored for day, stamp in stamps.items())
         again |= self._days_of_new_children(record, stamps)
         changed = {
@@ -122,7 +122,7 @@ class ChangeFinder:
                 del changed[oldest]
                 changes.irreplaceable = True
         for day in (day for day in stored if first <= day <= last and day not in stamps):
-            if self._covers(period, day):
+            if period.covers(day):
                 changed[day] = _NO_ROWS
             else:
                 changes.gone.append(day)  # the config has given it to another version
@@ -140,7 +140,7 @@ class ChangeFinder:
                 if has_shrunk(before, now) and not (self._allow_shrink or self._were_moved(before, now)):
                     changes.refusals[day], changes.irreplaceable = stamp.fingerprint, True
                     continue
-                if has_shrunk(before, now) or self._is_one_of_several():
+                if has_shrunk(before, now) or self._versions.lines_share_days:
                     changes.may_shrink.add(day)
             if stamp.rows:
                 changes.due[day] = stamp
@@ -156,10 +156,7 @@ class ChangeFinder:
         served = [each for each in found if each.in_force] or found
         # By column each version has its part of the day; by date a borrowed day is the same rows again.
         counts = [(each.rows, each.labelled) for each in served]
-        return _added(counts) if self._settings.columns.version else max(counts, default=(0, 0))
-
-    def _is_one_of_several(self) -> bool:
-        return self._settings.columns.version is not None and len(self._settings.references) > 1
+        return _added(counts) if self._versions.by_column else max(counts, default=(0, 0))
 
     def _with_own_rows(
         self, period: BaselinePeriod, stored: Mapping[date, DayRecord], changed: dict[date, DayStamp]
@@ -169,7 +166,7 @@ class ChangeFinder:
         The first version records every day, which tells a day that was seen from one that is new.
         """
         record = period.record
-        if not self._is_one_of_several() or record.version == self._settings.version:
+        if not self._versions.lines_share_days or record.version == self._versions.first:
             return changed
         checked = record.checked_through or date.min
         unseen = [
@@ -177,7 +174,7 @@ class ChangeFinder:
             for day, stamp in changed.items()
             if day not in stored and (day > checked or (day, stamp.fingerprint) not in self._known)
         ]
-        own = set(self._settings.sharing_baseline(record.version))
+        own = set(self._versions.listed_in(record.version))
         served = {day for day, versions in self._survey.counts(unseen).items() if own & versions.keys()}
         if served and min(served) <= checked:  # so that a run that is killed leaves them to the next
             with self._project.database.write() as connection:
@@ -196,24 +193,16 @@ class ChangeFinder:
     def _days_of_new_children(self, root: BaselineRecord, days: Iterable[date]) -> set[date]:
         """The days served by a version that has only now been listed to inherit this baseline."""
         new = {child.version for child in self._children.get(root.id, []) if not child.checked_through}
-        if not new or not root.checked_through or self._settings.is_pattern or not self._settings.columns.version:
+        if not new or not root.checked_through or not self._versions.picked_for(root.version):
             return set()
         return {day for day, versions in self._survey.counts(days).items() if new & versions.keys()}
 
-    def _covers(self, period: BaselinePeriod, day: date) -> bool:
-        """As `BaselinePeriod.covers`, but each day's version is looked up once for all baselines."""
-        record = period.record
-        serves = self._settings.columns.version or self._owners[self._version_on(day)] == record.version
-        return record.reference_start <= day <= record.reference_end or bool(
-            serves and period.first <= day <= period.last
-        )
-
     def _marked(self, root: BaselineRecord, day: date, stamp: DayStamp) -> DayStamp:
         """The stamp, with the name of the child that dates give the day to, so that a change of them makes it due."""
-        if self._settings.columns.version:
+        if self._versions.by_column:
             return stamp
-        version = self._version_on(day)
-        is_child = version != root.version and self._owners[version] == root.version
+        version = self._versions.on_day(day)
+        is_child = version != root.version and self._versions.line_of(version) == root.version
         return replace(stamp, fingerprint=f"{stamp.fingerprint} {version}") if is_child else stamp
 
     def _recheck_from(self, period: BaselinePeriod, stored: Mapping[date, DayRecord]) -> date:
@@ -222,8 +211,8 @@ class ChangeFinder:
         has_new_child = any(not child.checked_through for child in self._children.get(period.record.id, []))
         if has_new_child or not (settings.source and checked and stored):
             return date.min
-        is_live = self._covers(period, checked) and (
-            period.record.version == settings.version or not self._is_one_of_several()
+        is_live = period.covers(checked) and (
+            period.record.version == self._versions.first or not self._versions.lines_share_days
         )
         reached = min(checked, max(stored)) if is_live else checked
         return reached - timedelta(days=settings.labels_final_after_days + settings.source.recheck_days)

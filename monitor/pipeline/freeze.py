@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from monitor.baseline.frozen import Baseline
-from monitor.config.settings import Span
+from monitor.config.section import Span
 from monitor.errors import InputError
-from monitor.models.loading import model_hash
 from monitor.project.monitored import Monitored, deployment_of, load_monitored
 from monitor.project.project import Project
 from monitor.scoring.deployment import grouped
-from monitor.scoring.fitting import draw_reference, fit_baseline, reference_version, usable_rows
+from monitor.scoring.fitting import draw_reference, fit_baseline, founding_version, usable_rows
 from monitor.store.results import baselines
 from monitor.store.results.baselines import BaselineRecord
 
@@ -31,11 +30,11 @@ def freeze(project: Project, record: BaselineRecord) -> None:
     with project.database.read() as connection:
         deployment = deployment_of(project, record.model, baselines.family(connection, record.id))
     reference, version = _reference(record), record.version
-    if deployment.settings.is_pattern and not record.frozen_at:
-        version = reference_version(deployment, reference)
+    if not record.frozen_at:
+        version = founding_version(deployment, version, reference)
     baseline = fit_baseline(deployment, version, reference)
     frozen, sample = baseline.stored()
-    digest = model_hash(project.version(record.model, version).model, project.folder)
+    digest = project.model_hash(record.model, version)
     with project.database.write() as connection:
         baselines.forget_results(connection, record.id)
         baselines.change(connection, record.id, version=version, frozen=frozen, sample=sample, model_hash=digest)
@@ -58,7 +57,7 @@ def retire_outdated_readings(project: Project, name: str, serving: Sequence[Base
         try:
             is_other = _is_read_otherwise(monitored, has_reading="reading" in frozen)
         except InputError:
-            if monitored.settings.is_pattern:
+            if record.version not in monitored.settings.versions.listed:
                 continue  # a version's file may come back
             raise
         can_go = is_other and monitored.traffic.span(record.reference_start, record.reference_end) is not None

@@ -84,7 +84,7 @@ def record_health(connection: Connection, project: Project, plan: Plan, periods:
 def _recent_days(connection: Connection, model: str, periods: Sequence[BaselinePeriod]) -> _RecentDays:
     """Reads back to the newest judged day of each baseline that serves."""
     root_of, recent = {period.record.id: period.record.root_id for period in periods}, _RecentDays()
-    side_by_side = periods[0].settings.columns.version is not None
+    side_by_side = periods[0].settings.versions.by_column
     with closing(days.newest_first(connection, model)) as newest_first:
         for day, stored in newest_first:
             served = [row for row in stored if row.in_force]
@@ -123,8 +123,7 @@ def _advance(progress: _LabelProgress, day: date, own: Sequence[Row[Any]], is_fi
 
 def _overdue(roots: Sequence[BaselinePeriod], recent: _RecentDays) -> Iterator[_LabelProgress]:
     """The baselines whose labels are overdue. A later judged day ends that, but not one of a canary beside it."""
-    settings = roots[0].settings
-    side_by_side = settings.columns.version and not settings.is_pattern
+    side_by_side = roots[0].settings.versions.lines_share_days
     progress = [(root.record.version, recent.progress.get(root.record.id, _LabelProgress())) for root in roots]
     for version, own in progress:
         rivals = [each for name, each in progress if name == version] if side_by_side else recent.progress.values()
@@ -184,17 +183,16 @@ def _not_yet_watched(
     judged: date | None,
     gap: int,
 ) -> Iterator[Trouble]:
-    settings = first.settings
-    line = {root.record.id: "" if settings.is_pattern else root.record.version for root in roots}
+    settings, versions = first.settings, first.settings.versions
+    line = {root.record.id: versions.line_of(root.record.version) for root in roots}
     tested = {line[key] for key, progress in recent.progress.items() if progress.judged and key in line}
     for record in (root.record for root in roots if line[root.record.id] not in tested and not root.record.first_day):
-        if settings.columns.version:
-            serves = record.reference_start <= today
-        else:
-            serves = settings.owners[settings.version_on(today)] == record.version
+        serves = (
+            record.reference_start <= today if versions.by_column else versions.line_may_serve(record.version, today)
+        )
         if not serves and (judged or record.id != first.record.id):
             continue
-        whose = f"version {record.version}'s" if settings.versions else "the"
+        whose = f"version {record.version}'s" if len(versions.listed) > 1 else "the"
         if recent.rows and recent.rows[0][0] > record.reference_end and record.frozen_at:
             yield "waiting_for_labels", f"No day after {whose} reference has final labels yet."
             continue

@@ -6,8 +6,7 @@ from datetime import date, timedelta
 
 from pydantic import BaseModel
 
-from monitor.config.settings import ModelSettings
-from monitor.models.loading import model_hash
+from monitor.config.versions import Versions
 from monitor.pipeline.bad_rows import screen_days
 from monitor.pipeline.changes import ChangeFinder
 from monitor.pipeline.freeze import freeze, retire_outdated_readings
@@ -87,8 +86,8 @@ def plan(
         done = max((period.record.checked_through or date.min for period in periods), default=date.min)
         asked = max(min(until or yesterday, yesterday), done)
         expected = yesterday if until and until < done and _had_stopped(project, name) else asked
-        if not settings.is_pattern and not any(period.record.frozen_at for period in periods):
-            model_hash(settings.model, project.folder)  # a wrong path must not wait for the reference to show
+        if settings.versions.listed and not any(period.record.frozen_at for period in periods):
+            project.model_hash(name, settings.versions.first)  # a wrong path must not wait for the reference to show
         if span is None:
             return Plan(model=name, through=None, expected_through=expected)
         through = asked if until else max(span[1], done)
@@ -136,24 +135,21 @@ def plan(
         newest_traffic_day=span[1],
         work=[shard for whole in sorted(work, key=lambda each: each.day) for shard in _split(whole, shard_rows)],
         unlabelled_references=unlabelled,
-        unknown_versions=unknown_versions(settings, survey, {each.day for each in work} | {min(through, span[1])}),
+        unknown_versions=unknown_versions(
+            settings.versions, survey, {each.day for each in work} | {min(through, span[1])}
+        ),
         failed_days=failed,
         missing_models=missing,
     )
-
-
-def is_final(project: Project, name: str, day: date, through: date, fully_labelled: bool) -> bool:
-    return project.settings.model_named(name).is_final(day, through, fully_labelled)
 
 
 def _screened(project: Project, period: BaselinePeriod, traffic: Traffic, due: Collection[date]) -> dict[date, str]:
     """The due days that have too many bad rows to be computed."""
     if not due:
         return {}
-    record, settings = period.record, period.settings
+    record = period.record
     monitored = load_monitored(project, record.model, baseline_id=record.id)
-    is_alone = not settings.is_pattern and len(settings.sharing_baseline(record.version)) == 1
-    version = record.version if is_alone else None
+    version = record.version if period.settings.versions.picked_for(record.version) == [record.version] else None
     return screen_days(project, record.model, traffic, version, monitored.baseline.inputs, due, monitored)
 
 
@@ -162,7 +158,7 @@ def _checked_serving(project: Project, periods: list[BaselinePeriod]) -> list[Ba
 
     Any other version's file is checked when its model is next needed.
     """
-    if periods[0].settings.is_pattern:
+    if not periods[0].settings.versions.listed:
         return [each.record for each in periods if each.record.frozen_at and not each.record.parent_id]
     with project.database.read() as connection:
         retired = retired_versions(connection, periods)
@@ -179,7 +175,7 @@ def _had_stopped(project: Project, name: str) -> bool:
 
 def _reference_is_over(project: Project, period: BaselinePeriod, newest_day: date, through: date) -> bool:
     end = period.record.reference_end
-    return end <= newest_day and is_final(project, period.record.model, end, through, fully_labelled=False)
+    return end <= newest_day and period.settings.is_final(end, through, fully_labelled=False)
 
 
 def _split(whole: Work, shard_rows: int | None) -> list[Work]:
@@ -187,10 +183,8 @@ def _split(whole: Work, shard_rows: int | None) -> list[Work]:
     return [whole.model_copy(update={"shard": shard, "shards": shards}) for shard in range(shards)]
 
 
-def unknown_versions(settings: ModelSettings, survey: TrafficSurvey, checked: set[date]) -> list[str]:
+def unknown_versions(versions: Versions, survey: TrafficSurvey, checked: set[date]) -> list[str]:
     """The versions that served on these days and that the config lacks."""
-    if settings.is_pattern or not settings.columns.version:
+    if not versions.picked_for(versions.first):
         return []
-    return sorted(
-        {version for versions in survey.counts(checked).values() for version in versions} - {*settings.owners}
-    )
+    return sorted({each for served in survey.counts(checked).values() for each in served} - versions.listed.keys())

@@ -8,9 +8,9 @@ from datetime import date, timedelta
 
 from sqlalchemy import Connection
 
-from monitor.config.settings import ModelSettings, Span
+from monitor.config.section import Span
+from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
-from monitor.models.loading import model_hash
 from monitor.project.project import Project
 from monitor.store.results import baselines, days
 from monitor.store.results.baselines import BaselineRecord
@@ -41,15 +41,11 @@ class BaselinePeriod:
 
     def in_force(self, day: date) -> bool:
         """Whether its own version may have served on the day, under this baseline."""
-        by_column = self.settings.columns.version is not None
-        return self.first <= day <= self.last and (by_column or self.settings.version_on(day) == self.record.version)
+        return self.first <= day <= self.last and self.settings.versions.may_serve(self.record.version, day)
 
     def serves(self, day: date) -> bool:
         """Whether the baseline is in force on the day, for its own version or for one that inherits it."""
-        settings = self.settings
-        return self.first <= day <= self.last and (
-            settings.columns.version is not None or settings.owners[settings.version_on(day)] == self.record.version
-        )
+        return self.first <= day <= self.last and self.settings.versions.line_may_serve(self.record.version, day)
 
     def covers(self, day: date) -> bool:
         return self.record.reference_start <= day <= self.record.reference_end or self.serves(day)
@@ -91,15 +87,13 @@ def follow_config(project: Project, name: str) -> None:
 
     A reference that `accept` has set outlives the edit, unless the config's own now ends after it.
     """
-    settings = project.settings.model_named(name)
+    settings, versions = project.settings.model_named(name), project.versions(name)
     with project.database.write() as connection:
         records = baselines.of_model(connection, name)
-        roots: dict[str, list[BaselineRecord]] = {}
-        for record in (record for record in records if not record.parent_id):
-            roots.setdefault(settings.version if settings.is_pattern else record.version, []).append(record)
         counting = set()
-        for version, reference in settings.references.items():
-            wanted, own = _settings_hash(settings, reference), roots.get(version, [])
+        for line, reference in versions.references.items():
+            wanted = _settings_hash(settings, reference)
+            own = [record for record in records if not record.parent_id and versions.may_found(record.version, line)]
             fitting = {
                 _window(record): record for record in own if _fits(connection, settings, record, wanted, reference)
             }
@@ -111,29 +105,28 @@ def follow_config(project: Project, name: str) -> None:
                 if window in fitting:
                     counting.add(fitting[window].id)
                 else:
-                    _add_root(connection, name, version, wanted, window)
-        by_id, owners = {record.id: record for record in records}, settings.owners
+                    _add_root(connection, name, line, wanted, window)
+        by_id = {record.id: record for record in records}
         for record in records:
-            inherits = settings.is_pattern or owners.get(record.version) == by_id[record.root_id].version
+            inherits = versions.line_of(record.version) == versions.line_of(by_id[record.root_id].version)
             fits = record.root_id in counting and inherits
             if fits == record.superseded:  # a config that is changed back gets its old baseline back
                 baselines.change(connection, record.id, superseded=not fits, policy_hash=None)
-                if record.parent_id and not settings.is_pattern:  # days may have been done without it
+                if record.parent_id and record.version in versions.listed:  # days may have been done without it
                     baselines.change(connection, record.id, checked_through=None)
 
 
 def add_listed_children(project: Project, name: str) -> None:
     """Give an inherited baseline to each listed version that has no reference, once its parent is frozen."""
-    settings = project.settings.model_named(name)
-    if len(settings.references) == len(settings.owners):
+    versions = project.versions(name)
+    if versions.listed.keys() <= versions.references.keys():
         return
     with project.database.write() as connection:
         records = baselines.of_model(connection, name)
         present = {(record.root_id, record.version) for record in records}
         for root in (r for r in records if r.frozen_at and not (r.parent_id or r.superseded)):
-            for version in (each for each in settings.sharing_baseline(root.version) if (root.id, each) not in present):
-                digest = model_hash(project.version(name, version).model, project.folder)
-                child = baselines.inherit(connection, root.id, version, digest)
+            for version in (each for each in versions.listed_in(root.version) if (root.id, each) not in present):
+                child = baselines.inherit(connection, root.id, version, project.model_hash(name, version))
                 baselines.change(connection, child.id, checked_through=None)
 
 
@@ -158,10 +151,11 @@ def take_over(connection: Connection, baseline_id: int, reference: Span) -> bool
 
 
 def require_same_model(project: Project, record: BaselineRecord) -> None:
-    source = project.version(record.model, record.version).model
-    if model_hash(source, project.folder) != record.model_hash:
+    if project.model_hash(record.model, record.version) != record.model_hash:
+        versions = project.versions(record.model)
+        source = versions.source_of(record.version)
         fix = "list the new one under `versions`, or give `version` a new name to start afresh"
-        if project.settings.model_named(record.model).is_pattern:
+        if record.version not in versions.listed:
             fix = "serve the new one under a new version"
         raise InputError(
             f"The model {source} has changed since the baseline of {record.model!r} was made from it; put the old "
@@ -182,7 +176,7 @@ def _is_later(record: BaselineRecord, other: BaselineRecord) -> bool:
 
 
 def _same_line(record: BaselineRecord, other: BaselineRecord) -> bool:
-    """Whether two current baselines stem from one reference of the config. A pattern has only one."""
+    """Whether two current baselines stem from one reference. The config may have been edited since they were made."""
     return record.version == other.version or record.settings_hash.startswith(_PATTERN)
 
 
@@ -215,4 +209,4 @@ def _settings_hash(settings: ModelSettings, reference: Span, with_default_backgr
         shaping["background_rows"] = settings.background_rows
     healthy = [day for day in reference.days() if not settings.is_excluded(day)]
     roles = settings.columns.model_dump(exclude={"id", "prediction"}, exclude_none=True)
-    return (_PATTERN if settings.is_pattern else "") + digest([shaping, reference.model_dump(), healthy, roles])
+    return (_PATTERN if settings.versions.pattern else "") + digest([shaping, reference.model_dump(), healthy, roles])

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from monitor.config.loading import load_config
-from monitor.config.settings import Settings, Version, suggestion
+from monitor.config.settings import Settings
+from monitor.config.versions import Versions
 from monitor.errors import InputError
-from monitor.scoring.patterns import available_versions, filled_in
+from monitor.scoring.patterns import available_versions
 from monitor.store.database import Database, open_database
 
 if TYPE_CHECKING:
@@ -38,21 +39,8 @@ class Project:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def version(self, name: str, version: str | None = None) -> Version:
-        """A version of a model, with the reference that counts for it.
-
-        By default it is the one at the top of the settings, or the newest that a pattern finds.
-        """
-        settings = self.settings.model_named(name)
-        if settings.is_pattern:
-            if version is None:
-                version = next(reversed(available_versions(settings.model, self.folder)), settings.version)
-            return Version(model=filled_in(settings.model, version), name=version, reference=settings.reference)
-        versions = {each.name: each for each in settings.all_versions}
-        if version is not None and version not in versions:
-            raise InputError(f"Model {name!r} has no version {version!r}; {suggestion(version, list(versions))}")
-        chosen = versions[version or settings.version]
-        return chosen.model_copy(update={"reference": settings.references[settings.owners[chosen.name]]})
+    def versions(self, name: str) -> Versions:
+        return self.settings.model_named(name).versions
 
     def main_versions(self, name: str) -> list[str]:
         """Versions that stand for all: the first and the newest two. Of a pattern's, only those that can be loaded.
@@ -60,10 +48,15 @@ class Project:
         Versions of a multiclass model may each know other classes, so all listed ones count.
         """
         settings = self.settings.model_named(name)
-        names = available_versions(settings.model, self.folder) if settings.is_pattern else list(settings.owners)
-        if settings.is_pattern or settings.task != "multiclass":
-            names = list(dict.fromkeys([*names[:1], *names[-2:]]))
-        return [version for version in names if not settings.is_pattern or self._can_load(name, version)]
+        if not (listed := list(settings.versions.listed)):
+            found = available_versions(settings.model, self.folder)
+            return [version for version in _first_and_newest(found) if self._can_load(name, version)]
+        return listed if settings.task == "multiclass" else _first_and_newest(listed)
+
+    def model_hash(self, name: str, version: str) -> str:
+        from monitor.models.loading import model_hash
+
+        return model_hash(self.versions(name).source_of(version), self.folder)
 
     def models(self, name: str) -> list["Model"]:
         return [self.model(name, version) for version in self.main_versions(name)]
@@ -75,14 +68,20 @@ class Project:
             return False
         return True
 
-    def model(self, name: str, version: str | None = None) -> "Model":
+    def model(self, name: str, version: str) -> "Model":
         from monitor.scoring.configured_model import load_as_configured
 
-        settings, chosen = self.settings.model_named(name), self.version(name, version)
-        if (name, chosen.name) not in self._models:
-            self._models[name, chosen.name] = load_as_configured(chosen.model, settings, self.folder)
-        return self._models[name, chosen.name]
+        if (name, version) not in self._models:
+            settings = self.settings.model_named(name)
+            self._models[name, version] = load_as_configured(
+                settings.versions.source_of(version), settings, self.folder
+            )
+        return self._models[name, version]
 
     def today(self, name: str) -> date:
         """The day that is still going on in the model's time zone."""
         return self.settings.model_named(name).today()
+
+
+def _first_and_newest(versions: list[str]) -> list[str]:
+    return list(dict.fromkeys([*versions[:1], *versions[-2:]]))

@@ -42,8 +42,8 @@ def logged_row(project: Project, name: str, row_id: str) -> tuple[Monitored, Row
         raise InputError(f"Model {name!r} has no row with the id {row_id!r}; give a value of its id column.")
     if len(found) > 1:
         raise InputError(f"Model {name!r} has {len(found)} rows with the id {row_id!r}; make the ids unique.")
-    settings, day, version = project.settings.model_named(name), found.log["day"][0].date(), found.log["version"][0]
-    version = project.version(name, version).name if settings.columns.version else settings.version_on(day)
+    day, [version] = found.log["day"][0].date(), project.versions(name).of_rows(found.log)
+    project.versions(name).source_of(version)  # refuses one that the config does not know
     monitored = load_monitored(project, name, day=day, version=version)
     return monitored, monitored.traffic.find(monitored.baseline.inputs, [row_id])
 

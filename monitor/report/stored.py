@@ -6,7 +6,7 @@ from functools import cache, partial
 from typing import Any
 
 from monitor.baseline.frozen import Baseline
-from monitor.config.settings import Span
+from monitor.config.section import Span
 from monitor.performance.periods import Every, PerformanceHistory
 from monitor.project.monitored import Monitored
 from monitor.project.project import Project

@@ -9,7 +9,8 @@ from monitor.attribution.explainer import LossExplainer
 from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline
 from monitor.baseline.served import ServedPredictions
-from monitor.config.settings import ModelSettings, Span
+from monitor.config.section import Span
+from monitor.config.settings import ModelSettings
 from monitor.performance.periods import Every, PeriodPerformance
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows, Traffic

@@ -97,7 +97,7 @@ def _add(
 ) -> None:
     version = scorer.version
     # A file that a pattern names may simply not have arrived yet. One that the config lists must be there.
-    if scorer.settings.is_pattern and (reason := problem_of(scorer)):
+    if version not in scorer.settings.versions.listed and (reason := problem_of(scorer)):
         for day, own in _day_ranges(rows):
             found[day].unscored.setdefault(version, {"rows": 0, "reason": reason})["rows"] += own.stop - own.start
         return

@@ -56,12 +56,7 @@ class Deployment:
         return explainer
 
     def versions_of(self, rows: Rows) -> NDArray[np.object_]:
-        """The version that served each row; the empty string where the version column has no value."""
-        if self.settings.columns.version:
-            logged: NDArray[np.object_] = rows.log["version"].fillna("").to_numpy(dtype=object)
-            return logged
-        days, codes = np.unique(rows.log["day"].to_numpy(dtype="datetime64[D]"), return_inverse=True)
-        return np.array([self.settings.version_on(day) for day in days.tolist()], dtype=object)[codes]
+        return self.settings.versions.of_rows(rows.log)
 
     def scoring_versions(self, owner: str, rows: Rows) -> NDArray[np.object_]:
         """The version that scores each row under the baseline of `owner`.
@@ -69,19 +64,17 @@ class Deployment:
         That is the one that served it. Where dates choose, a reference may borrow days that a version with another
         baseline served, and `owner` scores those.
         """
-        served = self.versions_of(rows)
-        if self.settings.columns.version or not self.settings.versions:
+        served, versions = self.versions_of(rows), self.settings.versions
+        if versions.by_column or len(versions.references) == 1:
             return served
-        return np.where(np.isin(served, self.settings.sharing_baseline(owner)), served, owner)
+        return np.where(np.isin(served, versions.listed_in(owner)), served, owner)
 
     def read(
         self, owner: str, inputs: Sequence[Input], first: date, last: date, shard: int = 0, shards: int = 1
     ) -> Iterator[Rows]:
         """The rows that are measured against the baseline of `owner`."""
-        settings = self.settings
         # One at a time, as the rows of a version with another baseline may lack these inputs.
-        listed = settings.sharing_baseline(owner) if settings.columns.version and not settings.is_pattern else []
-        for version in listed or (None,):
+        for version in self.settings.versions.picked_for(owner) or (None,):
             yield from self.traffic.read(inputs, first, last, shard, shards, version)
 
 

@@ -88,7 +88,7 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
             raise VersionUnavailableError(version) from error
 
     sample, settings = baseline.sample, scorer.settings
-    traffic = scorer.version if settings.columns.version and not settings.is_pattern else ""
+    traffic = scorer.version if settings.versions.picked_for(scorer.version) else ""
     versions = scorer.deployment.scoring_versions(scorer.version, sample)
     return ReferenceModel(
         baseline.slicing,

@@ -12,7 +12,7 @@ from monitor.attribution.results import Scores
 from monitor.baseline.frozen import Baseline, settled_inputs
 from monitor.baseline.last_steps import LastSteps
 from monitor.baseline.logged_predictions import check_reference
-from monitor.config.settings import Span
+from monitor.config.section import Span
 from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.performance.segments import refuse_id_like
@@ -133,22 +133,24 @@ def draw_reference(deployment: Deployment, version: str, reference: Span, inputs
     return draw(batches, max(min(SAMPLE_ROWS, SAMPLE_CELLS // len(inputs)), settings.background_rows))
 
 
-def reference_version(deployment: Deployment, reference: Span) -> str:
-    """Of the versions that a pattern finds on the reference days, the busiest that can be loaded.
+def founding_version(deployment: Deployment, version: str, reference: Span) -> str:
+    """The version to fit a baseline with: `version`, if it is listed.
 
-    The one that the config names comes first.
+    Else it is the busiest of those on the reference days that can be loaded. The one that the config names comes first.
     """
+    if version in deployment.settings.versions.listed:
+        return version
     counts = pd.Series(dtype=float)
     for batch in deployment.traffic.read((), reference.start, reference.end):
         counts = counts.add(pd.Series(deployment.versions_of(batch)).value_counts(), fill_value=0)
     problems = []
-    for version in sorted(counts.index, key=lambda name: (name != deployment.settings.version, -counts[name], name)):
+    for found in sorted(counts.index, key=lambda name: (name != deployment.settings.version, -counts[name], name)):
         try:
-            deployment.model(version)
+            deployment.model(found)
         except InputError as error:
             problems.append(str(error))
         else:
-            return str(version)
+            return str(found)
     if not problems:
         raise _no_rows(_where(deployment, reference))
     raise ReferenceLacksModelError(

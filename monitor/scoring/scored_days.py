@@ -10,7 +10,7 @@ import numpy as np
 from monitor.progress import Progress, in_lots, silently
 from monitor.scoring.daily_sums import DaySums, runs_of_days, sum_days
 from monitor.scoring.deployment import Deployment
-from monitor.scoring.fitting import fit_baseline, reference_version
+from monitor.scoring.fitting import fit_baseline, founding_version
 from monitor.scoring.scorer import Scorer
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows
@@ -33,11 +33,12 @@ class ScoredDays:
         progress: Progress = silently,
     ) -> None:
         self.settings = settings = deployment.settings
-        if settings.is_pattern:
-            self.reference, owner = settings.reference, reference_version(deployment, settings.reference)
-        else:
-            owner = settings.owners[version or settings.version]
-            self.reference = settings.references[owner]
+        versions = settings.versions
+        if version:
+            versions.source_of(version)  # refuses one that the config does not know
+        line = versions.line_of(version or versions.first) or versions.first
+        self.reference = versions.references[line]
+        owner = founding_version(deployment, line, self.reference)
         baseline = fit_baseline(deployment, owner, self.reference)
         self.scorer = Scorer(deployment, owner, baseline)
         self.rows_per_day = rows_per_day and min(rows_per_day, max(_CELLS_A_DAY // len(baseline.inputs), 500))
@@ -54,9 +55,8 @@ class ScoredDays:
 
     def days_served(self, until: date) -> list[date]:
         """The days after the reference on which this baseline may have been in force, without excluded ones."""
-        settings, found = self.settings, self.days(self.reference.end + timedelta(days=1), until)
-        family = settings.sharing_baseline(self.scorer.version)
-        return [day for day in found if settings.columns.version or settings.version_on(day) in family]
+        found = self.days(self.reference.end + timedelta(days=1), until)
+        return [day for day in found if self.settings.versions.line_may_serve(self.scorer.version, day)]
 
     def rows(self, day: date) -> Rows:
         """The day's rows, or its sample, in a seeded order of which any first part is a fair sample."""

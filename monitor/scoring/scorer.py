@@ -74,7 +74,7 @@ class Scorer:
 
     def read(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
         """The days' rows. Where a column names the version, only this one's."""
-        chosen = self.version if self.settings.columns.version else None
+        chosen = self.version if self.settings.versions.by_column else None
         return self._scorable(self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen))
 
     def read_family(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:

@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from monitor.config.settings import suggestion
+from monitor.config.section import suggestion
 from monitor.errors import InputError
 from monitor.models.inputs import bare_array_advice
 

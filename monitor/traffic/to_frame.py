@@ -137,7 +137,7 @@ def predictions(given: pa.Array, settings: ModelSettings) -> Any:
 def versions(given: pa.Array, settings: ModelSettings) -> pa.Array:
     """Spelled as the config has them: a logged 2 is the version "2.0"."""
     text = values.texts(given)
-    known = [version.name for version in settings.all_versions]
+    known = list(dict.fromkeys([settings.versions.first, *settings.versions.listed]))
     return pc.coalesce(pa.array(known).take(pc.index_in(text, pa.array(map(category_text, known)))), text)
 
 

@@ -13,10 +13,10 @@ from monitor.cli.common import to_json
 from monitor.drift.daily import check_drift
 from monitor.drift.windows import WindowSampler
 from monitor.errors import InputError
+from monitor.models import loading
 from monitor.pipeline import attribute, planning
 from monitor.pipeline.detect import detect
 from monitor.pipeline.status import status_of
-from monitor.project import periods
 from monitor.project.monitored import load_monitored
 from monitor.project.project import Project
 from monitor.store.results import baselines
@@ -220,7 +220,7 @@ def test_retired_versions_cost_a_night_no_model_and_no_search(how, open_shop, mo
         original = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *args, _=original, calls=calls: calls.append(args[-1]) or _(*args))
     monkeypatch.setattr(
-        periods, "model_hash", lambda path, folder, _=periods.model_hash: opened.append(path[7:9]) or _(path, folder)
+        loading, "model_hash", lambda path, folder, _=loading.model_hash: opened.append(path[7:9]) or _(path, folder)
     )
     assert shop.run(day(34)) == 1
     assert set(opened) <= {"w3", "w4"}
@@ -249,7 +249,7 @@ def test_versions_come_from_an_mlflow_registry(open_shop, tmp_path, monkeypatch)
     assert shop.run(day(31)) == 2
     named = frame.assign(release=np.where(frame.index < 900, "w1", "w2"))
     np.testing.assert_allclose(mean_loss_by_day(shop), true_loss_by_day(named, lambda k: trained(100 + k)), 1e-5)
-    assert (status(shop)["state"], shop.project.version("shop").name) == ("ok", "2")
+    assert (status(shop)["state"], shop.project.main_versions("shop")[-1]) == ("ok", "2")
 
 
 def test_a_drift_test_sees_a_whole_week_on_a_versions_first_day(open_shop, monkeypatch):

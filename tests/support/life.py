@@ -10,7 +10,7 @@ import pandas as pd
 
 from monitor.analysis.keywords import settings_from
 from monitor.analysis.table_traffic import MemoryTable, TableTraffic
-from monitor.config.settings import VERSION_FIELD
+from monitor.config.versions import VERSION_FIELD
 from monitor.detection.reference_checks import reference_warnings
 from monitor.diagnosis.detector import Detector
 from monitor.diagnosis.history import MeasuredDay

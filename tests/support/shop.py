@@ -112,7 +112,7 @@ class Shop:
 
     @property
     def inputs(self):
-        return self.project.model("shop").inputs
+        return self.project.models("shop")[0].inputs
 
     def ingest(self, content, replace=False, **options):
         """`content` is a frame, which is saved as Parquet, or the text or bytes of a file."""

@@ -6,7 +6,8 @@ from typing import get_args
 from monitor.attribution.losses.base import Loss
 from monitor.attribution.losses.classification import Logistic, Probability, Softmax
 from monitor.attribution.losses.regression import Deviance, Quantile, Relinked, SquaredError
-from monitor.config.settings import LossName, Task, suggestion
+from monitor.config.section import suggestion
+from monitor.config.settings import LossName, Task
 from monitor.errors import InputError
 from monitor.models.model import Objective
 

@@ -126,7 +126,7 @@ class IngestedTraffic:
     @property
     def _is_lenient(self) -> bool:
         """Rows were checked when they were loaded, but not against a version that came later."""
-        return bool(self.settings.versions) or self.settings.is_pattern
+        return self.settings.versions.may_be_several
 
     def _parts(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[_Part]:
         with self.database.read() as connection:
