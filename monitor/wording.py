@@ -34,9 +34,23 @@ def number(value: float, signed: bool = False) -> str:
     return format(value + 0.0, sign + digits).replace("-", "−")
 
 
+def rough(value: float, digits: int = 2) -> str:
+    """For a mean of noisy rows, whose third digit is luck."""
+    return number(float(f"{value:.{digits}g}"))
+
+
+def apart(first: float, second: float, shares: bool = False) -> tuple[str, str]:
+    """Two means that are compared, with a further digit only where they would look alike without it."""
+    if shares:
+        plain = percent(first), percent(second)
+        return plain if plain[0] != plain[1] else (f"{first:.1%}", f"{second:.1%}")
+    digits = 2 if abs(first - second) > 0.2 * max(abs(first), abs(second)) else 3
+    return rough(first, digits), rough(second, digits)
+
+
 def percent(share: float, signed: bool = False) -> str:
-    """A whole percentage, with one decimal below 1%."""
-    digits = 1 if 0 < abs(share) < 0.0095 else 0
+    """A whole percentage, with one decimal below 1%, and two significant digits from 1,000% on."""
+    digits, share = 1 if 0 < abs(share) < 0.0095 else 0, float(f"{share:.2g}") if abs(share) >= 10 else share
     return f"{share:{'+' if signed else ''},.{digits}%}".replace("-", "−")
 
 

@@ -15,6 +15,7 @@ from monitor.diagnosis.causes.serving import as_served
 from monitor.diagnosis.causes.worse_version import as_logged
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
+from monitor.diagnosis.label_errors import StruckRows
 from monitor.diagnosis.scoring import Scored
 from monitor.incidents.incident import Harm, Hypothesis
 
@@ -102,8 +103,10 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
         else True
     )
     telling = np.where(counts, actual.loss - right.loss, -np.inf) if counts.any() else divergence
-    examples = tuple(own.id[np.argsort(-telling, kind="stable")[:_EXAMPLES]].tolist())
-    blind = replace(blind, selective_labels=selective, example_ids=examples, measured_on=evidence.today)
+    worst = np.argsort(-telling, kind="stable")[:_EXAMPLES]
+    struck = StruckRows(lead, rows, found.struck, actual, right, worst, evidence)
+    blind = replace(blind, selective_labels=selective, example_ids=tuple(own.id[worst].tolist()))
+    blind = replace(blind, measured_on=evidence.today, errors=struck.estimated(found.guesses))
     if counts.sum() < 2:
         return blind if lead.origin != "world" else None
 
@@ -137,6 +140,7 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     harm = replace(
         blind, added_loss=measured, confirmed=not refuted, refuted=refuted, earned=bool(proven) and not refuted
     )
+    harm = replace(harm, errors=struck.measured(counts))
     if not evidence.is_judged(rows).all():
         harm = replace(harm, first=int(days.min()), last=int(days.max()))
     if lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error:

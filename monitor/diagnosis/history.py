@@ -55,6 +55,8 @@ class ReferenceModel:
     served: Serving
     versions: NDArray[np.object_]  # that scored the rows of the frozen sample
     traffic: str = ""  # names its part of the traffic, where baselines serve side by side
+    label: str = ""  # the column's name
+    threshold: float = 0.5  # above which a binary classifier decides for the positive class
 
     @cached_property
     def first_day(self) -> int:

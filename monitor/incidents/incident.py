@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from monitor.incidents.label_errors import LabelErrors
 from monitor.incidents.origins import Origin
 from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Selection
@@ -90,6 +91,7 @@ class Harm:
     removed: float | None = None  # the share of the rise in loss that the repair takes away
     selective_labels: bool = False  # early labels were left out, as they are no fair sample
     example_ids: tuple[str, ...] = ()
+    errors: LabelErrors | None = None
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,10 @@
 """An incident in one plain sentence."""
 
+from dataclasses import replace
 from datetime import date
 
 from monitor.incidents.incident import Harm, Hypothesis, Incident, State
+from monitor.incidents.label_errors import how_bad
 from monitor.wording import day_words, listed, percent
 
 WITHDRAWN = "Withdrawn, as its days no longer show the harm: "
@@ -39,7 +41,8 @@ def _clause(part: Hypothesis, incident: Incident) -> str:
     else:
         text, days = part.past_tense, _span(part.since, end - 1)
     if incident.started < part.since and part is incident.lead:
-        days += f" (first seen on {_day(incident.started)})"
+        earlier = "after an earlier spell from" if part.kind == "performance" else "first seen on"
+        days += f" ({earlier} {_day(incident.started)})"
     if any(day > part.since for day in part.gaps):
         days += ", but not every day"
     if part.origin == "world" and part is not incident.lead:  # such a clause opens with our word, not a column's name
@@ -53,12 +56,23 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
     days = f" {_span(harm.first, harm.last)}" if partly else ""
     if harm.refuted:
         return ": labels show little or no harm"
+    size = _in_units(harm, incident)
     if not harm.confirmed:
         waiting = "; the labels so far are selective" if harm.selective_labels else ""
-        return f": an estimated {added} loss{days}, not confirmed by labels{waiting}"
+        loss = f"{added} loss{days}, not confirmed by labels"
+        return (f": {size} ({loss})" if size else f": an estimated {loss}") + waiting
+    cost = f": {size} ({added} loss{days})" if size else f": {added} loss{days}"
     if not repair or len(incident.parts) > 1 or harm.removed is None:
-        return f": {added} loss{days}"
-    return f": {added} loss{days}; {_REMEDIES[repair.action]} removes {harm.removed:.0%} of the added loss"
+        return cost
+    return f"{cost}; {_REMEDIES[repair.action]} removes {harm.removed:.0%} of the added loss"
+
+
+def _in_units(harm: Harm, incident: Incident) -> str:
+    if not harm.errors:
+        return ""
+    # The clause has named the rows, and for a change in the world its direction too.
+    errors = replace(harm.errors, biases=()) if incident.lead.origin == "world" else harm.errors
+    return how_bad(errors, past=bool(incident.recovered or incident.resolved), names_rows=False)
 
 
 def _span(first: int, last: int) -> str:

@@ -20,7 +20,7 @@ _STATES = {
     "warming_up": "a new baseline is not tested yet",
     "backlog": "the runs are days behind the traffic, so pages are held back",
 }
-_ADDED_LOSS = "Added loss is a share of the mean loss on the reference days."
+_ADDED_LOSS = "The percentage is what it adds to the mean loss of all rows, as a share of the reference's."
 _BACKLOG = "If no backfill is under way, call `monitor run` without `--until`."
 
 

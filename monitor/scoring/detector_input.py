@@ -100,4 +100,6 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
         served,
         versions,
         traffic,
+        label=settings.columns.label,
+        threshold=settings.threshold,
     )

@@ -156,6 +156,8 @@ def _check_cost(cost, life, rows, healthy, during):
     )
     if "served" in rows and not rows.served.equals(healthy.served):
         served = np.mean((rows.label - rows.served)[during] ** 2)
+    if usually := re.search(rf"usual error of {SIGNED}|against {SIGNED} usually", cost):
+        assert figure(usually[1] or usually[2]) == pytest.approx(_errors(life, healthy).abs().mean(), rel=0.2)
     told = figure(re.search(f"{SIGNED}% loss", cost)[1]) / 100
     assert told == pytest.approx((served - usual) / reference, rel=0.25, abs=0.01)
 

@@ -21,7 +21,7 @@ def unlabelled(life, rows, known=False, **parameters):
 def assert_estimated(page):
     assert (page["severity"], page["started_on"], page["opened_on"]) == ("page", day(ONSET), day(ONSET))
     assert page["details"]["confirmed"] is False
-    assert "an estimated +" in page["summary"]
+    assert "an estimated " in page["summary"] and "not confirmed by labels" in page["summary"]
 
 
 @pytest.mark.parametrize("name", ["missing", "stuck", "exchanged", "units", "new_category", "scrambled"])

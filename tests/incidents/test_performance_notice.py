@@ -19,7 +19,12 @@ def test_it_tells_how_much_worse_the_model_is_and_that_no_recalibration_removes_
     loss = ((rows.label - life.predictions(rows)) ** 2).groupby(rows.day).mean()
     worse = loss.loc[today - 27 : today].mean() / loss.loc[: REFERENCE_DAYS - 1].mean() - 1
     assert notice["added_loss"] == pytest.approx(worse, rel=0.01)
-    assert f"+{worse:.0%} loss in the last four weeks;" in notice["summary"]
+    error = (rows.label - life.predictions(rows)).abs().groupby(rows.day).mean()
+    told = re.search(
+        r"last four weeks, they were off by (\S+), against (\S+) on the reference \((\S+)", notice["summary"]
+    )
+    true = [error.loc[today - 27 : today].mean(), error.loc[: REFERENCE_DAYS - 1].mean()]
+    assert [float(told[1]), float(told[2])] == pytest.approx(true, rel=0.05) and told[3] == f"+{worse:.0%}"
     assert "would have removed none of the added loss" in notice["summary"]
 
 

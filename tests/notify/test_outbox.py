@@ -35,7 +35,8 @@ def test_a_page_and_its_resolution_are_each_sent_once_even_by_runs_side_by_side(
     assert [each["type"] for each in hook.received] == ["failure", "success"]
     assert hook.received[0]["message"].startswith(
         "It broke.\nOrigin: input. This is for the owner of the input data.\n"
-        "Added loss is a share of the mean loss on the reference days.\nTo take it: monitor ack 1\n"
+        "The percentage is what it adds to the mean loss of all rows, as a share of the reference's.\n"
+        "To take it: monitor ack 1\n"
     )
 
 

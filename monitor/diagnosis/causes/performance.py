@@ -6,14 +6,16 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.detection.alarm import Alarm
+from monitor.detection.sample import Sample
 from monitor.diagnosis.base import Diagnosis
 from monitor.diagnosis.evidence import Evidence
+from monitor.diagnosis.label_errors import mean_error
 from monitor.diagnosis.recalibration import best_step
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Selection
 from monitor.incidents.sentence import WHEN
 from monitor.stats.sums import BySlice
-from monitor.wording import percent
+from monitor.wording import apart, percent
 
 _FOUR_WEEKS = "four weeks"
 _SIGNIFICANT = 2.5
@@ -65,31 +67,54 @@ class Performance(Diagnosis):
             # Days that a page has taken over were no better for that.
             calm = max([calm, *(min(end, evidence.today) for start, end in evidence.paged if start <= calm < end)])
             return replace(hypothesis, calm=calm, ended=True)
-        hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1))
+        figures = _with_errors(hypothesis, worse - 1 >= hypothesis.peak, days[newest], evidence)
+        hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1), figures=figures)
         hypothesis = replace(hypothesis, note=_FOUR_WEEKS if parameters.pace == 1 else "28 batches")
         due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS
         return self._explained(hypothesis, evidence) if due else hypothesis
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
-        span = hypothesis.note or _FOUR_WEEKS
+        span, verb = hypothesis.note or _FOUR_WEEKS, "were" if past else "have been"
+        opening = f"Predictions {verb} worse than on the reference days {WHEN}"
+        opening += ", although another version went live" * ("retrained" in hypothesis.figures)
         if past:
-            worst = percent(max(hypothesis.peak, hypothesis.level))
-            return f"The model was worse than on its reference {WHEN}, by {worst} of the loss in its worst {span}"
+            return f"{opening}: in the worst {span}, {_size(hypothesis, 'worst', hypothesis.peak)}"
         where = f", most of all where {hypothesis.rows}" if hypothesis.rows.conditions else ""
-        sentence = (
-            f"The model has been worse than on its reference {WHEN}: "
-            f"{percent(hypothesis.level, signed=True)} loss in the last {span}{where}"
-        )
+        sentence = f"{opening}: in the last {span}, {_size(hypothesis, 'error', hypothesis.level)}{where}"
         if (removed := hypothesis.figures.get("removed")) is None:
             return sentence
         effect = f"removed {percent(removed)} of" if removed >= 0.01 else "removed none of"
         return f"{sentence}; a recalibration fitted on two weeks would have {effect} the added loss in the next two"
 
     def _explained(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
-        figures = {"explained_on": float(evidence.today)}
+        figures = {name: value for name, value in hypothesis.figures.items() if name != "removed"}
+        figures["explained_on"] = float(evidence.today)
         if evidence.parameters.pace == 1 and (removed := _removed_by_recalibration(evidence)) is not None:
             figures["removed"] = removed
         return replace(hypothesis, rows=_worst_rows(evidence), figures=figures)
+
+
+def _size(hypothesis: Hypothesis, key: str, rise: float) -> str:
+    """In the label's units, unless those hide the rise."""
+    figures, loss = hypothesis.figures, percent(rise, signed=True)
+    if not figures.get(key, 0.0) > 1.01 * figures.get("usual", np.inf):
+        return f"{loss} loss"
+    error, usual = apart(figures[key], figures["usual"], shares="classifies" in figures)
+    size = f"{error} were wrong" if "classifies" in figures else f"they were off by {error}"
+    return f"{size}, against {usual} on the reference ({loss} loss)"
+
+
+def _with_errors(hypothesis: Hypothesis, is_worst: bool, days: Ints, evidence: Evidence) -> dict[str, float]:
+    """Its figures with the mean `error` of those days, the `worst` such error, and the reference's `usual` one."""
+    recent, outdated = evidence.recent, ("error", "worst") if is_worst else ("error",)
+    figures = {name: value for name, value in hypothesis.figures.items() if name not in outdated}
+    if any(day > hypothesis.onset for day in recent.new_versions):
+        figures["retrained"] = 1.0
+    held = [recent.samples[day] for day in days.tolist() if day in recent.samples]
+    error = mean_error(Sample.concat(held), evidence) if len(held) == len(days) else None
+    if "usual" not in figures and (usual := mean_error(recent.frozen, evidence)) is not None:
+        figures |= {"usual": usual} | ({"classifies": 1.0} if evidence.reference.calibration.classifies else {})
+    return figures if error is None else figures | dict.fromkeys(outdated, error)
 
 
 def _daily_ratios(evidence: Evidence) -> tuple[Ints, Floats, Floats]:
