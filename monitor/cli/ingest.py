@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.common import ConfigOption, JsonOption, ModelArgument, open_project, print_json, say
+from monitor.cli.common import ConfigOption, JsonOption, open_project, print_json, say, tell
+from monitor.errors import InputError
 
 _OUTCOMES = {
     "added": "added",
@@ -16,11 +17,14 @@ _OUTCOMES = {
     "early": "kept as labels for ids that have no row yet",
     "repeated": "overruled by a later row with the same id",
     "expired": "left out because keep_rows_days has removed their days",
+    "shadows": "left out as a shadow's",
 }
 
 
 def ingest(
-    model: ModelArgument,
+    models: Annotated[
+        str, typer.Argument(help="A model's name; or several, like a,b or 'fares_*'.", show_default=False)
+    ],
     paths: Annotated[
         list[Path], typer.Argument(help="CSV, JSON Lines or Parquet files, or folders of them.", show_default=False)
     ],
@@ -49,11 +53,26 @@ def ingest(
     from monitor.operations.ingest import ingest_files
     from monitor.traffic.files.reader import FileOptions
 
+    options, failed = FileOptions(encoding, date_format, decimal, null or ()), False
     with open_project(config) as project:
-        options = FileOptions(encoding, date_format, decimal, null or ())
-        outcome = ingest_files(project, model, paths, options, "days" if replace_days else replace)
+        names = project.settings.models_named(models)
+        for name in names:
+            try:
+                outcome = ingest_files(project, name, paths, options, "days" if replace_days else replace)
+            except InputError as error:  # the other models still get their rows
+                if len(names) == 1:
+                    raise
+                tell(f"Error: {name}: {error}")
+                failed = True
+            else:
+                _print(name, outcome.rows, asdict(outcome), as_json)
+    if failed:
+        raise typer.Exit(2)
+
+
+def _print(model: str, rows: int, outcomes: dict[str, int], as_json: bool) -> None:
     if as_json:
-        print_json({"model": model, "rows": outcome.rows, **asdict(outcome)})
+        print_json({"model": model, "rows": rows, **outcomes})
         return
-    counts = ", ".join(f"{count:,} {_OUTCOMES[kind]}" for kind, count in asdict(outcome).items() if count)
-    say(f"{model}: read {outcome.rows:,} row{'' if outcome.rows == 1 else 's'}{': ' if counts else ''}{counts}.")
+    counts = ", ".join(f"{count:,} {_OUTCOMES[kind]}" for kind, count in outcomes.items() if count)
+    say(f"{model}: read {rows:,} row{'' if rows == 1 else 's'}{': ' if counts else ''}{counts}.")

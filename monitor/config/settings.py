@@ -2,6 +2,7 @@
 
 import re
 from datetime import date, datetime, timedelta
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -158,3 +159,13 @@ class Settings(Section):
         if name not in self.models:
             raise InputError(f"The config has no model {name!r}; {suggestion(name, list(self.models))}")
         return self.models[name]
+
+    def models_named(self, names: str) -> list[str]:
+        """One name; or several, parted by commas, each of which may be a pattern like fares_*."""
+        found: list[str] = []
+        for word in [names] if names in self.models else map(str.strip, names.split(",")):
+            matching = [word] if word in self.models else [name for name in self.models if fnmatchcase(name, word)]
+            if not matching:
+                self.model_named(word)  # refuses it
+            found += matching
+        return list(dict.fromkeys(found))

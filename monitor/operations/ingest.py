@@ -53,7 +53,7 @@ def ingest_files(
         raise InputError("--replace-days is for rows without ids, and these are replaced by id; pass --replace.")
     try:
         with scratch_folder() as folder, Scratch(folder) as scratch:
-            rows, labels = (StagedLoad(scratch, kind, settings.columns.id is not None) for kind in ("rows", "labels"))
+            rows, labels = (StagedLoad(scratch, kind, settings) for kind in ("rows", "labels"))
             for batch in _reported(
                 _checked(project, name, files_in(paths), options or FileOptions(), scratch), "Checked"
             ):

@@ -1,7 +1,8 @@
 """The rows that an incident struck, each with the prediction that it should have got."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import groupby
@@ -11,17 +12,50 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from monitor.arrays import Floats
+from monitor.arrays import Flags, Floats
 from monitor.detection.sample import Sample
 from monitor.errors import InputError
-from monitor.incidents.incident import State
+from monitor.incidents.incident import Hypothesis, State
 from monitor.scoring.daily_sums import problem_of
+from monitor.scoring.deployment import grouped
 from monitor.scoring.known_faults import incident_of, proven_faults
 from monitor.scoring.repairing import Repairer, Watched, columns_at_fault
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
 from monitor.traffic.times import Calendar
 from monitor.wording import listed
+
+
+@dataclass(frozen=True)
+class StruckRows:
+    """The struck rows of one piece of traffic. They are scored only when their predictions are asked for."""
+
+    scorer: Scorer  # of their baseline
+    repairer: Repairer
+    piece: tuple[Rows, Sample]
+    chosen: Flags
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.piece[0].take(self.chosen)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return self.piece[1].take(self.chosen)
+
+    @cached_property
+    def right(self) -> Floats:
+        """(rows, outputs): the predictions that they should have got."""
+        _require_good_versions(self.repairer.faults, self.piece[1], self.scorer)
+        return self.repairer.predictions(self.piece[1], self.chosen)
+
+    @cached_property
+    def served(self) -> Floats:
+        """(rows, outputs): those that they got."""
+        found = np.empty(self.sample.offset.shape)
+        for version, own in grouped(self.sample.version):
+            found[own] = self.scorer.for_version(version).served_scores(self.rows.take(own)).prediction
+        return found
 
 
 class AffectedRows:
@@ -34,12 +68,13 @@ class AffectedRows:
                 f"Incident {row['id']} is a notice of the kind {row['kind']}, which puts no rows at fault; "
                 "choose an incident that names a fault."
             )
-        others = proven_faults(incident_of(each) for each in stored if each["id"] != row["id"])
+        self.others = others = proven_faults(incident_of(each) for each in stored if each["id"] != row["id"])
         self._parts = [part for part in incident.parts if part.is_fault]
         self._faults = [*self._parts, *(each for each in others if each.is_break or each.origin == "model")]
         self._watched = [own for own in watched if all(map(own.has_columns_of, self._parts)) and self._days_of(own)]
         self._columns = columns_at_fault(self._parts)
         self.warnings: list[str] = []
+        self.gone_days, self.unscored_days = set[date](), set[date]()  # that lack all their rows, or some
         if incident.state == State.WITHDRAWN:
             self.warnings.append(f"Incident {row['id']} was withdrawn, so these rows may well be sound.")
         if any(part.is_break and not part.repair for part in self._parts):
@@ -49,34 +84,51 @@ class AffectedRows:
 
     def tables(self) -> Iterator[pa.Table]:
         """In the order of the days, and all of one schema. If no row was struck, one empty table."""
-        unscored: Counter[tuple[str, str]] = Counter()
         is_empty = True
-        for watched, days in self._readable():
-            repairer = Repairer(watched, self._faults)
-            for batch in _batches(watched.scorer, days):
-                for rows, sample in repairer.pieces(_scorable(watched.scorer, batch, unscored)):
-                    if table := self._struck(rows, sample, repairer, watched.scorer):
-                        is_empty = False
-                        yield table
-        for (version, reason), count in unscored.items():
-            self.warnings.append(f"{count:,} rows of version {version!r} were left out, struck or not. {reason}")
+        for struck in self.pieces():
+            is_empty = False
+            yield self._as_table(struck)
         if is_empty:
             yield self._schema.empty_table()
+
+    @property
+    def days(self) -> list[date]:
+        return sorted({day for watched in self._watched for day in self._days_of(watched)})
+
+    @property
+    def has_right_predictions(self) -> bool:
+        """Whether each row has a prediction that it got, and another that it should have got."""
+        lead = self._incident.lead
+        is_repaired = all(part.repair for part in self._parts if part.is_break)
+        return is_repaired and lead.origin != "label" and lead.witness != "unanswered"
+
+    def pieces(self, only: Collection[date] | None = None) -> Iterator[StruckRows]:
+        """Of all its days, or `only` of these."""
+        unscored: Counter[tuple[str, str]] = Counter()
+        for watched, days in self._readable(only):
+            repairer = Repairer(watched, self._faults)
+            for batch in _batches(watched.scorer, days):
+                for rows, sample in repairer.pieces(self._scorable(watched.scorer, batch, unscored)):
+                    if (struck := repairer.struck(self._parts, sample)).any():
+                        yield StruckRows(watched.scorer, repairer, (rows, sample), struck)
+        for (version, reason), count in unscored.items():
+            self.warnings.append(f"{count:,} rows of version {version!r} were left out, struck or not. {reason}")
 
     def _days_of(self, watched: Watched) -> list[date]:
         return [day for day in watched.days if any(part.covers(day.toordinal()) for part in self._parts)]
 
-    def _readable(self) -> list[tuple[Watched, list[date]]]:
+    def _readable(self, only: Collection[date] | None) -> list[tuple[Watched, list[date]]]:
         """Each baseline with the incident's days that still have their rows."""
-        found, gone = [], set()
+        found, gone = [], self.gone_days
         for watched in self._watched:
-            days = self._days_of(watched)
+            if not (days := [day for day in self._days_of(watched) if only is None or day in only]):
+                continue
             stamps = watched.scorer.traffic.stamps(days[0], days[-1])
             gone |= {day for day in days if day not in stamps or stamps[day].removed}
             found.append((watched, [day for day in days if day not in gone]))
-            if count := _set_aside(watched.scorer, days):
+            if only is None and (count := _set_aside(watched.scorer, days)):
                 self.warnings.append(f"{count:,} rows of its days cannot be read or scored, and were left out.")
-        if not gone:
+        if not gone or only is not None:
             return found
         span = f"{min(gone)} to {max(gone)}" if len(gone) > 1 else f"{min(gone)}"
         why = "`keep_rows_days` has removed them" if not self._form.settings.source else "the source has lost them"
@@ -85,22 +137,22 @@ class AffectedRows:
         self.warnings.append(f"The rows of {len(gone)} of the incident's days ({span}) are missing, as {why}.")
         return found
 
-    def _struck(self, rows: Rows, sample: Sample, repairer: Repairer, scorer: Scorer) -> pa.Table | None:
-        if not (struck := repairer.struck(self._parts, sample)).any():
-            return None
-        self._require_good_versions(sample, scorer)
-        right = self._as_logged(repairer.predictions(sample, struck))
-        served = self._served(sample.take(struck), repairer)
-        mended, rows = repairer.features(sample)[struck], rows.take(struck)
-        if any(part.is_break and not part.repair for part in self._parts):
-            right, mended = np.full(len(rows), np.nan), mended.iloc[:0].reindex(mended.index)
-        return self._table(rows, served, right, mended)
+    def _scorable(self, scorer: Scorer, rows: Rows, unscored: Counter[tuple[str, str]]) -> Rows:
+        """Without the rows of versions that cannot be loaded, which are counted in `unscored`."""
+        versions, kept = scorer.deployment.scoring_versions(scorer.version, rows), np.ones(len(rows), bool)
+        for version in pd.unique(versions):
+            if reason := problem_of(scorer.for_version(version)):
+                kept &= versions != version
+                unscored[version, reason] += int(np.sum(versions == version))
+        self.unscored_days.update(day.date() for day in rows.log["day"][~kept].unique())
+        return rows if kept.all() else rows.take(kept)
 
-    def _require_good_versions(self, sample: Sample, scorer: Scorer) -> None:
-        days = np.unique(sample.day).tolist()
-        for fault in (each for each in self._faults if each.origin == "model" and any(map(each.covers, days))):
-            if reason := problem_of(scorer.for_version(fault.values[1])):
-                raise InputError(f"The rows should have been scored by version {listed(fault.values[1:])}. {reason}")
+    def _as_table(self, struck: StruckRows) -> pa.Table:
+        right, served = self._as_logged(struck.right), self._served(struck.sample, struck.repairer)
+        mended = struck.repairer.features(struck.piece[1])[struck.chosen]
+        if any(part.is_break and not part.repair for part in self._parts):
+            right, mended = np.full(len(mended), np.nan), mended.iloc[:0].reindex(mended.index)
+        return self._table(struck.rows, served, right, mended)
 
     def _served(self, sample: Sample, repairer: Repairer) -> np.ndarray:
         """What was logged; where the reference has no predictions, the model's own."""
@@ -175,11 +227,8 @@ def _set_aside(scorer: Scorer, days: Sequence[date]) -> int:
     return sum(bad[day].rows for bad in kinds for day in days if day in bad)
 
 
-def _scorable(scorer: Scorer, rows: Rows, unscored: Counter[tuple[str, str]]) -> Rows:
-    """Without the rows of versions that cannot be loaded, which are counted in `unscored`."""
-    versions, kept = scorer.deployment.scoring_versions(scorer.version, rows), np.ones(len(rows), bool)
-    for version in pd.unique(versions):
-        if reason := problem_of(scorer.for_version(version)):
-            kept &= versions != version
-            unscored[version, reason] += int(np.sum(versions == version))
-    return rows if kept.all() else rows.take(kept)
+def _require_good_versions(faults: Sequence[Hypothesis], sample: Sample, scorer: Scorer) -> None:
+    days = np.unique(sample.day).tolist()
+    for fault in (each for each in faults if each.origin == "model" and any(map(each.covers, days))):
+        if reason := problem_of(scorer.for_version(fault.values[1])):
+            raise InputError(f"The rows should have been scored by version {listed(fault.values[1:])}. {reason}")

@@ -57,12 +57,12 @@ class Repairer:
 
     def __init__(self, watched: Watched, faults: Sequence[Hypothesis]) -> None:
         self._watched, self._scorer = watched, watched.scorer
-        self._faults = sorted(filter(watched.has_columns_of, faults), key=lambda each: each.onset)
+        self.faults = sorted(filter(watched.has_columns_of, faults), key=lambda each: each.onset)
         self._recalled: set[int] = set()
 
     def on_broken_days(self, rows: Rows) -> Flags:
         place, days = pd.factorize(rows.log["day"])
-        breaks = [each for each in self._faults if each.is_break and each.repair]
+        breaks = [each for each in self.faults if each.is_break and each.repair]
         broken: Flags = np.array([bool(breaks_on(day.date(), breaks)) for day in days], bool)[place]
         return broken
 
@@ -98,7 +98,7 @@ class Repairer:
     def predictions(self, rows: Sample, wanted: Flags) -> Floats:
         """What the `wanted` rows should have got: (rows, outputs). For a lost value, the mean over its guesses."""
         evidence = self._evidence(rows)
-        for each in (each for each in self._faults if each.origin in ("model", "world")):
+        for each in (each for each in self.faults if each.origin in ("model", "world")):
             rows = undo(each, evidence, rows)
         broken, guesses = self.margins(rows)
         loss = self._scorer.for_version(rows.version[0]).explainer.loss
@@ -132,22 +132,22 @@ class Repairer:
 
     def _breaks(self, rows: Sample) -> list[Hypothesis]:
         days = np.unique(rows.day).tolist()
-        return [each for each in self._faults if each.is_break and each.repair and any(map(each.covers, days))]
+        return [each for each in self.faults if each.is_break and each.repair and any(map(each.covers, days))]
 
     @cached_property
     def _recent(self) -> RecentDays:
         """It stands on the day of the first onset, so that the weeks before every onset count as recent."""
         reference, scorer = self._watched.reference(), self._scorer
         recent = RecentDays(reference, models_of(lambda _: scorer), parameters_of(scorer.settings), None)
-        recent.take(self._faults[0].onset, [MeasuredDay(reference, {scorer.version: reference.whole}, False)], False)
+        recent.take(self.faults[0].onset, [MeasuredDay(reference, {scorer.version: reference.whole}, False)], False)
         return recent
 
     def _evidence(self, rows: Sample) -> Evidence:
         for each in self._breaks(rows):
             self._recall(each.onset)
         self._recent.scorer.serving = rows.version[0]
-        known = [each for each in self._faults if each.onset <= rows.day.max()]
-        return Evidence(self._faults[0].onset, self._recent, undo, known=known)
+        known = [each for each in self.faults if each.onset <= rows.day.max()]
+        return Evidence(self.faults[0].onset, self._recent, undo, known=known)
 
     def _recall(self, onset: int) -> None:
         """Read the samples of the weeks before an onset, where their rows are still there."""

@@ -128,7 +128,7 @@ def test_a_canary_has_its_own_baseline_and_gets_its_own_late_labels(open_shop, d
     assert [(each["version"], each["kind"]) for each in shop.incidents("page")] == [("v2", "swap")]
     assert set(shop.series().rows) == {120}
 
-    shop.ingest(frame.tail(1).assign(release="v3"))
+    shop.ingest(frame.tail(1).assign(release="v3"), replace=True)
     with pytest.raises(InputError, match="version 'v3', which is not in the config"):
         shop.run()
 

@@ -40,7 +40,7 @@ def store_load(
         clear_covered(blocks, rows.times(), rows.rows, whole_days=replace == "days")
     elif id_column is None:
         lots = _minding_doubles(blocks, set(before), lots)
-    upserter = Upserter(blocks, today, refill)
+    upserter = Upserter(blocks, today, refill, settings=None if replace else settings)
     for lot in lots:
         upserter.store(lot)
     labeller = Upserter(blocks, today, refill, upserter.outcome)
@@ -59,6 +59,13 @@ def store_load(
     overwritten = upserter.overwritten_labels + labeller.overwritten_labels
     if overwritten and not (replace or settings.labels_final_after_days):  # else labels are expected to change
         logger.warning("%s of the labels took the place of another.", f"{overwritten:,}")
+    labeller.outcome.shadows += rows.shadows
+    if labeller.outcome.shadows:
+        logger.warning(
+            "%s rows answer a request that another version has answered, as a shadow's do, and were left out. "
+            "`monitor compare` judges a shadow; if these are the rows that served, load them alone with --replace.",
+            f"{labeller.outcome.shadows:,}",
+        )
     labeller.outcome.repeated = rows.rows + labels.rows - labeller.outcome.rows
     return labeller.outcome
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from sqlalchemy import delete, exists, insert, select, update
 
 from monitor.arrays import Flags, Ints
+from monitor.config.settings import ModelSettings
 from monitor.store.bulk import insert_many
 from monitor.store.database import Database
 from monitor.store.traffic.blocks import Blocks, grouped
@@ -27,6 +28,7 @@ from monitor.store.traffic.schema import (
 from monitor.traffic.cells import PackedCells
 from monitor.traffic.files.validation import Checked
 from monitor.traffic.reused_ids import COMPARED_ROWS, ReusedIds, are_other_rows, comparable
+from monitor.traffic.shadows import are_shadows
 from monitor.traffic.times import Calendar, time_digests
 
 
@@ -41,6 +43,7 @@ class Outcome:
     early: int = 0  # labels whose rows have not come yet
     repeated: int = 0  # a later row of the file has the same id
     expired: int = 0  # on days that retention has removed
+    shadows: int = 0  # left out, as another version answered their request
 
     @property
     def rows(self) -> int:
@@ -77,9 +80,20 @@ def _on_calendar(blocks: Blocks) -> Blocks:
 
 
 class Upserter:
-    """Stores lots of rows or labels. A row that comes again without a label keeps the one it has."""
+    """Stores lots of rows or labels. A row that comes again without a label keeps the one it has.
 
-    def __init__(self, blocks: Blocks, today: date, refill_removed_days: bool, outcome: Outcome | None = None) -> None:
+    With the model's `settings`, no row takes the place of another version's answer to the same request.
+    """
+
+    def __init__(
+        self,
+        blocks: Blocks,
+        today: date,
+        refill_removed_days: bool,
+        outcome: Outcome | None = None,
+        settings: ModelSettings | None = None,
+    ) -> None:
+        self._settings = settings
         self.outcome = outcome or Outcome()
         self.reused: defaultdict[date, ReusedIds] = defaultdict(ReusedIds)  # by the day of the rows that went
         self.overwritten_labels = 0
@@ -118,9 +132,13 @@ class Upserter:
         positions = pc.index_in(given["id"], log["id"].combine_chunks()).to_numpy()
         stored = log.take(positions)
         labels = pc.coalesce(given["label"], stored["label"]).to_numpy()
-        changed = np.zeros(len(given), bool)
+        changed, shadows = np.zeros((2, len(given)), bool)
         if lot.cells is not None:
             changed = given["digest"].to_numpy() != stored["digest"].to_numpy()
+            if changed.any() and self._settings and self._settings.columns.version:
+                old = Checked(stored, self._blocks.cells(block).take(positions))
+                shadows = are_shadows(Checked(given, lot.cells.take(rows)), old, self._settings)
+                changed, labels = changed & ~shadows, np.where(shadows, stored["label"].to_numpy(), labels)
             if changed.any():
                 cells = self._blocks.cells(block).take(positions[changed]), lot.cells.take(rows[changed])
                 self._note_reused(block, stored.filter(changed), given.filter(changed), *cells)
@@ -136,7 +154,8 @@ class Upserter:
             self._blocks.rewrite(block, log)
         self.outcome.replaced += int(changed.sum())
         self.outcome.relabelled += int(relabelled.sum())
-        self.outcome.unchanged += int((~changed & ~relabelled).sum())
+        self.outcome.unchanged += int((~changed & ~relabelled & ~shadows).sum())
+        self.outcome.shadows += int(shadows.sum())
         return changed, labels
 
     def _note_reused(self, block: int, stored: pa.Table, given: pa.Table, old: PackedCells, new: PackedCells) -> None:

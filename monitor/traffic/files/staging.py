@@ -13,10 +13,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from monitor.arrays import Ints
+from monitor.config.settings import ModelSettings
 from monitor.traffic.cells import PackedCells
 from monitor.traffic.files.reader import Scratch
 from monitor.traffic.files.validation import Checked
 from monitor.traffic.reused_ids import COMPARED_ROWS, ReusedIds, are_other_rows, comparable
+from monitor.traffic.shadows import NEAR_SECONDS, versions_in
 from monitor.traffic.to_frame import batch_rows
 
 if TYPE_CHECKING:
@@ -25,6 +27,19 @@ if TYPE_CHECKING:
 LABELS_AT_ONCE = 1_000_000  # each lot may touch every block
 SORT_MEMORY = "500MB"
 
+# Of versions that answered one request, the one with most rows served it; then the one listed first, or read first.
+_SHADOWS = f"""
+    CREATE TEMP TABLE shadows AS
+    WITH ranks AS (
+        SELECT version, row_number() OVER (ORDER BY count(*) DESC, list_position(?, version), min(row_index)) AS rank
+        FROM staged WHERE version IS NOT NULL GROUP BY version
+    ), served AS (
+        SELECT id, min(rank) AS rank, arg_min("at", rank) AS "at" FROM staged JOIN ranks USING (version)
+        GROUP BY id HAVING min(rank) < max(rank)
+    )
+    SELECT row_index FROM staged JOIN ranks USING (version) JOIN served USING (id)
+    WHERE ranks.rank > served.rank AND abs(epoch(staged."at") - epoch(served."at")) <= {NEAR_SECONDS}
+"""
 # Of rows with the same id the last counts, with the last label that any of them has.
 _LAST_OF_EACH_ID = """
     SELECT log.* REPLACE (coalesce(repeated.label, log.label) AS label)
@@ -63,18 +78,23 @@ _NUMBERED = """
 class StagedLoad:
     """The batches of one load: either of rows, or of labels alone."""
 
-    def __init__(self, scratch: Scratch, name: str, has_ids: bool) -> None:
-        self._scratch, self._folder, self._has_ids = scratch, scratch.folder / name, has_ids
+    def __init__(self, scratch: Scratch, name: str, settings: ModelSettings) -> None:
+        self._scratch, self._folder, self._settings = scratch, scratch.folder / name, settings
+        self._has_ids = settings.columns.id is not None
         self._folder.mkdir()
         self._starts = [0]
         self._width: int | None = None
         self._schema: pa.Schema = None
         # Known once `lots` has begun: the rows that a different one overrules, and those that it does not correct.
         self.changed, self.reused = 0, ReusedIds()
+        self.shadows = 0  # and the rows that are left out, as another version answered their request
 
     def add(self, batch: Checked) -> None:
         number, indices = len(self._starts) - 1, self.rows + np.arange(len(batch.log))
-        pq.write_table(batch.log.append_column("row_index", pa.array(indices)), self._folder / f"{number}.log")
+        log = batch.log.append_column("row_index", pa.array(indices))
+        if batch.cells is not None and self._settings.columns.version:
+            log = log.append_column("version", versions_in(batch.cells, self._settings))
+        pq.write_table(log, self._folder / f"{number}.log")
         self._schema = batch.log.schema
         if batch.cells is not None:
             (self._folder / f"{number}.cells").write_bytes(batch.cells.to_bytes(compressed=False))
@@ -92,7 +112,12 @@ class StagedLoad:
         with self._scratch.duck.cursor() as duck:
             duck.execute(f"SET memory_limit = '{SORT_MEMORY}'")
             files = [str(path) for path in self._folder.glob("*.log")]
-            duck.register("log", duck.read_parquet(files, hive_partitioning=False))
+            duck.register("staged", duck.read_parquet(files, hive_partitioning=False))
+            if self._has_ids and self._width is not None and self._settings.columns.version:
+                [(self.shadows,)] = duck.execute(_SHADOWS, [list(self._settings.versions.listed) or [""]]).fetchall()
+            duck.execute(
+                f"CREATE TEMP VIEW log AS FROM staged {'ANTI JOIN shadows USING (row_index)' * bool(self.shadows)}"
+            )
             if self._has_ids:
                 duck.execute(_REPEATED)
                 self._count_overruled(duck)
