@@ -17,14 +17,14 @@ import pyarrow as pa
 from monitor.analysis.detecting import Findings
 from monitor.errors import InputError
 from monitor.performance.sums import PerformanceSums
-from monitor.scoring.affected import AffectedRows
 from monitor.scoring.daily_sums import DaySums
-from monitor.scoring.known_faults import breaks_on, can_repair, input_breaks
-from monitor.scoring.measuring import measure_days
-from monitor.scoring.repairing import Repairer
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.means import feature_means, ratio, whole_day
 from monitor.stats.sums import BySlice, Sums
+from monitor.watching.affected import AffectedRows
+from monitor.watching.known_faults import breaks_on, can_repair, input_breaks
+from monitor.watching.measuring import measure_days
+from monitor.watching.repairing import Repairer
 
 if TYPE_CHECKING:
     from monitor.attribution.explainer import LossExplainer
@@ -87,7 +87,7 @@ class Analysis:
         stored = self._findings.stored
         if not (found := [each for each in stored if each["id"] == incident]):
             raise InputError(f"There is no incident {incident!r}; `incidents` lists them with their ids.")
-        rows = AffectedRows(found[0], stored, [self._findings.watched])
+        rows = AffectedRows(found[0], stored, [self._findings.days.watched])
         frame: pd.DataFrame = pa.concat_tables(rows.tables()).to_pandas()
         for line in rows.warnings:
             warnings.warn(line, stacklevel=2)
@@ -204,7 +204,10 @@ class Analysis:
         from monitor.performance.periods import PerformanceDay
 
         root, breaks = self._history.scorer, input_breaks(self._findings.stored)
-        repairer, by_day = Repairer(self._findings.watched, breaks), defaultdict[date, PerformanceSums](PerformanceSums)
+        repairer, by_day = (
+            Repairer(self._findings.days.watched, breaks),
+            defaultdict[date, PerformanceSums](PerformanceSums),
+        )
         for scorer in map(root.for_version, self._versions):
             for day, sums in measure_days(scorer, scorer.read(min(self._sums), max(self._sums)), repairer).items():
                 by_day[day] += sums

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
 
-from monitor.detection.residual_scan import DAYS
-from monitor.diagnosis.detector import Detector
-from monitor.diagnosis.history import MeasuredDay, ReferenceModel
+from monitor.diagnosis.history import ReferenceModel
 from monitor.incidents.incident import Incident
 from monitor.incidents.records import columns_of
 from monitor.progress import Progress
-from monitor.scoring.detector_input import DaySampler, models_of, parameters_of, reference_model
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows
+from monitor.watching.detector_input import DaySampler, reference_model
+from monitor.watching.driver import Driver
+from monitor.watching.in_memory import DaysInMemory
 
 Found = dict[str, Any]  # an incident, as `columns_of` gives it
 
@@ -47,19 +47,16 @@ class ReplayedHistory:
     def true_rows(self, day: date, before: date = date.max) -> Rows:
         return DaySampler(self.scored.scorer, {each: n for each, n in self.sizes.items() if each < before}).read(day)
 
-    def measured(self, day: date, reference: ReferenceModel, final: bool) -> list[MeasuredDay]:
-        return [MeasuredDay(reference, {name: Sums.from_bytes(own) for name, own in self.sums[day].items()}, final)]
+    def days(self, labels_before: date = date.max) -> DaysInMemory:
+        """The history as it was, with the labels of the days before `labels_before` alone."""
+        scorer = self.scored.scorer
+        return DaysInMemory(scorer, self.reference(), list(self.sums), self.sums_of, lambda day: day < labels_before)
 
-    def detector_before(self, day: date, reference: ReferenceModel, labels_before: date = date.max) -> Detector:
-        """The detector on the eve of a day."""
-        state = next((state for earlier, state in reversed(self.states.items()) if earlier < day), [])
-        parameters, pace = parameters_of(self.scored.settings), reference.pace
-        detector = Detector(models_of(lambda _: self.scored.scorer), parameters, state)
-        for earlier in self.sums:
-            if 0 < (age := (day - earlier).days) <= DAYS * pace:
-                measured = self.measured(earlier, reference, earlier < labels_before)
-                detector.recall(earlier, measured, age < parameters.row_days * pace)
-        return detector
+    def sums_of(self, day: date) -> dict[str, Sums]:
+        return {version: Sums.from_bytes(packed) for version, packed in self.sums[day].items()}
+
+    def state_before(self, day: date) -> list[Incident]:
+        return next((state for earlier, state in reversed(self.states.items()) if earlier < day), [])
 
     def disturbance(self, onset: date, days: int) -> int:
         """For how many days of a stretch each of the history's own pages was at work, added up."""
@@ -88,16 +85,14 @@ def replay_history(scored: ScoredDays, days: list[date], progress: Progress) -> 
             history.sums[day] = {version: sums.to_bytes() for version, sums in found.sums.items()}
             history.sizes[day] = scored.total(found).rows
     history.sizes |= {day: stamp.rows for day, stamp in _stamps(scored, days).items() if day in history.sums}
-    reference = history.reference()
-    labelled, blind = (history.detector_before(date.min, reference) for _ in range(2))
-    for day in progress(list(history.sums), "Replaying the history"):
-        labelled.step(day, measured := history.measured(day, reference, final=True))
-        history.states[day] = labelled.current()
-        history.judged += [day] * measured[0].judged
-        if history.label_delay:
-            blind.step(day, history.measured(day, reference, final=False))
+    driver = Driver([history.days()])
+    for day, [(_, measured)] in driver.days(progress=progress):
+        history.states[day] = driver.detector.current()
+        history.judged += [day] * measured.judged
+    labelled = driver.detector
+    blind = Driver([history.days(labels_before=date.min)]).run(progress=progress) if history.label_delay else None
     taken: set[int] = set()
-    for early in blind.tracker.incidents:
+    for early in blind.tracker.incidents if blind else ():
         index = labelled.tracker.find(early, taken)
         taken |= set() if index is None else {index}
         later = None if index is None else labelled.tracker.incidents[index]

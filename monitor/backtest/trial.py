@@ -11,11 +11,14 @@ from monitor.arrays import Floats
 from monitor.backtest.fault import Fault
 from monitor.backtest.history import Found, ReplayedHistory
 from monitor.backtest.predicting import logged_anew
-from monitor.diagnosis.history import MeasuredDay, sample_size
+from monitor.diagnosis.history import sample_size
 from monitor.errors import InputError
 from monitor.incidents.records import columns_of
 from monitor.scoring.deployment import grouped
+from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows
+from monitor.watching.driver import Driver
+from monitor.watching.in_memory import DaysInMemory
 
 _BLAMED = {"label": "the labels", "serving": "the service", "model": "the version"}
 
@@ -75,14 +78,19 @@ class Stretch:
                 return self._earlier_rows(day)
             return spoiled(day).take(np.arange(min(len(spoiled(day)), size)))
 
-        reference = history.reference(read)
-        detector = history.detector_before(self._onset, reference, self._onset - history.label_delay * (not labelled))
+        def sums_of(day: date) -> dict[str, Sums]:
+            return history.sums_of(day) if day < self._onset else history.scored.sums_of(day, spoiled(day)).sums
+
+        labels_before = date.max if labelled else self._onset - history.label_delay
+        days = DaysInMemory(
+            self._scorer, history.reference(read), list(history.sums), sums_of, lambda day: day < labels_before
+        )
+        driver = Driver([days], self._onset, history.state_before(self._onset))
         noticed: int | None = None
         wrong: dict[str, bool] = {}
-        for day in self._days:
-            detector.step(day, [MeasuredDay(reference, history.scored.sums_of(day, spoiled(day)).sums, labelled)])
+        for day, _ in driver.days(last=self._days[-1]):
             elapsed = (day - self._onset).days + 1 + delay
-            for found in filter(self._is_news, map(columns_of, detector.tracker.incidents)):
+            for found in filter(self._is_news, map(columns_of, driver.detector.tracker.incidents)):
                 is_right = self._places(found, fault)
                 noticed = noticed or (elapsed if is_right else None)
                 if found["severity"] == "page" and is_right:

@@ -5,8 +5,8 @@ from monitor.operations.actions import find_incident
 from monitor.pipeline.stored_history import stored_families
 from monitor.project.periods import current_periods
 from monitor.project.project import Project
-from monitor.scoring.affected import AffectedRows
 from monitor.store.results import incidents
+from monitor.watching.affected import AffectedRows
 
 
 def affected_rows(project: Project, incident_id: int) -> AffectedRows:

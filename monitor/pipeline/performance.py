@@ -13,11 +13,11 @@ from monitor.pipeline.stored_history import stored_families
 from monitor.project.monitored import load_monitored
 from monitor.project.periods import current_periods, digest
 from monitor.project.project import Project
-from monitor.scoring.known_faults import breaks_on, can_repair
-from monitor.scoring.measuring import measure_days
-from monitor.scoring.repairing import Repairer
 from monitor.store.results import performance
 from monitor.store.results.performance import ServedDay
+from monitor.watching.known_faults import breaks_on, can_repair
+from monitor.watching.measuring import measure_days
+from monitor.watching.repairing import Repairer
 
 logger = logging.getLogger(__name__)
 

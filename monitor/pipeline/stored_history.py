@@ -8,12 +8,12 @@ from monitor.diagnosis.history import MeasuredDay, ReferenceModel
 from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.periods import BaselinePeriod
 from monitor.project.project import Project
-from monitor.scoring.detector_input import DaySampler, reference_model
-from monitor.scoring.repairing import Watched
 from monitor.stats.sums import Sums
 from monitor.store.results import days, samples
 from monitor.store.results.days import DayRecord
 from monitor.traffic.rows import Rows
+from monitor.watching.detector_input import DaySampler, reference_model
+from monitor.watching.repairing import Watched
 
 _CHUNK_DAYS = 30
 _SAMPLES_KEPT = 160  # of a replay's newest days with rows; the rest would only be removed again
@@ -43,6 +43,7 @@ class StoredFamily:
             for day, rows in self.rows.items()
             if rows and day > self.root.record.reference_end and self.root.serves(day) and not settings.is_excluded(day)
         ]
+        self.versions = {each.record.version for each in members}
         self.new_samples: dict[date, Rows] = {}
 
     def flags(self, baseline_id: int, day: date) -> dict[str, bool]:
@@ -63,19 +64,19 @@ class StoredFamily:
         return min([*changed, *(day for day, found in self.stored.items() if not found.watched)], default=None)
 
     @cached_property
-    def monitored(self) -> Monitored:
+    def scorer(self) -> Monitored:
         return load_monitored(self._project, self.root.record.model, baseline_id=self.root.record.id)
 
     @cached_property
     def reference(self) -> ReferenceModel:
         record = self.root.record
         found = self._sums(record.reference_start, record.reference_end)
-        totals = {day: sum(own.values(), self.monitored.zeros()) for day, own in found.items()}
-        return reference_model(self.monitored, totals, self._read)
+        totals = {day: sum(own.values(), self.scorer.zeros()) for day, own in found.items()}
+        return reference_model(self.scorer, totals, self._read)
 
     @property
     def watched(self) -> Watched:
-        return Watched(self.monitored, lambda: self.reference, [day for day in self.tested if self.stored[day].watched])
+        return Watched(self.scorer, lambda: self.reference, [day for day in self.tested if self.stored[day].watched])
 
     def measured(self, wanted: Sequence[date]) -> Iterator[tuple[date, MeasuredDay]]:
         for start in range(0, len(wanted), _CHUNK_DAYS):
@@ -92,12 +93,12 @@ class StoredFamily:
     def _sampler(self) -> DaySampler:
         # The rows of a day that came back far smaller are not those of its sums.
         trusted = [day for day in self.tested if not self.stored[day].refused_fingerprint]
-        return DaySampler(self.monitored, {day: self.rows[day] for day in trusted})
+        return DaySampler(self.scorer, {day: self.rows[day] for day in trusted})
 
     def _read(self, day: date) -> Rows:
         if self.rows[day] <= self._sampler.size:
             return self._sampler.read(day)
-        names = list(self.monitored.baseline.sample.features.columns)
+        names = list(self.scorer.baseline.sample.features.columns)
         with self._project.database.read() as connection:
             if stored := samples.load(connection, self.root.record.id, day, names):
                 return stored

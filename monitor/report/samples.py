@@ -15,9 +15,9 @@ from monitor.models.inputs import Input
 from monitor.report.history import DailyHistory
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
-from monitor.scoring.repairing import repaired_exactly
 from monitor.traffic.rows import Rows
 from monitor.traffic.sampling import draw
+from monitor.watching.repairing import repaired_exactly
 
 EXPLAINED_ROWS = 6000
 SCORED_ROWS = 50_000

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from monitor.incidents.repair import Repair
-from monitor.scoring.repairing import repaired_exactly
 from monitor.traffic.rows import Rows
+from monitor.watching.repairing import repaired_exactly
 
 
 def repaired(features, repair, where=(True, True, True)):

@@ -18,11 +18,11 @@ from monitor.incidents.records import columns_of, from_state, to_state
 from monitor.models.loading import load_model
 from monitor.scoring.daily_sums import sum_days
 from monitor.scoring.deployment import Deployment
-from monitor.scoring.detector_input import DaySampler, models_of, parameters_of, reference_model
 from monitor.scoring.fitting import fit_baseline
 from monitor.scoring.label_rule import rule_for
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.files.validation import Expected
+from monitor.watching.detector_input import DaySampler, models_of, parameters_of, reference_model
 from tests.support import shop
 from tests.support.shop import START, day
 

@@ -16,7 +16,6 @@ from monitor.incidents.incident import Hypothesis
 from monitor.performance.estimates import HISTORY_DAYS
 from monitor.performance.periods import Every, PerformanceDay, PerformanceHistory, PeriodPerformance, start_of
 from monitor.performance.sums import PerformanceSums
-from monitor.scoring.known_faults import breaks_on, input_breaks
 from monitor.store.bulk import insert_many, upsert
 from monitor.store.results import incidents
 from monitor.store.results.performance_schema import (
@@ -26,6 +25,7 @@ from monitor.store.results.performance_schema import (
     performance_sums,
 )
 from monitor.store.results.schema import baselines, days
+from monitor.watching.known_faults import breaks_on, input_breaks
 
 _SERVED = days.join(baselines).outerjoin(
     performance_sums, and_(performance_sums.c.baseline_id == days.c.baseline_id, performance_sums.c.day == days.c.day)

@@ -1,4 +1,4 @@
-"""Gives the detector a baseline, its rows and its models, for the night, `analyze` and `backtest` alike."""
+"""Gives the detector a baseline, its rows and its models."""
 
 import math
 from collections.abc import Callable, Mapping

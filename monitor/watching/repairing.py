@@ -23,11 +23,11 @@ from monitor.incidents.incident import Hypothesis
 from monitor.incidents.repair import Repair
 from monitor.repairs.mending import mended
 from monitor.repairs.past import Past
-from monitor.scoring.detector_input import models_of, parameters_of
-from monitor.scoring.known_faults import breaks_on
 from monitor.scoring.scorer import Scorer
 from monitor.stats.hash_sampling import uniform_hash
 from monitor.traffic.rows import Rows
+from monitor.watching.detector_input import models_of, parameters_of
+from monitor.watching.known_faults import breaks_on
 
 # A lost value is guessed many times over, and each guess weighs every value that the column has had.
 _MOST_ROWS, _LEAST_ROWS, _CELLS = 4000, 500, 250_000

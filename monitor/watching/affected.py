@@ -18,11 +18,11 @@ from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis, State
 from monitor.scoring.daily_sums import problem_of
 from monitor.scoring.deployment import grouped
-from monitor.scoring.known_faults import incident_of, proven_faults
-from monitor.scoring.repairing import Repairer, Watched, columns_at_fault
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
 from monitor.traffic.times import Calendar
+from monitor.watching.known_faults import incident_of, proven_faults
+from monitor.watching.repairing import Repairer, Watched, columns_at_fault
 from monitor.wording import listed
 
 

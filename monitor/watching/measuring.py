@@ -6,9 +6,9 @@ from datetime import date
 
 from monitor.performance.meter import RepairedRows
 from monitor.performance.sums import PerformanceSums
-from monitor.scoring.repairing import Repairer
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
+from monitor.watching.repairing import Repairer
 
 
 def measure_days(scorer: Scorer, batches: Iterable[Rows], repairer: Repairer | None) -> dict[date, PerformanceSums]:
