@@ -12,8 +12,6 @@ from monitor.analysis.keywords import settings_from
 from monitor.analysis.table_traffic import MemoryTable, TableTraffic
 from monitor.config.versions import VERSION_FIELD
 from monitor.detection.reference_checks import reference_warnings
-from monitor.diagnosis.detector import Detector
-from monitor.diagnosis.history import MeasuredDay
 from monitor.incidents.records import columns_of, from_state, to_state
 from monitor.models.loading import load_model
 from monitor.scoring.daily_sums import sum_days
@@ -22,7 +20,8 @@ from monitor.scoring.fitting import fit_baseline
 from monitor.scoring.label_rule import rule_for
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.files.validation import Expected
-from monitor.watching.detector_input import DaySampler, models_of, parameters_of, reference_model
+from monitor.watching.driver import Driver
+from monitor.watching.in_memory import DaysInMemory
 from tests.support import shop
 from tests.support.shop import START, day
 
@@ -104,32 +103,28 @@ class SimulatedHistory:
         baseline, later = self._scorer.baseline, {day(number): self._totals[number] for number in self.tested}
         return reference_warnings(baseline.slicing, baseline.calibration, self._reference_sums, later)
 
-    def replay(self, first=0, last=_EVER, labelled_through=_EVER, state=None, pages=(), **parameters):
+    def replay(self, first=0, last=_EVER, labelled_through=_EVER, state=None, pages=(), **settings):
         """Days before `first` are recalled but not tested. `state` is that of the day before it, as JSON."""
-        chosen = replace(parameters_of(self._scorer.settings), **parameters)
-        detector = Detector(
-            models_of(lambda _: self._scorer), chosen, from_state(json.loads(state)) if state else [], pages
-        )
-        by_day = {}
-        for number, measured in self._measured(labelled_through):
-            if number < first:
-                detector.recall(day(number), measured, first - number < chosen.row_days)
-            elif number <= last:
-                detector.step(day(number), measured)
-                by_day[number] = list(detector.tracker.incidents)
-        return Replayed(by_day)
+        held = from_state(json.loads(state)) if state else []
+        driver = Driver([self._days(labelled_through, **settings)], day(first), held, pages)
+        tracker = driver.detector.tracker
+        return Replayed({(each - START).days: list(tracker.incidents) for each, _ in driver.days(day(last))})
 
     def evidence(self, labelled_through=_EVER):
         """What a diagnosis sees on the last day, with no fault known."""
-        detector = Detector(models_of(lambda _: self._scorer), parameters_of(self._scorer.settings))
-        for number, measured in self._measured(labelled_through):
-            [recent] = detector.recall(day(number), measured)
+        days = self._days(labelled_through)
+        [(last, measured)] = days.measured(days.tested[-1:])
+        detector = Driver([days], last).recalled()
+        [recent] = detector.recall(last, [measured])
         return detector.evidence(recent)
 
-    def _measured(self, labelled_through):
-        sampler = DaySampler(self._scorer, {day(number): self._totals[number].rows for number in self.tested})
-        reference = reference_model(self._scorer, self._reference_sums, sampler.read)
-        return [(n, [MeasuredDay(reference, self._sums[n], n <= labelled_through)]) for n in self.tested]
+    def _days(self, labelled_through, **settings):
+        scorer = self._scorer
+        if settings:
+            deployment = replace(scorer.deployment, settings=scorer.settings.model_copy(update=settings))
+            scorer = Scorer(deployment, scorer.version, scorer.baseline)
+        days = DaysInMemory.of(scorer, scorer.settings.reference, {day(n): own for n, own in self._sums.items()})
+        return replace(days, is_final=lambda each: each <= day(labelled_through))
 
 
 class Replayed:
