@@ -20,7 +20,7 @@ from monitor.explain.terminal import credit_table, line
 from monitor.explain.trees import trees_of
 from monitor.models.compiled import compiled
 from monitor.models.descent import decide
-from monitor.models.ensemble import Trees
+from monitor.models.trees import Trees
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,7 +10,7 @@ from monitor.explain.credit import Credit
 from monitor.explain.trees import trees_of
 from monitor.models.compiled import compiled
 from monitor.models.descent import decide
-from monitor.models.ensemble import Trees
+from monitor.models.trees import Trees
 
 
 def path_shap(case: Case) -> Credit:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, register_jitable
@@ -28,6 +29,28 @@ def outer_loop(function: Function) -> Function:
 def inner_loop(function: Function) -> Function:
     """Like `outer_loop`, for a function that only compiled ones call. It is kept as a part of them."""
     return cast(Function, register_jitable(_nrt=False, no_rewrites=True, error_model="numpy")(function))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Any:
+    """An array that starts on a cache line, so that no vector lies across two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    spare = np.zeros(size + 64, np.uint8)
+    return spare[-spare.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def pointers(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """Each array as a pointer to its data and each integer as 64 bits."""
+    lowered = []
+    for kind, value in zip(signature.args, arguments, strict=True):
+        if isinstance(kind, types.Array):
+            lowered.append(context.make_array(kind)(context, builder, value).data)
+        else:
+            lowered.append(context.cast(builder, value, kind, types.int64) if kind in types.integer_domain else value)
+    return lowered
+
+
+def vector_at(builder: Any, pointer: Any, index: Any, vector: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
 
 
 def spread(builder: Any, scalar: Any, vector: Any) -> Any:

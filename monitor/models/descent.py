@@ -1,21 +1,45 @@
 """Sends rows down trees, in compiled code. Only scoring imports it: loading a model needs no compiler."""
 
+from typing import Any
+
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from monitor.arrays import Floats, Ints
-from monitor.models.compiled import COMPARED, at_most, inner_loop, outer_loop
-from monitor.models.ensemble import Trees
+from monitor.models.compiled import COMPARED, at_most, inner_loop, outer_loop, pointers, spread, vector_at
+from monitor.models.ranks import TESTED_ROWS, RankTests, among, ranking_of, ranks_of
+from monitor.models.trees import Trees
 
-SMALL_TREE = 256  # nodes; up to here it is quicker to test every split on every row than to follow each row
+SMALL_TREE = 511  # nodes, so that a leaf's number is one byte. Testing all splits is then quicker than following a row
+RANKED = 4096  # rows that descend small trees together
 FOLLOWED = 512  # rows that descend a large tree together
 
 
-def add_leaf_values(trees: Trees, encoded: Floats, total: Floats) -> None:
-    """Add to each row's total the leaf that it reaches in every tree."""
-    if (trees.end[trees.roots] - trees.roots).max() <= SMALL_TREE:
-        _add_small_trees(trees, encoded, total, np.empty((SMALL_TREE // 2 + 2, len(total)), np.uint8))
-    else:
-        _add_large_trees(trees, encoded, total, np.empty((3, FOLLOWED), np.uint32))
+class Descent:
+    """One output's trees, ready for rows."""
+
+    def __init__(self, trees: Trees) -> None:
+        self.trees = trees
+        self._is_small = (trees.end[trees.roots] - trees.roots).max() <= SMALL_TREE
+        if self._is_small:
+            nodes = np.concatenate([np.arange(root, trees.end[root]) for root in trees.roots])
+            is_leaf = trees.right[nodes] < 0
+            self._splits, self._leaves = nodes[~is_leaf], nodes[is_leaf]
+            self._ranking, self._tests = ranking_of(trees, self._splits)
+
+    def add_leaf_values(self, encoded: Floats, total: Floats) -> None:
+        """Add to each row's total the leaf that it reaches in every tree."""
+        if not self._is_small:
+            _add_large_trees(self.trees, np.ascontiguousarray(encoded), total, np.empty((3, FOLLOWED), np.uint32))
+            return
+        values = self.trees.value[self._leaves]
+        for rows in (slice(start, start + RANKED) for start in range(0, len(total), RANKED)):
+            part = np.ascontiguousarray(encoded[:, rows])
+            ranks = ranks_of(self._ranking, part, spare_lines=2)
+            _add_small_trees(self.trees, self._splits, self._tests, values, part, ranks, total[rows])
 
 
 @inner_loop
@@ -43,27 +67,48 @@ def decide(trees: Trees, node: int, encoded: Floats, goes_left: Ints) -> None:
             goes_left[row] = _in_set(sets, start, stop, value) if stop > start else value <= threshold
 
 
+def _turn_right(typing: Any, ranks: Any, low: Any, span: Any, leftmost: Any, right: Any, reached: Any) -> Any:
+    """reached[row] = right, where it is `leftmost` and the row's rank passes the test."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows = context.make_array(signature.args[0])(context, builder, arguments[0]).nitems
+        ranks, low, span, leftmost, right, reached = pointers(context, builder, signature, arguments)
+        vector = ir.VectorType(ir.IntType(8), TESTED_ROWS)
+        leftmost, right = (spread(builder, builder.trunc(one, vector.element), vector) for one in (leftmost, right))
+        with cgutils.for_range_slice(builder, rows.type(0), rows, rows.type(TESTED_ROWS), rows.type) as (row, _):
+            place = vector_at(builder, reached, row, vector)
+            leaf = builder.load(place, align=1)
+            turns = builder.and_(among(builder, ranks, row, low, span), builder.icmp_unsigned("==", leaf, leftmost))
+            builder.store(builder.select(turns, right, leaf), place, align=1)
+        return context.get_dummy_value()
+
+    return types.void(ranks, low, span, leftmost, right, reached), generate
+
+
+turn_right = intrinsic(_turn_right)
+
+
 @outer_loop
-def _add_small_trees(trees: Trees, encoded: Floats, total: Floats, stack: Ints) -> None:
-    # From the last node up, a stack holds the leaf that each row would reach in each finished subtree.
-    rows, goes_left = len(total), stack[-1]
-    for tree in range(len(trees.roots)):
-        root, height = trees.roots[tree], 0
-        for node in range(trees.end[root] - 1, root - 1, -1):
-            if trees.right[node] < 0:
-                reached = stack[height]
-                for row in range(rows):
-                    reached[row] = node - root
-                height += 1
-            else:
-                height -= 1
-                decide(trees, node, encoded, goes_left)
-                on_left, reached = stack[height], stack[height - 1]
-                for row in range(rows):
-                    reached[row] ^= (reached[row] ^ on_left[row]) & -goes_left[row]
-        values, reached = trees.value[root:], stack[0]
-        for row in range(rows):
-            total[row] += values[reached[row]]
+def _add_small_trees(
+    trees: Trees, splits: Ints, tests: RankTests, values: Floats, encoded: Floats, ranks: Ints, total: Floats
+) -> None:
+    # Each row starts at the leftmost leaf. A split, taken in preorder, moves on those that are at its own leftmost.
+    reached, first_split, first_leaf = ranks[-2], 0, 0
+    for root in trees.roots:
+        count = (trees.end[root] - root) // 2
+        for row in range(len(reached)):
+            reached[row] = 0
+        for k in range(first_split, first_split + count):
+            node = splits[k]
+            if tests.line[k] < 0:
+                decide(trees, node, encoded, ranks[-1])
+            leftmost = node - root - (k - first_split)
+            right = leftmost + (trees.right[node] - node) // 2
+            turn_right(ranks[tests.line[k]], tests.low[k], tests.span[k], leftmost, right, reached)
+        own = values[first_leaf:]
+        for row in range(len(total)):
+            total[row] += own[reached[row]]
+        first_split, first_leaf = first_split + count, first_leaf + count + 1
 
 
 @outer_loop

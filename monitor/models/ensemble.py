@@ -2,12 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.errors import InputError
+from monitor.models.trees import Trees
+
+if TYPE_CHECKING:
+    from monitor.models.descent import Descent
 
 MAX_NODES = 50_000_000
 _DAMAGED = "The model's trees are damaged; save the model again."
@@ -26,22 +31,6 @@ class Tree:
     cover: Floats  # the training weight that reached the node
     gain: Floats  # of a split, in training; NaN if the library keeps none
     categories: Mapping[int, Sequence[int]] = field(default_factory=dict)  # node -> the codes that go left
-
-
-class Trees(NamedTuple):
-    """All trees of one output, in preorder: a node's left child is the next node, and its subtree ends before `end`."""
-
-    roots: Ints
-    end: Ints
-    right: Ints  # -1 at a leaf
-    column: Ints
-    threshold: Floats
-    missing_left: Flags
-    set_start: Ints  # a split on categories owns the bits of sets[set_start[node]:set_start[node + 1]]
-    sets: Ints
-    value: Floats  # 0 at a split
-    cover: Floats
-    gain: Floats  # 0 at a leaf
 
 
 @dataclass(frozen=True)
@@ -66,12 +55,16 @@ class Ensemble:
 
     def margin(self, encoded: Floats) -> Floats:
         """(rows, outputs) from the encoded (columns, rows)."""
-        from monitor.models.descent import add_leaf_values
-
         margin = np.zeros((len(self.outputs), encoded.shape[1]))
-        for trees, total in zip(self.outputs, margin, strict=True):
-            add_leaf_values(trees, np.ascontiguousarray(encoded), total)
+        for descent, total in zip(self._descents, margin, strict=True):
+            descent.add_leaf_values(encoded, total)
         return margin.T + self.bias
+
+    @cached_property
+    def _descents(self) -> list["Descent"]:
+        from monitor.models.descent import Descent
+
+        return [Descent(trees) for trees in self.outputs]
 
     def columns_read(self) -> Ints:
         return np.unique(np.concatenate([trees.column[trees.right >= 0] for trees in self.outputs]))

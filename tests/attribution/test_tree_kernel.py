@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ from xgboost import XGBClassifier, XGBRegressor
 from monitor import LossExplainer
 from monitor.attribution.trees import kernel
 from monitor.errors import MonitorError
+from monitor.models.ensemble import Ensemble
+from monitor.models.loading import load_model
+from monitor.models.ranks import POINTS
 from tests.support import oracle
 from tests.support.zoo import fitted, patients, traffic
 
@@ -94,6 +98,57 @@ def test_tables_of_pairs_equal_the_walk_and_keep_under_their_cap(objective, monk
     for found in results[1:]:
         assert_allclose(found.shap_loss, results[0].shap_loss, atol=1e-6)
         assert_allclose(found.shap, results[0].shap, atol=1e-8)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1, 1e30])
+def test_float32_tables_of_a_large_model_equal_the_walk_in_any_unit(unit, monkeypatch):
+    frame, labels = numbers(3000, 12)
+    labels = labels + 1e4
+    model = load_model(LGBMRegressor(n_estimators=150, verbose=-1, n_jobs=1).fit(frame, labels))
+    [trees] = model.structure.form.outputs
+    scaled = Ensemble((trees._replace(value=trees.value * unit),), np.zeros(1))
+    model = replace(
+        model, structure=replace(model.structure, form=scaled), native_output=lambda cells: scaled.margin(cells.values)
+    )
+    labels[-1] = 1e45  # past the range of float32
+    explainer = LossExplainer(model, frame[:50])
+    found = explainer.attribute(frame[-200:], labels[-200:] * unit)
+    assert explainer._kernel.outputs[0].tables.entries.dtype == np.float32
+    monkeypatch.setattr(kernel, "TABLE_BYTES", 0)
+    walked = LossExplainer(model, frame[:50]).attribute(frame[-200:], labels[-200:] * unit)
+    for ours, exact in [(found.shap_loss, walked.shap_loss), (found.shap[..., 0], walked.shap[..., 0])]:
+        assert (np.abs(ours - exact).max(axis=1) <= 5e-6 * np.abs(exact).sum(axis=1)).all()
+
+
+def test_a_large_model_keeps_float64_where_its_leaves_cancel_to_almost_nothing():
+    frame, labels = numbers(3000, 12)
+    model = LGBMRegressor(n_estimators=150, verbose=-1, n_jobs=1).fit(frame, labels)
+    predicted = model.predict(frame)
+    order = predicted.argsort()
+    first, second = order[np.diff(predicted[order]).argmin() + np.arange(2)]
+    found = LossExplainer(model, frame.iloc[[first]], groups={"all": "*"}).explain(
+        frame.iloc[[second]], [predicted[second]]
+    )
+    assert_allclose(found.values, -((predicted[second] - predicted[first]) ** 2), rtol=1e-6)
+
+
+def test_columns_with_many_thresholds_gaps_and_rows_on_a_threshold_match_brute_force():
+    frame, labels = numbers(3000, 2)
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.1)
+    model = LGBMRegressor(
+        n_estimators=60, max_bin=2000, min_data_in_bin=1, min_child_samples=1, extra_trees=True, verbose=-1
+    )
+    thresholds = (
+        model.fit(frame, labels).booster_.trees_to_dataframe().query("split_feature == 'x0'").threshold.unique()
+    )
+    assert len(thresholds) > 2 * POINTS
+    edges = [np.nan, np.inf, -np.inf, *thresholds, *np.nextafter(thresholds.astype(float), np.inf)]
+    rows, background = frame[: len(edges)].assign(x0=np.array(edges, float)), frame[-20:]
+    found = LossExplainer(model, background).attribute(rows)
+    assert_allclose(found.scores.margin[:, 0], model.predict(rows), atol=1e-12)
+    for row in (0, 1, 2, 3, len(rows) - 1):
+        expected = oracle.pair_values(model.predict, rows[row : row + 1], background, [["x0"], ["x1"]])[0]
+        assert_allclose(found.shap[row], expected.mean(axis=0), atol=1e-12)
 
 
 def test_an_unpruned_tree_of_50_000_nodes_matches_brute_force():

@@ -7,14 +7,17 @@ import numpy as np
 from monitor.arrays import Floats, Ints
 from monitor.attribution.trees.pairs import add_pair_values, build_pairs
 from monitor.attribution.trees.paths import paths_of
-from monitor.attribution.trees.tables import Tables, add_table_values, build_tables, nodes_that_fit
+from monitor.attribution.trees.tables import Precision, Tables, build_tables, nodes_that_fit, set_table_values
 from monitor.attribution.trees.units import covered_by, units_at
-from monitor.attribution.trees.vectors import aligned_zeros
 from monitor.attribution.trees.walk import add_walk_values, plan_walk
-from monitor.models.ensemble import Ensemble, Trees
+from monitor.models.compiled import aligned_zeros
+from monitor.models.ensemble import Ensemble
+from monitor.models.trees import Trees
 
 TABLE_BYTES = 256 * 2**20
 DEEP_NODES = 2048
+FEW_NODES = 8192  # so few cost less than reading the row, in any precision
+MOST_CANCELLING = 20
 
 
 def is_deep(trees: Trees) -> bool:
@@ -31,6 +34,18 @@ def _centred(trees: Trees) -> Trees:
     value = trees.value.copy()
     value[leaves] -= medians[tree]
     return trees._replace(value=value)
+
+
+def _precision(trees: Trees, background: Floats, terms: int) -> Precision:
+    """float32 where it saves time that matters, and its rounding stays far below the tolerance of the values' sum."""
+    if terms > 2:  # a longer series is cut off near float32's precision anyway
+        return np.float32
+    if len(trees.end) <= FEW_NODES:
+        return np.float64
+    # Rounding grows with the leaves, and the tolerance with the spread of the background's margins.
+    leaves = np.linalg.norm(np.maximum.reduceat(np.abs(trees.value), trees.roots))
+    spread = Ensemble((trees,), np.zeros(1)).margin(background).std()
+    return np.float32 if leaves <= MOST_CANCELLING * spread else np.float64
 
 
 class TreeKernel:
@@ -53,20 +68,22 @@ class TreeKernel:
         self.tables = self.pairs = None
         nodes, max_bytes = np.zeros(0, int), int(share * TABLE_BYTES)
         if not is_deep(trees):
+            self.trees = trees = _centred(trees)
             if weights is None:
-                self.trees = trees = _centred(trees)
                 self.pairs, nodes = build_pairs(trees, paths, background, max_bytes)
             else:
-                nodes = nodes_that_fit(trees, paths, weights.shape[1], max_bytes)
-                self.tables = build_tables(trees, units_at(trees, paths, nodes), background, weights)
-        self._nodes, self._background = nodes, background
+                dtype = _precision(trees, background, weights.shape[1])
+                nodes = nodes_that_fit(trees, paths, weights.shape[1], dtype, max_bytes)
+                self.tables = build_tables(trees, units_at(trees, paths, nodes), background, weights, dtype, max_bytes)
+        self._nodes, self._background, self._max_bytes = nodes, background, max_bytes
         self.walk = plan_walk(trees, paths, covered_by(trees, nodes), background, weights)
 
     @cached_property
     def _plain_tables(self) -> Tables:
         """Where slopes come in pairs, plain values still need only one term."""
         units, ones = units_at(self.trees, self.paths, self._nodes), np.ones((self._background.shape[1], 1))
-        return build_tables(self.trees, units, self._background, ones)
+        dtype = _precision(self.trees, self._background, terms=1)
+        return build_tables(self.trees, units, self._background, ones, dtype, self._max_bytes)
 
     def weigh(self, encoded: Floats, coefficients: Floats, terms: Ints) -> Floats:
         """(channels, players, rows)."""
@@ -75,15 +92,15 @@ class TreeKernel:
         encoded = np.concatenate([encoded, encoded[:, -1:].repeat(padding, axis=1)], axis=1)
         if padding:
             coefficients = np.concatenate([coefficients, np.zeros((*coefficients.shape[:2], padding))], axis=2)
-        # The extra columns keep the players' rows from sharing cache sets.
-        out: Floats = aligned_zeros((len(terms), self.players + 1, rows + padding + 8), float)
+        # The last player is a spare, and the extra columns keep the players' rows from sharing cache sets.
+        out: Floats = aligned_zeros((len(terms), self.players + 1, rows + padding + 16), float)
         if self.tables is not None:
-            add_table_values(self.trees, self.tables, encoded, coefficients, terms, out)
+            set_table_values(self.trees, self.tables, encoded, coefficients, terms, out)
         if self.pairs is not None:
             paired = len(terms) - (terms[-1] < coefficients.shape[1])
             add_pair_values(self.trees, self.pairs, encoded, coefficients[:paired], out[:paired])
             if paired < len(terms):
-                add_table_values(self.trees, self._plain_tables, encoded, coefficients[-1:, :1], terms[-1:], out[-1:])
+                set_table_values(self.trees, self._plain_tables, encoded, coefficients[-1:, :1], terms[-1:], out[-1:])
         if is_deep(self.trees):
             self._walk_sorted(encoded, coefficients, terms, out)
         elif len(self.walk.route):

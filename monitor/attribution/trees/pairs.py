@@ -17,13 +17,12 @@ from monitor.attribution.trees.vectors import (
     LISTED,
     add_listed,
     add_turned,
-    aligned_zeros,
     clear,
     count_bits,
     sum_lines,
 )
-from monitor.models.compiled import outer_loop
-from monitor.models.ensemble import Trees
+from monitor.models.compiled import aligned_zeros, outer_loop
+from monitor.models.trees import Trees
 
 LANES = 8  # the most slots, and bits, of a unit
 PATTERNS = 1 << LANES
@@ -53,7 +52,7 @@ def build_pairs(trees: Trees, paths: Paths, background: Floats, max_bytes: int) 
     )  # fmt: skip
     failed, sums = np.zeros((MOST_LEAVES + 2, PATTERNS), np.int64), np.zeros(LANES)
     shares = shapley_shares(LANES) / others
-    done = _fill(trees, *pairs, background, shares, *pattern_scratch(units, others), failed, sums)
+    done = _fill(trees, *pairs, background, shares, *pattern_scratch(units, background), failed, sums)
     return pairs._replace(units=units._replace(stops=units.stops[:done])), nodes[:done]
 
 
@@ -64,7 +63,7 @@ def add_pair_values(trees: Trees, pairs: PairTables, encoded: Floats, slopes: Fl
     chunks[:] = slopes.reshape(channels, others, -1, CHUNK).transpose(0, 2, 1, 3)
     _look_up(
         trees, units.steps, units.stops, units.levels, units.players % out.shape[1] * out.shape[2], *pairs[1:], encoded,
-        chunks, out, *pattern_scratch(units, rows), aligned_zeros((PATTERNS, CHUNK), np.float32),
+        chunks, out, *pattern_scratch(units, encoded), aligned_zeros((PATTERNS, CHUNK), np.float32),
         aligned_zeros((CHUNK, LANES), np.float32),
     )  # fmt: skip
 
@@ -72,12 +71,12 @@ def add_pair_values(trees: Trees, pairs: PairTables, encoded: Floats, slopes: Fl
 @outer_loop
 def _look_up(
     trees: Trees, steps: Ints, stops: Ints, levels: Ints, targets: Ints, members: Ints, group_stops: Ints, lists: Ints,
-    lines: Ints, entries: Floats, encoded: Floats, chunks: Floats, out: Floats, left: Ints, patterns: Ints,
+    lines: Ints, entries: Floats, encoded: Floats, chunks: Floats, out: Floats, ranks: Ints, patterns: Ints,
     by_group: Floats, found: Floats,
 ) -> None:  # fmt: skip
     step = 0
     for unit in range(len(stops)):
-        find_patterns(trees, steps, step, stops[unit], encoded, left, patterns)
+        find_patterns(trees, steps, step, stops[unit], encoded, ranks, patterns)
         step, own, starts, ends = stops[unit], patterns[levels[unit]], lists[unit], group_stops[unit]
         for channel in range(len(out)):
             for chunk in range(chunks.shape[1]):
@@ -95,13 +94,13 @@ def _look_up(
 @outer_loop
 def _fill(
     trees: Trees, units: Units, members: Ints, group_stops: Ints, lists: Ints, lines: Ints, entries: Floats,
-    background: Floats, shares: Floats, left: Ints, patterns: Ints, failed: Ints, sums: Floats,
+    background: Floats, shares: Floats, ranks: Ints, patterns: Ints, failed: Ints, sums: Floats,
 ) -> int:  # fmt: skip
     """Returns how many units there was room for."""
     step = first_leaf = at = 0
     places, groups = failed[-1], failed[-2]
     for unit in range(len(units.stops)):
-        find_patterns(trees, units.steps, step, units.stops[unit], background, left, patterns)
+        find_patterns(trees, units.steps, step, units.stops[unit], background, ranks, patterns)
         step, count, slots = units.stops[unit], 1 << units.bits[unit], units.slots[unit]
         theirs, leaves = patterns[units.levels[unit]], units.leaf_stops[unit] - first_leaf
         # A counting sort of the background by pattern.

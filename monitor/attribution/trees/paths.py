@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
-from monitor.models.ensemble import Trees
+from monitor.models.trees import Trees
 
 
 class Paths(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.attribution.trees.paths import Paths, shapley_shares
+from monitor.attribution.trees.table_rows import add_rows
 from monitor.attribution.trees.units import (
     MAX_BITS,
     Units,
@@ -18,101 +19,109 @@ from monitor.attribution.trees.units import (
     pattern_scratch,
     unit_nodes,
 )
-from monitor.attribution.trees.vectors import VECTOR_BYTES, add_rows, add_scaled, clear, count_bits, lowest_bit
-from monitor.models.compiled import inner_loop, outer_loop
-from monitor.models.ensemble import Trees
+from monitor.attribution.trees.vectors import VECTOR_BYTES, add_scaled, clear, count_bits, lowest_bit
+from monitor.models.compiled import aligned_zeros, inner_loop, outer_loop
+from monitor.models.trees import Trees
+
+Precision = type[np.float32] | type[np.float64]
+UNITS_SUMMED = 1024  # in float32, before their sum moves into float64
 
 
 class Tables(NamedTuple):
     units: Units
-    starts: Ints  # where each unit's table begins
-    terms: int
+    starts: Ints  # where each unit's table begins, and where the last one ends
+    widths: Ints  # each unit's slots, and any padding
+    scales: Floats  # by which each term's entries are divided, to keep them within the range of float32
     entries: Floats
 
 
-def nodes_that_fit(trees: Trees, paths: Paths, terms: int, max_bytes: int) -> Ints:
+def nodes_that_fit(trees: Trees, paths: Paths, terms: int, dtype: Precision, max_bytes: int) -> Ints:
     """The smallest units whose tables fit in `max_bytes`."""
     nodes = unit_nodes(trees, paths, MAX_BITS)
-    bits = bits_of(trees, paths)[nodes]
-    sizes = terms * _dtype(terms).itemsize * bits << bits  # a unit has at most as many slots as bits
+    bits = bits_of(trees, paths)[nodes].astype(int)
+    sizes = terms * np.dtype(dtype).itemsize * bits << bits  # a unit has at most as many slots as bits
     by_size = np.argsort(sizes, kind="stable")
     return nodes[np.sort(by_size[np.cumsum(sizes[by_size]) <= max_bytes])]
 
 
-def build_tables(trees: Trees, units: Units, background: Floats, weights: Floats) -> Tables:
+def build_tables(
+    trees: Trees, units: Units, background: Floats, weights: Floats, dtype: Precision, max_bytes: int
+) -> Tables:
     rows, terms = weights.shape
-    sizes = terms * units.slots << units.bits
-    entries = np.zeros(sizes.sum() + VECTOR_BYTES, _dtype(terms))  # the last vector load runs past the last slot
-    tables = Tables(units, np.cumsum(sizes) - sizes, terms, entries)
+    # If there is room, slots that nearly fill a vector get a whole one, so that no load lies across two cache lines.
+    widths = np.where((units.slots > 4) & (units.slots < 8), 8, units.slots)
+    if dtype is np.float64 or (4 * terms * widths << units.bits).sum() > max_bytes:
+        widths = units.slots
+    starts = np.concatenate([[0], np.cumsum(terms * widths << units.bits)])
+    entries = aligned_zeros((starts[-1] + VECTOR_BYTES,), dtype)  # the last vector load runs past the last slot
+    scales = _power_of_two(np.abs(weights).max(axis=0) * np.abs(units.values).max(initial=0))
     padded = np.zeros((rows, -(-terms // 4) * 4))
-    padded[:, :terms] = weights / rows
+    padded[:, :terms] = weights / scales / rows
     bits = int(units.bits.max(initial=0))
     sums, failed = np.zeros((4, (bits + 1 << bits) * padded.shape[1])), np.zeros(1 << bits, np.int64)
-    left, patterns = pattern_scratch(units, rows)
     _fill(
-        trees,
-        units,
-        tables.starts,
-        terms,
-        entries,
-        background,
-        padded,
-        shapley_shares(MAX_BITS),
-        left,
-        patterns,
-        sums,
-        failed,
-    )
-    return tables
+        trees, units, starts, widths, terms, entries, background, padded, shapley_shares(MAX_BITS),
+        *pattern_scratch(units, background), sums, failed,
+    )  # fmt: skip
+    return Tables(units, starts, widths, scales, entries)
 
 
-def add_table_values(
+def set_table_values(
     trees: Trees, tables: Tables, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats
 ) -> None:
-    """Add to out[channel, player, row], whose last player is a spare. Rows come in multiples of 8.
+    """Fill out[channel, player, row], which must be all 0. Rows come in multiples of 64.
 
     Channel c uses the first terms[c] of coefficients[c, term, row].
     """
-    units, starts, width, entries = tables
-    lanes = VECTOR_BYTES // entries.itemsize
-    squares = coefficients.reshape(len(coefficients), width, -1, lanes).transpose(0, 2, 1, 3)
-    _look_up(
-        trees, units.steps, units.stops, units.levels, units.slots, units.players % out.shape[1] * out.shape[2], starts,
-        entries, encoded, np.ascontiguousarray(squares, entries.dtype), terms, out,
-        *pattern_scratch(units, encoded.shape[1]),
-    )  # fmt: skip
+    units, starts, widths, scales, entries = tables
+    (channels, _, rows), lanes = coefficients.shape, VECTOR_BYTES // entries.itemsize
+    coefficients = coefficients * scales[:, None]
+    row_scales = _power_of_two(np.abs(coefficients).max(axis=1, keepdims=True))
+    squares = (coefficients / row_scales).reshape(channels, len(scales), -1, lanes).transpose(0, 2, 1, 3)
+    squares, part = np.ascontiguousarray(squares, entries.dtype), aligned_zeros(out.shape, entries.dtype)
+    targets, scratch = units.players * out.shape[2], pattern_scratch(units, encoded)
+    for first in range(0, len(widths), UNITS_SUMMED):
+        last = min(first + UNITS_SUMMED, len(widths))
+        _look_up(trees, units, widths, targets, starts, entries, first, last, encoded, squares, terms, part, *scratch)
+        out += part
+        part.fill(0)
+    out[..., :rows] *= row_scales
 
 
-def _dtype(terms: int) -> np.dtype[np.floating]:
-    return np.dtype(np.float64 if terms <= 2 else np.float32)  # a longer series is cut off near float32's precision
+def _power_of_two(sizes: Floats) -> Floats:
+    """One near each size, or 1 for 0. Dividing by it rounds nothing."""
+    powers: Floats = np.ldexp(1.0, np.frexp(sizes)[1] - (sizes > 0))
+    return powers
 
 
 @outer_loop
 def _look_up(
-    trees: Trees, steps: Ints, stops: Ints, levels: Ints, slots: Ints, targets: Ints, starts: Ints, entries: Floats,
-    encoded: Floats, coefficients: Floats, terms: Ints, out: Floats, left: Ints, patterns: Ints,
+    trees: Trees, units: Units, widths: Ints, targets: Ints, starts: Ints, entries: Floats, first_unit: int,
+    last_unit: int, encoded: Floats, coefficients: Floats, terms: Ints, out: Floats, ranks: Ints, patterns: Ints,
 ) -> None:  # fmt: skip
-    (channels, _, width, lanes), step = coefficients.shape, 0
-    for unit in range(len(stops)):
-        find_patterns(trees, steps, step, stops[unit], encoded, left, patterns)
-        step = stops[unit]
-        for first in range(0, slots[unit], lanes):
+    (channels, squares, _, lanes), step = coefficients.shape, units.stops[first_unit - 1] * (first_unit > 0)
+    for unit in range(first_unit, last_unit):
+        find_patterns(trees, units.steps, step, units.stops[unit], encoded, ranks, patterns)
+        step, slots, ahead = units.stops[unit], units.slots[unit], starts[unit + 1]
+        pace = (starts[unit + 1 + (unit + 1 < len(widths))] - ahead) // (2 * squares)
+        for first in range(0, slots, lanes):
             for channel in range(channels):
                 add_rows(
-                    entries, starts[unit] + first, width * slots[unit], slots[unit], patterns[levels[unit]],
-                    coefficients[channel], terms[channel], out[channel], targets[unit], first,
+                    entries, starts[unit], widths[unit], patterns[units.levels[unit]], coefficients[channel],
+                    terms[channel], out[channel], targets[unit], first, slots, ahead, pace,
                 )  # fmt: skip
+                pace = 0
 
 
 @outer_loop
 def _fill(
-    trees: Trees, units: Units, starts: Ints, terms: int, entries: Floats, background: Floats, weights: Floats,
-    shares: Floats, left: Ints, patterns: Ints, sums: Floats, failed: Ints,
+    trees: Trees, units: Units, starts: Ints, widths: Ints, terms: int, entries: Floats, background: Floats,
+    weights: Floats, shares: Floats, ranks: Ints, patterns: Ints, sums: Floats, failed: Ints,
 ) -> None:  # fmt: skip
     (rows, wide), step, leaf = weights.shape, 0, 0
     mass, table, by_failure, values = sums[0], sums[1], sums[2], sums[3]
-    for unit in range(len(starts)):
-        find_patterns(trees, units.steps, step, units.stops[unit], background, left, patterns)
+    for unit in range(len(widths)):
+        find_patterns(trees, units.steps, step, units.stops[unit], background, ranks, patterns)
         step, count, slots = units.stops[unit], 1 << units.bits[unit], units.slots[unit]
         clear(mass, count * wide)
         clear(table, count * slots * wide)
@@ -133,9 +142,10 @@ def _fill(
                     add_scaled(table, (pattern * slots + slot) * wide, values, source * wide, 1.0, wide)
             leaf += 1
         for pattern in range(count):
-            for place in range(terms * slots):
-                found = table[(pattern * slots + place % slots) * wide + place // slots]
-                entries[starts[unit] + pattern * terms * slots + place] = found
+            for term in range(terms):
+                at = starts[unit] + (pattern * terms + term) * widths[unit]
+                for slot in range(slots):
+                    entries[at + slot] = table[(pattern * slots + slot) * wide + term]
 
 
 @inner_loop

@@ -12,22 +12,25 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.trees.paths import Paths, route_to
-from monitor.attribution.trees.vectors import CHUNK, aligned_zeros, mark_rows
-from monitor.models.compiled import inner_loop
+from monitor.attribution.trees.vectors import mark_rows
+from monitor.models.compiled import aligned_zeros, inner_loop
 from monitor.models.descent import decide
-from monitor.models.ensemble import Trees
+from monitor.models.ranks import Ranking, ranking_of, ranks_of
+from monitor.models.trees import Trees
 
 MERGED_BITS = 7  # subtrees are merged while a table still fits the first-level cache
 MAX_BITS = 12
 SLOTS = 16  # MAX_BITS in whole vectors
-# The columns of `Units.steps`: test a split unless it is -1, and then make a pattern from that at another level.
-SPLIT, TESTED, SOURCE, TARGET, SIDE, BIT = range(6)
+# The columns of `Units.steps`. A step decides a split on categories, unless that is -1, into a spare line of ranks.
+# Then it makes one level's patterns from another's, by setting a bit in the rows whose rank passes a test.
+SPLIT, LINE, LOW, SPAN, SOURCE, TARGET, BIT = range(7)
 
 
 class Units(NamedTuple):
     """Units in preorder, each with the steps that lead to it from the one before."""
 
-    steps: Ints  # (steps, 6)
+    ranking: Ranking
+    steps: Ints  # (steps, 7)
     stops: Ints  # for each unit, where its steps end
     levels: Ints  # at which they leave its patterns
     bits: Ints
@@ -93,48 +96,47 @@ def units_at(trees: Trees, paths: Paths, nodes: Ints) -> Units:
         wanted[own] |= ((below == above + 1) << position[above]).astype(np.uint16)
         below = above
 
-    steps, stops = _steps(trees, paths, is_unit, splits, nodes[unit[splits]], position[splits])
+    ranking, steps, stops = _steps(trees, paths, is_unit, splits, nodes[unit[splits]], position[splits])
     levels, bits = paths.depth[nodes] + 1, bits_of(trees, paths)[nodes].astype(int)
     leaf_stops = np.searchsorted(leaves, trees.end[nodes])
-    return Units(steps, stops, levels, bits, slots, players, leaf_stops, trees.value[leaves], passes, wanted)
+    return Units(ranking, steps, stops, levels, bits, slots, players, leaf_stops, trees.value[leaves], passes, wanted)
 
 
-def _steps(trees: Trees, paths: Paths, is_unit: Flags, splits: Ints, homes: Ints, positions: Ints) -> tuple[Ints, Ints]:
+def _steps(
+    trees: Trees, paths: Paths, is_unit: Flags, splits: Ints, homes: Ints, positions: Ints
+) -> tuple[Ranking, Ints, Ints]:
     """Level 0 is always empty, and a node's pattern is at its depth plus 1."""
     route = route_to(trees, is_unit)
-    above, depth = paths.parent[route], paths.depth[route]
-    is_first = (above >= 0) & (np.roll(route, 1) == above)  # the first child that is visited tests the split
-    bit = np.where(above >= 0, 1 << np.minimum(paths.slot[above], MAX_BITS), 0)
-    down = [np.where(is_first, above, -1), depth, depth, depth + 1, route == above + 1, bit]
-    level = paths.depth[homes] + 1
-    within = [splits, level, level, level, np.zeros_like(splits), 1 << positions]
+    above, depth, level = paths.parent[route], paths.depth[route], paths.depth[homes] + 1
+    tested = np.concatenate([np.where(above >= 0, above, route), splits])
+    ranking, (line, low, span) = ranking_of(trees, tested)
+    # On the way down a bit marks the rows that take the other branch, and within a unit those that go left.
+    marks_left = np.concatenate([route != above + 1, np.ones(len(splits), bool)])
+    low, span = np.where(marks_left, (low + span) % 256, low), np.where(marks_left, 256 - span, span)
+    bit = np.concatenate([np.where(above >= 0, 1 << np.minimum(paths.slot[above], MAX_BITS), 0), 1 << positions])
+    source, target = np.concatenate([depth, level]), np.concatenate([depth + 1, level])
     keys = np.concatenate([2 * route, 2 * splits + 1])
     order = np.argsort(keys)
-    steps = np.concatenate([np.column_stack(down), np.column_stack(within)])[order].astype(np.int32)
-    return steps, np.searchsorted(keys[order], 2 * trees.end[is_unit])
+    steps = np.column_stack([np.where(line < 0, tested, -1), line, low, span, source, target, bit])[order]
+    return ranking, steps.astype(np.int32), np.searchsorted(keys[order], 2 * trees.end[is_unit])
 
 
-def pattern_scratch(units: Units, rows: int) -> tuple[Ints, Ints]:
-    """For `find_patterns`: at each level, which rows go left, and their patterns."""
-    levels = int(units.levels.max(initial=0)) + 1
-    shape = levels, -(-rows // CHUNK) * CHUNK
-    return aligned_zeros(shape, np.uint8), aligned_zeros(shape, np.uint16)
+def pattern_scratch(units: Units, encoded: Floats) -> tuple[Ints, Ints]:
+    """For `find_patterns`: the rows' ranks, and room for their patterns at each level."""
+    ranks = ranks_of(units.ranking, encoded, spare_lines=1)
+    return ranks, aligned_zeros((int(units.levels.max(initial=0)) + 1, ranks.shape[1]), np.uint16)
 
 
 @inner_loop
 def find_patterns(
-    trees: Trees, steps: Ints, start: int, stop: int, encoded: Floats, left: Ints, patterns: Ints
+    trees: Trees, steps: Ints, start: int, stop: int, encoded: Floats, ranks: Ints, patterns: Ints
 ) -> None:
     for step in range(start, stop):
-        goes_left, before, after = (
-            left[steps[step, TESTED]],
-            patterns[steps[step, SOURCE]],
-            patterns[steps[step, TARGET]],
-        )
+        line, before, after = ranks[steps[step, LINE]], patterns[steps[step, SOURCE]], patterns[steps[step, TARGET]]
         if steps[step, SPLIT] >= 0:
             # As int64, like its other callers' nodes, so that it is compiled once.
-            decide(trees, np.int64(steps[step, SPLIT]), encoded, goes_left)  # type: ignore[arg-type]
-        mark_rows(goes_left, steps[step, SIDE], steps[step, BIT], before, after)
+            decide(trees, np.int64(steps[step, SPLIT]), encoded, line)  # type: ignore[arg-type]
+        mark_rows(line, steps[step, LOW], steps[step, SPAN], steps[step, BIT], before, after)
 
 
 @inner_loop

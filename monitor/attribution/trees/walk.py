@@ -13,7 +13,7 @@ from monitor.attribution.trees.paths import Paths, route_to, shapley_shares
 from monitor.attribution.trees.vectors import WORDS, clear, common_bits, count_bits, lowest_bit
 from monitor.models.compiled import inner_loop, outer_loop
 from monitor.models.descent import decide
-from monitor.models.ensemble import Trees
+from monitor.models.trees import Trees
 
 MIX = -7046029254386353131  # 2**64 over the golden ratio, for hashing
 
