@@ -65,7 +65,7 @@ def _traffic(project: Project, name: str, newest_version: str | None) -> Iterato
     settings, traffic = project.settings.model_named(name), open_traffic(project, name)
     span = traffic.span()
     if span is None:
-        fix = f"fill {settings.source.table}" if settings.source else "load some with `monitor ingest`"
+        fix = f"fill {settings.source.name}" if settings.source else "load some with `monitor ingest`"
         yield CheckResult("warning", "traffic", f"There is no traffic yet, so it was not checked; {fix}.")
     else:
         yield CheckResult("ok", "traffic", f"There are rows from {span[0]} to {span[1]}.")

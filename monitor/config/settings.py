@@ -60,12 +60,29 @@ class Columns(Section):
 
 
 class Source(Section):
-    """The user's own table or view, read in place."""
+    """The user's own table, view or Parquet files, read in place."""
 
-    table: Name
-    labels: Name | None = None
+    table: Name | None = None
+    files: Annotated[str, Field(min_length=1, max_length=4096)] | None = None  # a folder, a file or a pattern
+    labels: Annotated[str, Field(min_length=1, max_length=4096)] | None = None  # a second table, or more files
     url_env: Name | None = None
     recheck_days: int = Field(default=14, ge=0, le=3660)
+
+    @model_validator(mode="after")
+    def _is_one_place(self) -> Self:
+        if (self.table is None) == (self.files is None):
+            raise ValueError("a source is a `table` or a folder of `files`; name one of the two")
+        if self.files and self.url_env:
+            raise ValueError("url_env is for a `table`; remove it")
+        return self
+
+    @property
+    def name(self) -> str:
+        return self.table or self.files or ""
+
+    @property
+    def labels_name(self) -> str:
+        return self.labels or self.name
 
 
 class ModelSettings(Section):

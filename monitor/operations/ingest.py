@@ -47,7 +47,7 @@ def ingest_files(
     settings = project.settings.model_named(name)
     if settings.source:
         raise InputError(
-            f"Model {name!r} reads its traffic from {settings.source.table}; add the rows there, or remove `source`."
+            f"Model {name!r} reads its traffic from {settings.source.name}; add the rows there, or remove `source`."
         )
     if replace == "days" and settings.columns.id:
         raise InputError("--replace-days is for rows without ids, and these are replaced by id; pass --replace.")

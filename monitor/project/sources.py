@@ -1,16 +1,17 @@
-"""Where a model's traffic is: ingested, or in the user's own table."""
+"""Where a model's traffic is: ingested, or in the user's own table or files."""
 
 import os
 import weakref
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 
 from monitor.config.settings import Source
 from monitor.errors import InputError
 from monitor.models.inputs import Input
 from monitor.project.project import Project
 from monitor.store.database import Database
-from monitor.store.engines import parse_url
+from monitor.store.engines import is_postgres_url, parse_url, timeout_seconds
 from monitor.store.traffic.reader import IngestedTraffic
 from monitor.traffic.labels import LabelRule
 from monitor.traffic.rows import Traffic
@@ -24,21 +25,14 @@ def open_traffic(project: Project, name: str) -> Traffic:
         ingested = IngestedTraffic(project.database, name, settings)
         ingested.follow_calendar()
         return ingested
-    from monitor.traffic.postgres.source import SourceTraffic
-
-    database = _source_database(project, name, settings.source)
-    traffic = SourceTraffic(database.read, settings, settings.source, lambda: label_rule(project, name))
-    if database is not project.database:
-        weakref.finalize(traffic, database.close)
-    return traffic
+    return _source_traffic(project, name, settings.source)
 
 
 def traffic_warnings(traffic: Traffic, inputs: Sequence[Input] = (), version: str | None = None) -> list[str]:
     """For `check`: a missing index, repeated ids, recent rows that cannot be read and the like, a sentence each."""
-    from monitor.traffic.postgres.inspection import source_warnings
-    from monitor.traffic.postgres.source import SourceTraffic
+    from monitor.traffic.sources.base import SourceTraffic
 
-    found = source_warnings(traffic) if isinstance(traffic, SourceTraffic) else []
+    found = traffic.warnings() if isinstance(traffic, SourceTraffic) else []
     if span := traffic.span():
         bad_days = traffic.bad_rows(inputs, span[1] - timedelta(days=CHECKED_DAYS - 1), span[1], version)
         found += [bad.sentence(day) for day, bad in bad_days.items()]
@@ -53,16 +47,29 @@ def label_rule(project: Project, name: str, versions: Sequence[str] = ()) -> Lab
     return rule_for(project.settings.model_named(name), models)
 
 
-def _source_database(project: Project, name: str, source: Source) -> Database:
-    if source.url_env is None:
-        database, variable = project.database, "MONITOR_DATABASE_URL"
-    elif url := os.environ.get(source.url_env):
-        database, variable = Database(parse_url(url, source.url_env)), source.url_env
-    else:
-        raise InputError(f"{source.url_env} is not set; set it to the URL of the Postgres that holds {source.table}.")
-    if not database.is_postgres:
-        raise InputError(
-            f"Model {name!r} reads a source table, but {variable} names no Postgres; "
-            "set it to one, or name another variable in source.url_env."
-        )
-    return database
+def _source_traffic(project: Project, name: str, source: Source) -> Traffic:
+    """Each kind's modules are imported only for it."""
+    settings, rule = project.settings.model_named(name), partial(label_rule, project, name)
+    url = os.environ.get(source.url_env) if source.url_env else None
+    if source.url_env and not url:
+        raise InputError(f"{source.url_env} is not set; set it to the URL of the database that holds {source.name}.")
+    if source.table and (is_postgres_url(url) if url else project.database.is_postgres):
+        from monitor.traffic.sources.postgres.source import PostgresTraffic
+
+        database = Database(parse_url(url, source.url_env or "")) if url else project.database
+        traffic = PostgresTraffic(database.read, settings, source, rule)
+        if url:
+            weakref.finalize(traffic, database.close)
+        return traffic
+    from monitor.traffic.sources.scanned import ScannedTraffic
+
+    if source.files:
+        from monitor.traffic.sources.lake import Lake
+
+        return ScannedTraffic(Lake(settings, source, project.folder), settings, rule)
+    from monitor.traffic.sources.connections import connect
+    from monitor.traffic.sources.sql_table import SqlTable
+
+    own = project.database.engine.url.render_as_string()
+    other = connect(url or own, source.url_env or "MONITOR_DATABASE_URL", timeout_seconds())
+    return ScannedTraffic(SqlTable(other, settings, source), settings, rule)

@@ -15,7 +15,7 @@ models:
       end: 2025-03-31
 
     # Without `source`, load traffic with `monitor ingest my_model FILE`.
-    # source: {table: serving.cases, labels: serving.outcomes, url_env: WAREHOUSE_URL}
+    # source: {table: serving.cases, labels: serving.outcomes, url_env: WAREHOUSE_URL}   # or {files: lake/cases}
 
     # timezone: Europe/Berlin # where a day begins; UTC by default
     # labels_final_after_days: 7 # how late a label may come; 0 by default

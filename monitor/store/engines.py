@@ -26,11 +26,15 @@ _NAMED_PARTS = {"user": "username", "password": "password", "dbname": "database"
 _HOW = "write it as postgresql://user:password@host/name?option=value"
 
 
+def is_postgres_url(text: str) -> bool:
+    scheme, found, _ = text.strip().partition("://")
+    return bool(found) and scheme.partition("+")[0] in _POSTGRES_NAMES
+
+
 def parse_url(text: str, variable: str) -> URL:
     """The URL in the environment variable `variable`. No error repeats the text, which may hold a password."""
-    scheme, found, rest = text.strip().partition("://")
-    if found and scheme.partition("+")[0] in _POSTGRES_NAMES:
-        return _postgres_url(rest, variable)
+    if is_postgres_url(text):
+        return _postgres_url(text.strip().partition("://")[2], variable)
     try:
         url = make_url(text.strip())
     except (ArgumentError, ValueError):

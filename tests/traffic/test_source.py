@@ -202,9 +202,9 @@ def test_what_does_not_fit_is_named(change, sentence, shop):
         shop.rows()
 
 
-def test_a_source_needs_postgres_and_takes_no_files(open_shop):
+def test_a_source_needs_its_database_and_takes_no_files(open_shop):
     shop = open_shop(source={"table": "cases"})
-    with pytest.raises(InputError, match="MONITOR_DATABASE_URL names no Postgres"):
+    with pytest.raises(InputError, match=r"no table or view 'cases'.*source.url_env"):
         shop.rows()
     with pytest.raises(InputError, match="reads its traffic from cases"):
         shop.ingest(CASES)

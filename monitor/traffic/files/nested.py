@@ -40,9 +40,15 @@ class NestedColumn:
         return _objects(column).columns(names, self._types)
 
 
-def _objects(column: pa.Array) -> JsonObjects:
-    with connect_duckdb() as duck:
-        if pa.types.is_map(column.type):
+def as_json(column: pa.Array) -> pa.Array:
+    """A column of maps or of JSON, as text."""
+    if pa.types.is_map(column.type):
+        with connect_duckdb() as duck:
             maps = duck.from_arrow(pa.table({"map": column}))
             column = maps.project("to_json(map)::VARCHAR").to_arrow_table().column(0).combine_chunks()
-        return JsonObjects(duck, column.cast(pa.string()))
+    return column.cast(pa.string())
+
+
+def _objects(column: pa.Array) -> JsonObjects:
+    with connect_duckdb() as duck:
+        return JsonObjects(duck, as_json(column))

@@ -23,14 +23,17 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
     """The files, each once, and those below the folders in the order of their names."""
     found: dict[Path, Path] = {}
     for path in paths:
-        files = sorted(_below(path)) if path.is_dir() else [path]
+        files = [path]
+        if path.is_dir():
+            refuse_tables_around(path)
+            files = sorted(file for file in map(Path, files_below(path)) if not file.is_file() or file.stat().st_size)
         if not files:
             raise InputError(f"The folder {path} holds no file with rows; name one that has {_FORMATS} files.")
         found |= {Path(os.path.realpath(file)): file for file in files}
     return list(found.values())
 
 
-def _below(top: Path) -> Iterator[Path]:
+def files_below(top: Path | str) -> Iterator[str]:
     """Names that begin with _ or . are a writer's own notes, such as _SUCCESS, or unfinished work."""
 
     def refuse(error: OSError) -> None:
@@ -39,15 +42,22 @@ def _below(top: Path) -> Iterator[Path]:
     def is_data(name: str) -> bool:
         return not name.startswith(".") and ("=" in name or not name.startswith("_"))
 
-    for outer in top.resolve().parents:
-        _refuse_table(outer)
     visited = set()  # links may lead in a circle
     for folder, folders, files in os.walk(top, onerror=refuse, followlinks=True):
-        visited.add(os.path.realpath(folder))
-        _refuse_table(Path(folder))
-        folders[:] = [name for name in filter(is_data, folders) if os.path.realpath(Path(folder, name)) not in visited]
-        paths = (Path(folder, name) for name in filter(is_data, files))
-        yield from (path for path in paths if not path.is_file() or path.stat().st_size)
+        status = os.stat(folder)
+        if (status.st_dev, status.st_ino) in visited:
+            folders.clear()
+            continue
+        visited.add((status.st_dev, status.st_ino))
+        if any(log.partition("/")[0] in folders for log in _TABLE_LOGS):
+            _refuse_table(Path(folder))
+        folders[:] = sorted(filter(is_data, folders))
+        yield from (os.path.join(folder, name) for name in filter(is_data, files))
+
+
+def refuse_tables_around(path: Path) -> None:
+    for outer in path.resolve().parents:
+        _refuse_table(outer)
 
 
 def _refuse_table(folder: Path) -> None:

@@ -29,16 +29,20 @@ class ParquetFile:
         self._ranges = {each["name"]: each for each in indexes if isinstance(each, dict) and each["name"]}
         self.names = [*self._file.schema_arrow.names, *self._ranges]
 
-    def batches(self, columns: Sequence[int]) -> Iterator[list[pa.Array]]:
+    def batches(self, columns: Sequence[int], groups: Sequence[int] | None = None) -> Iterator[list[pa.Array]]:
+        """Of all row groups, or of `groups`."""
         names = [self.names[column] for column in columns]
-        stored, done = [name for name in names if name not in self._ranges], 0
+        stored, metadata = [name for name in names if name not in self._ranges], self._file.metadata
+        starts = np.cumsum([0, *(metadata.row_group(k).num_rows for k in range(metadata.num_row_groups))])
         try:
-            for batch in self._file.iter_batches(self._batch_rows(set(stored)), columns=stored):
-                positions = done + np.arange(len(batch))
-                for name, index in self._ranges.items():
-                    batch = batch.append_column(name, pa.array(index["start"] + index["step"] * positions))
-                done += len(batch)
-                yield [plain(batch.column(name)) for name in names]
+            for run in [None] if groups is None else [[group] for group in groups] if self._ranges else [groups]:
+                done = starts[run[0]] if run else 0
+                for batch in self._file.iter_batches(self._batch_rows(set(stored)), run, stored):
+                    positions = done + np.arange(len(batch))
+                    for name, index in self._ranges.items():
+                        batch = batch.append_column(name, pa.array(index["start"] + index["step"] * positions))
+                    done += len(batch)
+                    yield [plain(batch.column(name)) for name in names]
         except (pa.ArrowException, OSError) as error:
             raise self._damaged(error) from None
 

@@ -11,7 +11,7 @@ from psycopg2.sql import SQL, Composable, Identifier, Literal
 
 from monitor.config.settings import ModelSettings, Source
 from monitor.errors import InputError
-from monitor.traffic.postgres.tables import TIME_TYPES, WHOLE_TYPES, Field, UserTable
+from monitor.traffic.sources.postgres.tables import TIME_TYPES, WHOLE_TYPES, Field, UserTable
 
 _COMMA = SQL(", ")
 _EARLIEST, _LATEST = date(1900, 1, 2), date(2199, 12, 30)
@@ -42,11 +42,11 @@ class Queries:
     labels: UserTable | None
     id: Field | None
     timestamp: Field
-    label: Field
+    label: Field | None
 
     @classmethod
     def describe(cls, cursor: Any, settings: ModelSettings, source: Source) -> Self:
-        roles, table = settings.columns, UserTable.describe(cursor, source.table)
+        roles, table = settings.columns, UserTable.describe(cursor, source.name)
         labels = UserTable.describe(cursor, source.labels) if source.labels else None
         ids = [roles.id] if roles.id else []
         *row_id, timestamp = table.find([*ids, roles.timestamp]).values()
@@ -55,7 +55,7 @@ class Queries:
                 f"{table.place} has its timestamp {timestamp.name!r} as {timestamp.type}; "
                 "name a view that casts it to timestamptz, timestamp or date."
             )
-        label = (labels or table).find([*ids, roles.label])[roles.label]
+        label = (labels or table).find([*ids, roles.label])[roles.label] if roles.label else None
         return cls(settings, table, labels, row_id[0] if row_id else None, timestamp, label)
 
     @property
@@ -65,6 +65,10 @@ class Queries:
             return self.id.as_text
         fields = _COMMA.join(field.hashable for field in self.table.fields if field != self.label)
         return SQL("to_hex(hashint8extended(hash_record_extended(ROW({}), 1), 1))").format(fields)
+
+    @property
+    def label_text(self) -> Composable:
+        return self.label.as_text if self.label else SQL("NULL::text")
 
     @property
     def keys(self) -> tuple[Composable, Composable]:
@@ -80,7 +84,7 @@ class Queries:
         aliases = _aliases(len(columns))
         parts = {
             "columns": _COMMA.join(SQL("{} AS {}").format(*pair) for pair in zip(columns, aliases, strict=True)),
-            "label": self.label.as_text,
+            "label": self.label_text,
             "table": self.table.sql,
             "condition": condition,
         }

@@ -1,0 +1,1 @@
+"""Reads the tables and folders that `source` names, in place."""
