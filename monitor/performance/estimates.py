@@ -43,6 +43,7 @@ class PerformanceEstimator:
 
     outputs: int
     corrections: Floats  # a classifier's curves; or (periods, quantities): factors, and a shift for the error
+    label_scale: Floats | float = 1.0  # a regressor's labels' size over its predictions', for each period
 
     @classmethod
     def fit(cls, history: Sequence[GroupSums], recent: Floats, outputs: int, of_all_rows: Self | None = None) -> Self:
@@ -50,7 +51,8 @@ class PerformanceEstimator:
         totals = np.array([day.totals for day in history])
         prior = of_all_rows.corrections if of_all_rows else None
         if not outputs:
-            return cls(outputs, _scale_forecasts(totals, recent, prior))
+            usual = of_all_rows.label_scale if of_all_rows else 1.0
+            return cls(outputs, _scale_forecasts(totals, recent, prior), _scale_labels(totals, recent, usual))
         pooled = recent @ totals[:, [Tally.LABELLED_WEIGHT, Tally.LABELLED_WEIGHT_SQUARED]]
         in_rows = recent * np.nan_to_num(ratio(pooled[:, 0], pooled[:, 1]))[:, None]
         tables = reliability(StackedHistograms.of([day.histogram for day in history], outputs))
@@ -65,7 +67,23 @@ class PerformanceEstimator:
         forecast, added = (ratio(moments(totals, each), totals[:, [Tally.WEIGHT]]) for each in (Moment.WM, Moment.WS))
         loss, absolute, squared, _ = np.maximum(forecast * self.corrections + added, 0).T
         bias = (forecast + self.corrections + added)[:, Quantity.ERROR]
-        return {"loss": loss, "mae": absolute, "rmse": np.sqrt(squared), "bias": bias}
+        wape = ratio(absolute * totals[:, Tally.WEIGHT], totals[:, Tally.EXPECTED_SIZE] * self.label_scale)
+        coverage = np.full(len(totals), np.nan)  # only labels show it
+        return {
+            "loss": loss,
+            "mae": absolute,
+            "rmse": np.sqrt(squared),
+            "bias": bias,
+            "wape": wape,
+            "coverage": coverage,
+        }
+
+
+def _scale_labels(totals: Floats, recent: Floats, prior: Floats | float) -> Floats:
+    known = np.where(np.isnan(totals[:, [Tally.LABEL_SIZE]]), 0, totals)
+    actual, expected, rows = (recent @ known[:, [Tally.LABEL_SIZE, Tally.EXPECTED_SIZE_LABELLED, Tally.LABELLED]]).T
+    scale: Floats = prior + np.nan_to_num((ratio(actual, expected) - prior) * rows / (rows + _PRIOR_ROWS))
+    return scale
 
 
 def _scale_forecasts(totals: Floats, recent: Floats, prior: Floats | None) -> Floats:

@@ -20,7 +20,7 @@ from monitor.performance.harm import added_errors
 from monitor.performance.histogram import EMPTY, ScoreHistogram, keys_of
 from monitor.performance.loss_model import LossModel
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue, segment_values
-from monitor.performance.sums import GroupSums, PerformanceSums, Quantity
+from monitor.performance.sums import GroupSums, PerformanceSums, Quantity, Tally
 from monitor.traffic.rows import Rows
 
 
@@ -62,7 +62,7 @@ class PerformanceMeter:
         else:
             cells = row_cells(served.prediction, targets, weights, self._settings.threshold, belief)
         struck = repaired.struck if repaired else None
-        columns = row_totals(served.prediction, targets, served.loss, weights, forecast, added, struck)
+        columns = row_totals(served.prediction, targets, served.loss, weights, forecast, added, struck, belief)
         segments = {name: segment_values(rows.features[name]) for name in self._settings.segments}
         return add_up(days, segments, columns, cells, self._explainer.loss_name)
 
@@ -116,10 +116,12 @@ def row_totals(
     forecast: Floats | None,
     added: Floats | None = None,
     repaired: Flags | None = None,
+    belief: Floats | None = None,
 ) -> Floats:
     """What each row adds to a group's totals: (totals, rows).
 
-    `forecast` is None for a classifier. `added` is what faults are expected to add to it.
+    `forecast` is None for a classifier. `added` is what faults are expected to add to it. `belief` is the
+    right prediction, where that is not `prediction`.
     """
     labelled = ~np.isnan(loss)
     weight = weights * labelled
@@ -134,6 +136,13 @@ def row_totals(
         weight**2,
         np.zeros(len(loss)) if repaired is None else repaired,
     ]
+    if forecast is None:
+        tallies += [np.zeros(len(loss))] * (len(Tally) - len(tallies))
+    else:
+        size = np.where(labelled, np.abs(targets[:, 0]), 0) * weight
+        expected = np.abs((prediction if belief is None else belief)[:, 0])
+        tallies += [weight * (targets <= prediction)[:, 0], size, size**2, size * weighted[Quantity.ABSOLUTE_ERROR]]
+        tallies += [weights * expected, weight * expected]
     forecasts = [modelled * weights, modelled * weight, np.zeros_like(modelled) if added is None else added.T * weights]
     return np.vstack([*tallies, weighted, weighted * weight, weighted**2, *forecasts])
 

@@ -16,6 +16,8 @@ TITLES = {
     "mae": "Mean absolute error",
     "rmse": "Root mean squared error",
     "bias": "Bias (prediction − label)",
+    "wape": "WAPE (absolute errors over absolute labels)",
+    "coverage": "Coverage (labels at or below the prediction)",
     "roc_auc": "ROC AUC",
     "average_precision": "Average precision",
     "accuracy": "Accuracy",
@@ -24,8 +26,9 @@ TITLES = {
     "f1": "F1",
     "calibration_error": "Calibration error",
 }
-OF_REGRESSION = ("loss", "mae", "rmse", "bias")  # in the order of `Quantity`
-OF_CLASSIFICATION = ("loss", *(name for name in TITLES if name not in OF_REGRESSION))
+OF_REGRESSION = ("loss", "mae", "rmse", "bias", "wape")  # the first four in the order of `Quantity`
+OF_QUANTILE = (*OF_REGRESSION, "coverage")
+OF_CLASSIFICATION = ("loss", *(name for name in TITLES if name not in OF_QUANTILE))
 _CALIBRATION_BINS = 10
 
 
@@ -40,10 +43,20 @@ def measured(groups: Sequence[GroupSums], outputs: int) -> dict[str, Floats]:
         variance = ratio(wwxx - 2 * mean * wwx + mean**2 * squared, weight**2)
         found[name] = np.vstack([mean, intervals.of_mean(mean, variance, size, positive=quantity != Quantity.ERROR)])
     if not outputs:
-        return found | {"rmse": np.sqrt(found["rmse"])}
+        coverage = _share(ratio(totals[:, Tally.COVERED], weight) * size, size)
+        return found | {"rmse": np.sqrt(found["rmse"]), "wape": _wape(totals, size), "coverage": coverage}
     cells = StackedHistograms.of([group.histogram for group in groups], outputs)
     rows_per_weight = np.nan_to_num(ratio(weight, squared))[cells.curve // outputs]
     return found | of_classes(cells, cells.weights[1] * rows_per_weight, cells.weights[2] * rows_per_weight)
+
+
+def _wape(totals: Floats, size: Floats) -> Floats:
+    """A ratio of two sums, whose variance is that of the delta method."""
+    errors, squares = (moments(totals, moment)[:, Quantity.ABSOLUTE_ERROR] for moment in (Moment.WX, Moment.WWXX))
+    labels, squared, mixed = totals[:, [Tally.LABEL_SIZE, Tally.LABEL_SIZE_SQUARED, Tally.LABEL_SIZE_BY_ERROR]].T
+    wape = ratio(errors, labels)
+    variance = ratio(squares - 2 * wape * mixed + wape**2 * squared, labels**2)
+    return np.vstack([wape, intervals.of_mean(wape, variance, size, positive=True)])
 
 
 def of_classes(cells: StackedHistograms, positive: Floats, negative: Floats) -> dict[str, Floats]:

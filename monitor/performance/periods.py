@@ -80,6 +80,7 @@ class PerformanceHistory:
                 self._periods[start_of(each.day, every) if every else first].append(each)
         known = [each.sums for each in days if each.sums]
         self._outputs = known[0].outputs if known else int(settings.task != "regression")
+        self._is_quantile = (known[0].loss_name if known else settings.loss) == "quantile"
         teaching = [each for each in days if each.sums and each.teaches(settings)]
         # One empty day at the end, which precedes no period, spares the case of no history.
         self._history = [*(each.sums.coarse() for each in teaching if each.sums), PerformanceSums()]
@@ -156,7 +157,9 @@ class PerformanceHistory:
 
     @property
     def _names(self) -> tuple[str, ...]:
-        return metrics.OF_CLASSIFICATION if self._outputs else metrics.OF_REGRESSION
+        if self._outputs:
+            return metrics.OF_CLASSIFICATION
+        return metrics.OF_QUANTILE if self._is_quantile else metrics.OF_REGRESSION
 
 
 def start_of(day: date, every: Every | None) -> date:

@@ -16,12 +16,14 @@ from monitor.errors import require_format
 from monitor.performance.histogram import EMPTY, ScoreHistogram
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue
 
-_FORMAT = 3  # 2 lacks the last tally; 1 also the last moment and the histograms' last weight. They were 0
+# 3 lacks the tallies after REPAIRED, which are unknown. 2 also lacks that one, and 1 the last moment and the
+# histograms' last weight, which were 0.
+_FORMAT = 4
 _HEADER = struct.Struct("<2I")  # format, length of the description
 
 
 class Tally(IntEnum):
-    """Sizes of a group of rows."""
+    """Sizes of a group of rows, and a regressor's sums of its labels y and errors e under weights w."""
 
     ROWS = 0
     LABELLED = 1
@@ -29,6 +31,12 @@ class Tally(IntEnum):
     LABELLED_WEIGHT = 3
     LABELLED_WEIGHT_SQUARED = 4
     REPAIRED = 5  # rows whose inputs were broken
+    COVERED = 6  # w, where y is at most the prediction
+    LABEL_SIZE = 7  # w |y|
+    LABEL_SIZE_SQUARED = 8  # (w |y|)²
+    LABEL_SIZE_BY_ERROR = 9  # w² |y| |e|
+    EXPECTED_SIZE = 10  # w |the right prediction|, over all rows
+    EXPECTED_SIZE_LABELLED = 11
 
 
 class Quantity(IntEnum):
@@ -128,18 +136,21 @@ class PerformanceSums:
     def from_bytes(cls, stored: bytes, only: Collection[str] | None = None) -> Self:
         """`only` names the segments to keep, where not all are needed."""
         found, offset = _HEADER.unpack_from(stored)
-        require_format("A day's performance", found, 1, 2, _FORMAT)
+        require_format("A day's performance", found, 1, 2, 3, _FORMAT)
         content = zlib.decompress(stored[_HEADER.size :])
         listed, segments, outputs, loss_name = json.loads(content[:offset])
         groups, kept = {}, tuple(name for name in segments if only is None or name in only)
-        totals, lines = TOTALS - (found < 3) - len(Quantity) * (found < 2), 4 - (found < 2)
-        places = np.delete(np.arange(TOTALS), [Tally.REPAIRED] if found < 3 else [])[:totals]
+        unknown = list(Tally)[Tally.COVERED :] if found < 4 else []
+        absent = [*unknown, Tally.REPAIRED] if found < 3 else unknown
+        totals, lines = TOTALS - len(absent) - len(Quantity) * (found < 2), 4 - (found < 2)
+        places = np.delete(np.arange(TOTALS), absent)[:totals]
         for segment, value, cells, level in listed:
             numbers = np.frombuffer(content, "<f8", totals + lines * cells, offset)
             keys = np.frombuffer(content, "<i8", cells, offset + numbers.nbytes)
             offset += numbers.nbytes + keys.nbytes
             if not segment or segment in kept:  # copied, so that the rest of the content can be freed
                 sums, weights = np.zeros(TOTALS), np.zeros((4, cells))
+                sums[unknown] = np.nan
                 sums[places], weights[:lines] = numbers[:totals], numbers[totals:].reshape(lines, cells)
                 groups[segment, value] = GroupSums(sums, ScoreHistogram(keys.copy(), weights, level))
         return cls(groups, kept, outputs, loss_name)

@@ -62,6 +62,7 @@ def test_weeks_by_segment_are_what_a_group_by_gives(open_shop, database_url, per
                     "mae": sk.mean_absolute_error(*arguments, **weighted),
                     "rmse": sk.root_mean_squared_error(*arguments, **weighted),
                     "bias": np.average(own.predicted - own.minutes, weights=own["size"]),
+                    "wape": (own.predicted - own.minutes).abs() @ own["size"] / (own.minutes.abs() @ own["size"]),
                 }
             )
     with pytest.raises(InputError, match="'sight' is no segment of this model; did you mean 'site'"):
@@ -84,6 +85,18 @@ def test_an_estimate_is_near_the_truth_and_uses_no_label_of_its_period(open_shop
     assert before[0].estimated["loss"] == pytest.approx(after[0].metrics["loss"], rel=0.15)
 
 
+def test_a_quantile_model_gets_its_coverage(open_shop, performance):
+    frame, shop = shop_rows(), open_shop(loss="quantile", loss_parameter=0.9, roles={"weight": "size"})
+    frame["minutes"] -= 5
+    shop.ingest(frame)
+    covered = frame.minutes <= predict("regression", frame)
+    for entry in performance(shop, every="month"):
+        own = frame.scored_at.dt.month == entry.start.month
+        assert entry.metrics["coverage"] == pytest.approx(np.average(covered[own], weights=frame["size"][own]))
+        assert entry.intervals["coverage"][0] < entry.metrics["coverage"] < entry.intervals["coverage"][1]
+        assert entry.estimated["coverage"] is None
+
+
 def test_the_loss_model_follows_a_move_to_harder_rows(open_shop, performance):
     frame = shop_rows(rows=150)
     frame["minutes"] += np.random.default_rng(2).normal(0, 15, len(frame)) * frame.urgent
@@ -93,6 +106,7 @@ def test_the_loss_model_follows_a_move_to_harder_rows(open_shop, performance):
     *reference, usual, hard = performance(shop, every="week")
     assert hard.metrics["mae"] > 1.8 * usual.metrics["mae"]
     assert hard.estimated["mae"] == pytest.approx(hard.metrics["mae"], rel=0.12)
+    assert hard.estimated["wape"] == pytest.approx(hard.metrics["wape"], rel=0.12)
     assert {each.estimated["mae"] for each in reference} == {None}  # the loss model was fitted on those labels
 
 

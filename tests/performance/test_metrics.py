@@ -2,6 +2,7 @@
 
 import operator
 import struct
+from dataclasses import replace
 from datetime import date
 from functools import reduce
 
@@ -16,7 +17,7 @@ from monitor.errors import InputError
 from monitor.performance.meter import add_up, row_cells, row_totals
 from monitor.performance.metrics import measured
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, refuse_id_like, segment_values
-from monitor.performance.sums import PerformanceSums
+from monitor.performance.sums import GroupSums, PerformanceSums, Tally
 
 DAY = date(2022, 1, 10)
 
@@ -109,6 +110,15 @@ def test_the_sums_do_not_depend_on_how_rows_are_split_or_stored():
         np.testing.assert_array_equal(merged.groups[key].histogram.keys, group.histogram.keys)
         np.testing.assert_allclose(merged.groups[key].histogram.weights, group.histogram.weights)
         np.testing.assert_allclose(merged.groups[key].totals, group.totals)
+
+
+def test_a_day_stored_before_wape_has_none_and_keeps_its_other_metrics():
+    sums = sums_by_day(np.ones((5, 1)), np.full((5, 1), 3.0), np.ones(5), classifies=False)[DAY]
+    totals = np.delete(sums.groups[ALL_ROWS].totals, list(Tally)[Tally.COVERED :])
+    stored = replace(sums, groups={ALL_ROWS: GroupSums(totals)}).to_bytes()
+    old = PerformanceSums.from_bytes(struct.pack("<I", 3) + stored[4:])
+    assert values_of(sums)["wape"] == pytest.approx(2 / 3)
+    assert values_of(old + sums) == pytest.approx(values_of(sums) | {"wape": np.nan, "coverage": np.nan}, nan_ok=True)
 
 
 def test_another_format_is_refused():
