@@ -14,9 +14,11 @@ from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.harm import estimate_harm
 from monitor.diagnosis.history import MeasuredDay, RecentDays
 from monitor.diagnosis.registry import DIAGNOSES
+from monitor.diagnosis.retraining import outlook
 from monitor.diagnosis.scoring import ScoringModel, VersionUnavailableError
 from monitor.diagnosis.search import search, worded
 from monitor.incidents.incident import Harm, Hypothesis, Incident, State
+from monitor.incidents.outlook import Outlook
 from monitor.incidents.tracker import IncidentTracker
 
 _WEEK = 7
@@ -96,6 +98,16 @@ class Detector:
             for index in self._open_in(recent):
                 self._weigh(index, recent)
         self._adopt(self.today, measured)
+
+    def outlook(self) -> Outlook | None:
+        """Whether to retrain, as of the newest day; None before the first."""
+        twin = self.fork()
+        for recent in twin._histories.values():
+            if self.today in recent.measured and recent.scorer.serving == self._serving:
+                incidents = self.tracker.incidents
+                twin._followed = {recent: {k for k in self.tracker.open() if _can_follow(incidents[k], recent)}}
+                return outlook(twin.evidence(recent))
+        return None
 
     def statistics(self, measured: MeasuredDay) -> list[float]:
         """How near each feature's residuals were to a page on the day just tested, if it was judged; 1 is there."""

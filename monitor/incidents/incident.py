@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from monitor.incidents.label_errors import LabelErrors
 from monitor.incidents.origins import Origin
+from monitor.incidents.outlook import Outlook
 from monitor.incidents.repair import Repair
 from monitor.incidents.selection import Selection
 
@@ -51,6 +52,7 @@ class Hypothesis:
     fit: float = 0.0  # how much it explains, to choose among those of one diagnosis
     figures: dict[str, float] = field(default_factory=dict)  # whatever else its diagnosis keeps
     note: str = ""  # and a word, such as the name of a class
+    outlook: Outlook | None = None  # of a model that has aged
     seen: int = 0  # the newest day on which it showed
     gaps: tuple[int, ...] = ()  # earlier days on which it did not
     calm: int | None = None  # the first of the newest days on which it does not show

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from monitor.diagnosis.causes.performance import Performance
@@ -25,7 +26,7 @@ def test_it_tells_how_much_worse_the_model_is_and_that_no_recalibration_removes_
     )
     true = [error.loc[today - 27 : today].mean(), error.loc[: REFERENCE_DAYS - 1].mean()]
     assert [float(told[1]), float(told[2])] == pytest.approx(true, rel=0.05) and told[3] == f"+{worse:.0%}"
-    assert "would have removed none of the added loss" in notice["summary"]
+    assert notice["summary"].endswith("removed none of the loss, a recalibration none; advice: do nothing")
 
 
 def test_it_closes_when_the_model_is_good_again():
@@ -38,7 +39,14 @@ def test_ageing_is_a_notice_that_tells_what_a_recalibration_would_remove(life, r
     rows["label"] += (rows.day - REFERENCE_DAYS).clip(lower=0) * 0.05
     [notice] = life.incidents(rows, first=ONSET)
     assert (notice["severity"], notice["kind"]) == ("notice", "performance")
-    assert int(re.search(r"would have removed (\d+)% of the added loss", notice["summary"])[1]) > 80
+    first, last, told = re.search(
+        r"from (\d+ \w+ \d+) to (.+?) a refit.*recalibration (\d+)%", notice["summary"]
+    ).groups()
+    first, last = ((pd.Timestamp(each).date() - day(0)).days for each in (first, last))
+    error = rows.label - life.predictions(rows)
+    later, offset = error[rows.day.between(first, last)], error[rows.day.between(first - 14, first - 1)].mean()
+    assert int(told) / 100 == pytest.approx(1 - ((later - offset) ** 2).mean() / (later**2).mean(), abs=0.04)
+    assert notice["summary"].endswith("advice: recalibrate")
 
 
 def test_it_says_where(life, rows):

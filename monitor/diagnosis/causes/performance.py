@@ -10,7 +10,7 @@ from monitor.detection.sample import Sample
 from monitor.diagnosis.base import Diagnosis
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.label_errors import mean_error
-from monitor.diagnosis.recalibration import best_step
+from monitor.diagnosis.retraining import outlook, pressing_fault
 from monitor.incidents.incident import Hypothesis
 from monitor.incidents.selection import Selection
 from monitor.incidents.sentence import WHEN
@@ -19,7 +19,7 @@ from monitor.wording import apart, percent
 
 _FOUR_WEEKS = "four weeks"
 _SIGNIFICANT = 2.5
-_REFRESH_DAYS = 14  # of the place and the recalibration, which need the rows and the model
+_REFRESH_DAYS = 14  # of the place and the outlook, which need the rows and the model
 _STANDS_OUT = 0.15  # of the rise, beyond the slice's share of the rows
 
 
@@ -71,6 +71,7 @@ class Performance(Diagnosis):
         hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1), figures=figures)
         hypothesis = replace(hypothesis, note=_FOUR_WEEKS if parameters.pace == 1 else "28 batches")
         due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS
+        due |= hypothesis.figures.get("pressed") != bool(pressing_fault(evidence))  # then the advice is another
         return self._explained(hypothesis, evidence) if due else hypothesis
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
@@ -81,17 +82,14 @@ class Performance(Diagnosis):
             return f"{opening}: in the worst {span}, {_size(hypothesis, 'worst', hypothesis.peak)}"
         where = f", most of all where {hypothesis.rows}" if hypothesis.rows.conditions else ""
         sentence = f"{opening}: in the last {span}, {_size(hypothesis, 'error', hypothesis.level)}{where}"
-        if (removed := hypothesis.figures.get("removed")) is None:
-            return sentence
-        effect = f"removed {percent(removed)} of" if removed >= 0.01 else "removed none of"
-        return f"{sentence}; a recalibration fitted on two weeks would have {effect} the added loss in the next two"
+        return f"{sentence}; {hypothesis.outlook}" if hypothesis.outlook else sentence
 
     def _explained(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
-        figures = {name: value for name, value in hypothesis.figures.items() if name != "removed"}
-        figures["explained_on"] = float(evidence.today)
-        if evidence.parameters.pace == 1 and (removed := _removed_by_recalibration(evidence)) is not None:
-            figures["removed"] = removed
-        return replace(hypothesis, rows=_worst_rows(evidence), figures=figures)
+        figures = hypothesis.figures | {
+            "explained_on": evidence.today,
+            "pressed": float(bool(pressing_fault(evidence))),
+        }
+        return replace(hypothesis, rows=_worst_rows(evidence), figures=figures, outlook=outlook(evidence))
 
 
 def _size(hypothesis: Hypothesis, key: str, rise: float) -> str:
@@ -139,28 +137,3 @@ def _worst_rows(evidence: Evidence) -> Selection:
     beyond = (rise / max(rise[-1], 1e-300) - weight / weight[-1])[:-1] * (rise[-1] > 0)
     named = (series.rows_of(int(run)) for run in np.argsort(-beyond, kind="stable") if beyond[run] >= _STANDS_OUT)
     return next((Selection((rows,)) for rows in named if rows), Selection())
-
-
-def _removed_by_recalibration(evidence: Evidence) -> float | None:
-    """An offset for each output and one slope, fitted on the earlier two weeks and tried on the later two.
-
-    None unless the version that serves now served in both.
-    """
-    middle, most = evidence.today - evidence.parameters.compared_days // 2, evidence.parameters.scored_rows
-    rows = evidence.labelled(evidence.rows(0))
-    rows = rows.take(rows.version == evidence.day.version)
-    earlier, later = (
-        evidence.score(rows.take(own).thinned(most)).plausible(evidence.absurd_loss)
-        for own in (rows.day <= middle, rows.day > middle)
-    )
-    if not len(earlier.loss) or not len(later.loss):
-        return None
-    margins, centre = [earlier.margin, later.margin], earlier.margin.mean(axis=0)
-    directions = [[np.broadcast_to(unit, each.shape) for each in margins] for unit in np.eye(len(centre))]
-    for direction in [*directions, [each - centre for each in margins]]:
-        step = best_step(earlier, margins[0], direction[0], evidence)
-        margins = [margin + step * way for margin, way in zip(margins, direction, strict=True)]
-    recalibrated = evidence.recent.scorer.loss(later.rows, margins[1], later.target)
-    served, better = (float(np.average(each, weights=later.rows.weight)) for each in (later.loss, recalibrated))
-    added = served - evidence.reference.mean_loss
-    return float(np.clip((served - better) / added, 0, 1)) if added > 0 else None
