@@ -61,11 +61,14 @@ class LossExplainer:
         self.columns = players_of(self.model.inputs, groups)
         self.features = tuple(self.columns)
         self.background = self.cells(background)
-        native = native_output(self.model, self.background)
-        self.objective = settle(self.model.objective, native.shape[1], task, loss, loss_parameter)
+        if self.model.structure and self.model.needs_no_library:
+            width = self.model.structure.form.width
+        else:
+            native = native_output(self.model, self.background)
+            self.model, width = checked_reading(self.model, self.background, native), native.shape[1]
+        self.objective = settle(self.model.objective, width, task, loss, loss_parameter)
         self.loss = loss_of(self.objective)
         self.loss_name = self.loss.name
-        self.model = checked_reading(self.model, self.background, native)
         structure = self.model.structure
         self.exact, self.method = structure is not None, self.model.method
         self._form = margin_form(structure, self.model.objective, self.objective) if structure else None

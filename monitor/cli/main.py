@@ -1,5 +1,7 @@
 """The `monitor` command."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -80,6 +82,9 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
+    # The libraries' half a million objects are no garbage, yet searching them would take a quarter of a small night.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' names may lie outside the terminal's encoding
     logger = logging.getLogger("monitor")

@@ -87,7 +87,7 @@ def _in_workable_units(subject: Subject, reference: pd.Series, current: pd.Serie
     For SHAP loss that floor is welcome: it keeps features that hardly matter quiet.
     """
     largest = 1e100  # squares must stay finite
-    reference, current = reference.clip(-largest, largest), current.clip(-largest, largest)
+    reference, current = (pd.Series(np.clip(each.to_numpy(float), -largest, largest)) for each in (reference, current))
     spread = float(np.std(reference))
     if subject != "shap_loss" and 1 / largest < spread < SMALLEST_SPREAD and reference.nunique() > 1:
         return reference / spread, current / spread

@@ -6,10 +6,21 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 COMPARED = 32
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Loads machine code without first importing all that numba could compile, which takes longer than a small day."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def compiled(function: Function, **options: Any) -> Function:
@@ -23,7 +34,10 @@ def compiled(function: Function, **options: Any) -> Function:
 
 def outer_loop(function: Function) -> Function:
     """`compiled`, for a function that makes no array. Without reference counts it compiles in half the time."""
-    return compiled(function, _nrt=False, no_rewrites=True)
+    loop: Any = compiled(function, _nrt=False, no_rewrites=True)
+    if isinstance(getattr(loop, "_cache", None), FunctionCache):
+        loop._cache = _QuickCache(function)
+    return cast(Function, loop)
 
 
 def inner_loop(function: Function) -> Function:

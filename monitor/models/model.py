@@ -12,6 +12,7 @@ from monitor.config.settings import LossName, Task
 from monitor.errors import InputError
 from monitor.models.cells import Cells
 from monitor.models.column_types import Types
+from monitor.models.ensemble import Ensemble
 from monitor.models.forms import Composition, Form
 from monitor.models.inputs import Input, category_texts
 from monitor.models.stages import EXP, EXPIT, LOG_SOFTMAX, Stage
@@ -71,6 +72,7 @@ class Model:
     frame_output: Callable[[pd.DataFrame], Any] | None = None
     # How else a model that stopped early may have been served: in words, and what that adds to its margins.
     other_rounds: tuple[str, Callable[[Cells], Floats]] | None = None
+    verified: bool = False  # an earlier run held its reading of the same rows against its library
     unchanged: "Model | None" = None  # as it was read, if it has been `changed` since
 
     @property
@@ -87,6 +89,11 @@ class Model:
         if form.head and len(form.mix.bias) > 1:
             return "exact for each model inside, and joined by the rescale rule"
         return "exact, for a sample of each day's rows" if form.has_lookups else "exact"
+
+    @property
+    def needs_no_library(self) -> bool:
+        """Trees that have passed once need not be compared again; importing their library can take a second."""
+        return self.verified and self.structure is not None and isinstance(self.structure.form, Ensemble)
 
     def learned(self, rows: Cells, from_log: bool) -> "Model":
         """`from_log` says that the rows' types are those of a log, and need not be those of training."""

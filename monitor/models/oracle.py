@@ -25,7 +25,7 @@ def require_library_reading(model: Model, rows: pd.DataFrame, given: pd.DataFram
     `rows` is checked traffic, and `given` has the same rows, with those columns whose own types are known.
     """
     plain = model.unchanged or model
-    if model.frame_output is None or not plain.types:
+    if model.frame_output is None or not plain.types or model.needs_no_library:
         return
     cells = read_cells(rows, model.inputs, model.coded).chosen(range(len(plain.inputs)), plain.inputs)
     names = [one.name for one in model.inputs[: len(plain.inputs)]]

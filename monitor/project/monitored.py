@@ -10,7 +10,7 @@ from monitor.project.periods import periods_of, require_same_model
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.scoring.deployment import Deployment
-from monitor.scoring.scorer import Scorer
+from monitor.scoring.scorer import Explainers, Scorer
 from monitor.store.results import baselines, days
 from monitor.store.results.baselines import BaselineRecord
 
@@ -25,10 +25,16 @@ class Monitored(Scorer):
         self, project: Project, name: str, version: str, baseline: Baseline, record: BaselineRecord | None = None
     ) -> None:
         family: Sequence[BaselineRecord] = ()
+        shared = Explainers()
         if record:
             with project.database.read() as connection:
                 family = baselines.family(connection, record.root_id)
-        super().__init__(deployment_of(project, name, family), version, baseline)
+                served = days.newest_days(connection, name)
+            [root] = (each for each in family if each.id == record.root_id)
+            shared = project.explainers.get(key := (root.id, root.frozen_at), shared)
+            shared.scored_before = {root.version, *(each.version for each in family if each.id in served)}
+            project.explainers = {key: shared}
+        super().__init__(deployment_of(project, name, family), version, baseline, shared)
         self.project, self.record = project, record
 
 

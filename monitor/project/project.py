@@ -1,7 +1,7 @@
 """A config together with its database."""
 
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +14,7 @@ from monitor.store.database import Database, open_database
 
 if TYPE_CHECKING:
     from monitor.models.model import Model
+    from monitor.scoring.scorer import Explainers
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Project:
     settings: Settings
     folder: Path
     database: Database
+    # Of the baseline that was loaded last, by its id and the time of its freezing.
+    explainers: dict[tuple[int, datetime | None], "Explainers"] = field(default_factory=dict, repr=False)
     _models: dict[tuple[str, str], "Model"] = field(default_factory=dict, repr=False)
 
     @classmethod

@@ -1,7 +1,7 @@
 """A model as it is served: its settings, its traffic, and the model of each version."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -39,11 +39,11 @@ class Deployment:
     def traffic(self) -> Traffic:
         return self.open_traffic()
 
-    def explainer(self, version: str, sample: Rows, background_rows: int) -> LossExplainer:
-        """Refuses a model whose own library reads the sample otherwise."""
-        settings = self.settings
+    def explainer(self, version: str, sample: Rows, background_rows: int, verified: bool = False) -> LossExplainer:
+        """Refuses a model whose own library reads the sample otherwise, unless an earlier run has `verified` that."""
+        settings, model = self.settings, fitted_to(self.model(version), sample.features, sample.logged_types)
         explainer = LossExplainer(
-            fitted_to(self.model(version), sample.features, sample.logged_types),
+            replace(model, verified=verified),
             sample.features.head(background_rows),
             groups=settings.groups,
             task=settings.task,

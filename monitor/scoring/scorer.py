@@ -1,7 +1,7 @@
 """One version of a model with a baseline: all that is needed to measure its rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 
@@ -30,24 +30,43 @@ from monitor.traffic.to_frame import bad_rows_by_day
 
 BATCH_CELLS = 2_000_000  # rows × features × outputs explained at once
 _VERSIONS_KEPT = 8  # each holds the kernel's tables
+_VERSIONS_SHARED = 2
 _OWN_BASELINE = "move `reference` to days that it served, or list it under `versions` with a reference of its own"
+
+
+@dataclass
+class Explainers:
+    """What the scorers of one baseline share, so that the steps of a run build a version's tables once."""
+
+    built: dict[str, LossExplainer] = field(default_factory=dict)  # by version, the newest last
+    scored_before: set[str] = field(default_factory=set)  # versions that have passed their library's check
 
 
 class Scorer:
     """Reads, scores, explains and adds up the rows of one version. Its model is loaded on first use."""
 
-    def __init__(self, deployment: Deployment, version: str, baseline: Baseline) -> None:
+    def __init__(
+        self, deployment: Deployment, version: str, baseline: Baseline, shared: Explainers | None = None
+    ) -> None:
         self.deployment, self.version, self.baseline = deployment, version, baseline
+        self._shared = shared or Explainers()
         self.name, self.settings = deployment.name, deployment.settings
         self._others: dict[str, Scorer] = {}
 
     @cached_property
     def explainer(self) -> LossExplainer:
-        baseline = self.baseline
+        baseline, built = self.baseline, self._shared.built
         require_inputs(self.deployment.model(self.version).inputs, self.version, baseline.inputs)
-        explainer = self.deployment.explainer(self.version, baseline.sample, baseline.background_rows)
+        # A baseline without first predictions may be of a release that read models otherwise.
+        verified = bool(baseline.first_predictions) and self.version in self._shared.scored_before
+        explainer = built.pop(self.version, None) or self.deployment.explainer(
+            self.version, baseline.sample, baseline.background_rows, verified
+        )
         require_fit(explainer, self.version, baseline.slicing, baseline.objective)
         require_same_predictions(explainer, self.version, baseline)
+        built[self.version] = explainer
+        if len(built) > _VERSIONS_SHARED:
+            del built[next(iter(built))]
         return explainer
 
     @cached_property
@@ -66,8 +85,8 @@ class Scorer:
         """Another version on the same baseline."""
         if version == self.version:
             return self
-        known = version in self._others
-        self._others[version] = self._others.pop(version) if known else Scorer(self.deployment, version, self.baseline)
+        known = self._others.pop(version, None)
+        self._others[version] = known or Scorer(self.deployment, version, self.baseline, self._shared)
         if len(self._others) > _VERSIONS_KEPT:
             del self._others[next(iter(self._others))]
         return self._others[version]
