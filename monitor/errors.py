@@ -9,10 +9,10 @@ class InputError(MonitorError, ValueError):
     """A mistake in the user's config, model or data. The message names the cause and the fix. Exit code 2."""
 
 
-def require_format(what: str, found: object, *known: int) -> None:
-    """Refuse a stored form that this release has no reader for."""
-    if found not in known:
+def require_format(what: str, found: object, known: int) -> None:
+    """Refuse what a later release has stored. Earlier formats do not occur, as the migrations have replaced them."""
+    if found != known:
         raise InputError(
-            f"{what} in the database has format {found}, and this release reads up to format {max(known)}; "
+            f"{what} in the database has format {found}, and this release reads up to format {known}; "
             "upgrade shap-loss-monitor."
         )

@@ -50,11 +50,11 @@ def _upgrade_days(connection: sa.Connection, baseline_id: int) -> None:
 
 
 def _columns(row: Stored, version: str, features: list[Stored]) -> Stored:
-    details = row["details"] | {"withdrawn": row["summary"].startswith("Withdrawn")}
+    details = {"example_ids": []} | row["details"] | {"withdrawn": row["summary"].startswith("Withdrawn")}
     if "state" not in details:
         slices = _slices(features, row)
         details |= {
-            "inherited": True,
+            "segment": None,
             "rows": {"any_of": _joined([each for own in slices.values() for each in own]), "within": None},
             "confirmed": row["added_loss"] is not None,
             "state": {"format": 2, "incidents": [_first_incident(row, version, features, slices)]},
@@ -89,7 +89,7 @@ def _part(old: Stored) -> Stored:
         return {"diagnosis": "input", "origin": "input", "vague": False} | _break(old)
     match old["diagnosis"]:
         case "detached":
-            named = {"diagnosis": "label", "origin": "label", "kind": "scrambled", "witness": "scrambled"}
+            named: Stored = {"diagnosis": "label", "origin": "label", "kind": "scrambled", "witness": "scrambled"}
             return named | {"vague": False, "sure": True, "share": 0.999} | UNCALIBRATED
         case "prediction_mismatch":
             named = {"diagnosis": "serving", "origin": "serving", "witness": "differs", "sure": True}

@@ -19,7 +19,7 @@ from monitor.stats.slice_index import Slicing
 from monitor.traffic.logged_types import name_of, type_named
 from monitor.traffic.rows import Rows
 
-_FORMAT = 3  # 2 ends with `doubt`; 1, which does not state its format, with `prediction_spread`
+_FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,13 @@ class _StoredBaseline:
     calibration: Calibration
     background_rows: int
     prediction_spread: float
-    segments: tuple[FeatureSlices, ...] = ()
-    objective: str | None = None
-    reading: int = 1
-    doubt: str | None = None
-    logged_types: dict[str, str] = field(default_factory=dict)
-    last_steps: LastSteps = field(default_factory=LastSteps)
-    first_predictions: dict[str, list[float]] = field(default_factory=dict)
+    segments: tuple[FeatureSlices, ...]
+    objective: str | None
+    reading: int
+    doubt: str | None
+    logged_types: dict[str, str]
+    last_steps: LastSteps
+    first_predictions: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Baseline:
     background_rows: int
     prediction_spread: float  # standard deviation on the reference
     sample: Rows
-    objective: str | None = None  # the loss and classes that it measures, in words; format 1 does not say
+    objective: str | None = None  # the loss and classes that it measures, in words, if they are known
     reading: int = 1  # the `Model.reading` with which it was fitted
     doubt: str | None = None  # a warning, if the model may not be read as it served
     last_steps: LastSteps = field(default_factory=LastSteps)
@@ -98,7 +98,7 @@ class Baseline:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any], parquet: bytes) -> Self:
-        require_format("A baseline", stored.get("format", 1), 1, 2, _FORMAT)
+        require_format("A baseline", stored["format"], _FORMAT)
         frozen = TypeAdapter(_StoredBaseline).validate_python(stored)
         table, count = pd.read_parquet(io.BytesIO(parquet)), len(frozen.inputs)
         features = table.iloc[:, :count].set_axis([each.name for each in frozen.inputs], axis=1)

@@ -16,8 +16,6 @@ from monitor.errors import require_format
 from monitor.performance.histogram import EMPTY, ScoreHistogram
 from monitor.performance.segments import ALL_ROWS, MOST_VALUES, SegmentValue
 
-# 3 lacks the tallies after REPAIRED, which are unknown. 2 also lacks that one, and 1 the last moment and the
-# histograms' last weight, which were 0.
 _FORMAT = 4
 _HEADER = struct.Struct("<2I")  # format, length of the description
 
@@ -136,21 +134,15 @@ class PerformanceSums:
     def from_bytes(cls, stored: bytes, only: Collection[str] | None = None) -> Self:
         """`only` names the segments to keep, where not all are needed."""
         found, offset = _HEADER.unpack_from(stored)
-        require_format("A day's performance", found, 1, 2, 3, _FORMAT)
+        require_format("A day's performance", found, _FORMAT)
         content = zlib.decompress(stored[_HEADER.size :])
         listed, segments, outputs, loss_name = json.loads(content[:offset])
         groups, kept = {}, tuple(name for name in segments if only is None or name in only)
-        unknown = list(Tally)[Tally.COVERED :] if found < 4 else []
-        absent = [*unknown, Tally.REPAIRED] if found < 3 else unknown
-        totals, lines = TOTALS - len(absent) - len(Quantity) * (found < 2), 4 - (found < 2)
-        places = np.delete(np.arange(TOTALS), absent)[:totals]
         for segment, value, cells, level in listed:
-            numbers = np.frombuffer(content, "<f8", totals + lines * cells, offset)
+            numbers = np.frombuffer(content, "<f8", TOTALS + 4 * cells, offset)
             keys = np.frombuffer(content, "<i8", cells, offset + numbers.nbytes)
             offset += numbers.nbytes + keys.nbytes
             if not segment or segment in kept:  # copied, so that the rest of the content can be freed
-                sums, weights = np.zeros(TOTALS), np.zeros((4, cells))
-                sums[unknown] = np.nan
-                sums[places], weights[:lines] = numbers[:totals], numbers[totals:].reshape(lines, cells)
+                sums, weights = numbers[:TOTALS].copy(), numbers[TOTALS:].reshape(4, cells).copy()
                 groups[segment, value] = GroupSums(sums, ScoreHistogram(keys.copy(), weights, level))
         return cls(groups, kept, outputs, loss_name)

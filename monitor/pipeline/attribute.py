@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date
 from itertools import groupby
 
@@ -14,9 +15,10 @@ from monitor.progress import Progress, in_lots, silently
 from monitor.project.monitored import Monitored, load_monitored
 from monitor.project.project import Project
 from monitor.scoring.daily_sums import DaySums, runs_of_days, sum_days
-from monitor.store.results import baselines, days, performance
+from monitor.store.results import baselines, days, performance, shards
 from monitor.store.results.baselines import BaselineRecord
 from monitor.store.results.days import NewDay
+from monitor.store.results.shards import SplitDay
 
 
 def attribute(project: Project, work: Sequence[Work], progress: Progress = silently) -> None:
@@ -38,16 +40,9 @@ def merge(project: Project, plan: Plan) -> None:
         if item.shards == 1 or item.shard > 0:
             continue
         with project.database.read() as connection:
-            root = baselines.by_id(connection, item.baseline_id)
-            parts = days.load_shards(connection, item.baseline_id, item.day, item.fingerprint, item.shards)
-        if sum(version == root.version for version, _, _ in parts) < item.shards:
-            continue
-        merged = DaySums()
-        for version, sums, unscored in parts:
-            merged += DaySums({version: sums}, unscored)
-        for version in merged.unscored:  # its file arrived between two shards
-            merged.sums.pop(version, None)
-        _commit(load_monitored(project, item.model, baseline_id=item.baseline_id), [item], {item.day: merged})
+            whole = shards.merged(connection, item.baseline_id, SplitDay(item.day, item.fingerprint, item.shards))
+        if whole:
+            _commit(load_monitored(project, item.model, baseline_id=item.baseline_id), [item], {item.day: whole})
 
 
 def require_done(project: Project, plan: Plan) -> None:
@@ -76,12 +71,8 @@ def _do(monitored: Monitored, lot: Sequence[Work]) -> None:
         _commit(monitored, lot, measured)
         return
     with _writing(monitored, measured) as (connection, family):
-        for entry in _entries(monitored, first, measured[first.day], family):
-            unscored = measured[first.day].unscored if entry.baseline_id == first.baseline_id else {}
-            days.save_shard(connection, entry, first.shard, first.shards, unscored)
-        for version, sums in measured[first.day].performance.items():
-            shard = first.day, first.fingerprint, first.shard, first.shards
-            performance.save_shard(connection, family[version].id, *shard, sums)
+        split = SplitDay(first.day, first.fingerprint, first.shards)
+        shards.save(connection, family, split, first.shard, _with_root(monitored, measured[first.day]))
 
 
 def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:
@@ -115,17 +106,19 @@ def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, D
                 day: found.performance[version] for day, found in measured.items() if version in found.performance
             }
             performance.save(connection, family[version].id, by_day)
-            if lot[0].shards > 1:
-                performance.merge_shards(connection, family[version].id, lot[0].day, lot[0].fingerprint, lot[0].shards)
 
 
 def _entries(monitored: Monitored, item: Work, found: DaySums, family: Mapping[str, BaselineRecord]) -> list[NewDay]:
-    """A day's rows for `days`. The root gets one even if its own version did not serve."""
-    by_version = found.sums if monitored.version in found.sums else {monitored.version: monitored.zeros(), **found.sums}
+    """A day's rows for `days`."""
     return [
         NewDay(family[version].id, item.day, item.fingerprint, item.in_force, sums)
-        for version, sums in by_version.items()
+        for version, sums in _with_root(monitored, found).sums.items()
     ]
+
+
+def _with_root(monitored: Monitored, found: DaySums) -> DaySums:
+    """The root gets a row even if its own version did not serve."""
+    return replace(found, sums={monitored.version: monitored.zeros()} | found.sums)
 
 
 def _require_no_shrinking(connection: Connection, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from monitor.config.versions import Versions
 from monitor.pipeline.bad_rows import screen_days
 from monitor.pipeline.changes import ChangeFinder
-from monitor.pipeline.freeze import freeze, retire_outdated_readings
+from monitor.pipeline.freeze import freeze
+from monitor.pipeline.rechecking import renew_settings_hashes, retire_outdated_readings
 from monitor.pipeline.survey import TrafficSurvey
 from monitor.project.monitored import load_monitored
 from monitor.project.periods import (
@@ -80,6 +81,7 @@ def plan(
     settings, traffic = project.settings.model_named(name), open_traffic(project, name)
     yesterday = project.today(name) - timedelta(days=1)
     with project.database.lock(f"model {name}"):
+        renew_settings_hashes(project, name)
         follow_config(project, name)
         periods, span = current_periods(project, name), traffic.span(last=yesterday)
         # A run over old dates must not undo later days.

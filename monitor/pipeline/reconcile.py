@@ -28,23 +28,19 @@ def reconcile(connection: Connection, replay: Replay) -> None:
     taken = set(settled)
     for row in sorted(rows, key=lambda row: row["severity"] != "page"):
         accepted = any(action["action"] == "accept" for action in actions[row["id"]])
-        # Days before an upgrade from 0.1.0 have no states, so the detector knows its incidents only by their rows.
-        is_old, index = row["details"].get("inherited"), tracker.find(from_row(row), taken)
-        if index is not None:
-            if is_old and row["resolved_on"] and not accepted and tracker.incidents[index].is_open:
-                continue  # an earlier release closed it, so its return is an incident of its own
+        if (index := tracker.find(from_row(row), taken)) is not None:
             taken.add(index)
-            if not (is_old and row["resolved_on"]):
-                _update(connection, row, tracker.incidents[index], accepted)
+            _update(connection, row, tracker.incidents[index], accepted)
         elif row["severity"] == "page" or row["details"]["open_through"] < replay.first_day.isoformat():
             continue
-        elif is_old and not row["resolved_on"]:  # nothing follows it any more
-            details = row["details"] | {"open_through": replay.first_day.isoformat()}
-            ended = max(replay.first_day, row["opened_on"])
-            incidents.change(connection, row["id"], {"resolved_on": ended, "details": details})
-        elif not is_old and not actions[row["id"]]:
+        elif row["noticed_on"] <= replay.untested_through:  # no replay can disprove it, and nothing follows it
+            if not row["resolved_on"]:
+                details = row["details"] | {"open_through": replay.first_day.isoformat()}
+                ended = max(replay.first_day, row["opened_on"])
+                incidents.change(connection, row["id"], {"resolved_on": ended, "details": details})
+        elif not actions[row["id"]]:
             incidents.remove(connection, row["id"])
-        elif not is_old and not row["details"]["withdrawn"]:
+        elif not row["details"]["withdrawn"]:
             withdrawn = {"summary": WITHDRAWN + row["summary"], "details": row["details"] | {"withdrawn": True}}
             incidents.change(connection, row["id"], withdrawn | {"resolved_on": row["resolved_on"] or row["opened_on"]})
     for index, incident in enumerate(tracker.incidents):

@@ -31,6 +31,7 @@ class Replay:
     policy_hash: str
     stale: dict[int, date]  # by root baseline, its first day whose row must be written again
     first_day: date = date.max  # whatever was concluded from this day on is void
+    untested_through: date = date.min  # see `judged_before_upgrade`
     detector: Detector | None = None
     pace: int | None = None  # days from one batch to the next, if the detector ran
     states: dict[tuple[int, date], dict[str, Any]] = field(default_factory=dict)  # by root baseline and day
@@ -63,7 +64,6 @@ def stored_driver(project: Project, families: Sequence[StoredFamily], first: dat
     """A driver that resumes from the state stored with the day before `first`, and follows the pages seen since."""
     model = families[0].root.record.model
     with project.database.read() as connection:
-        # Days that release 0.1.0 has judged are recalled, but never tested again.
         upgraded = judged_before_upgrade(connection, model)
         first = max(first, upgraded + timedelta(days=1)) if upgraded else first
         earlier = [(day, each.root.record.id) for each in families for day in each.tested if day < first]
@@ -71,11 +71,8 @@ def stored_driver(project: Project, families: Sequence[StoredFamily], first: dat
         rows = [row for row in incidents.find(connection, model) if row["severity"] == "page"]
         rows = [row for row in rows if row["details"]["open_through"] >= first.isoformat()]
         actions = incidents.actions_on(connection, [row["id"] for row in rows])
-    pages = []
-    for row in rows:
-        accepted = any(action["action"] == "accept" for action in actions[row["id"]])
-        if accepted or not (row["details"].get("inherited") and row["resolved_on"]):
-            pages.append(replace(records.from_row(row), accepted=accepted))
+    accepted = {key for key, own in actions.items() if any(each["action"] == "accept" for each in own)}
+    pages = [replace(records.from_row(row), accepted=row["id"] in accepted) for row in rows]
     held = records.from_state(state) if state else []
     return Driver(families, first, held, pages, upgraded and upgraded - _BEFORE_THE_UPGRADE)
 
@@ -83,6 +80,8 @@ def stored_driver(project: Project, families: Sequence[StoredFamily], first: dat
 def _detect(project: Project, result: Replay, first: date, progress: Progress) -> None:
     driver = stored_driver(project, result.families, first)
     result.first_day, result.detector, result.pace = driver.first, driver.detector, driver.pace
+    with project.database.read() as connection:
+        result.untested_through = judged_before_upgrade(connection, result.model) or date.min
     newest = max(each.tested[-1] for each in result.families if each.tested)
     with_statistics = max(driver.first, newest - timedelta(days=_STATISTIC_DAYS * driver.pace - 1))
     for day, found in driver.days(since=first, progress=progress):

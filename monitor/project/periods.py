@@ -92,11 +92,9 @@ def follow_config(project: Project, name: str) -> None:
         records = baselines.of_model(connection, name)
         counting = set()
         for line, reference in versions.references.items():
-            wanted = _settings_hash(settings, reference)
+            wanted = settings_hash(settings, reference)
             own = [record for record in records if not record.parent_id and versions.may_found(record.version, line)]
-            fitting = {
-                _window(record): record for record in own if _fits(connection, settings, record, wanted, reference)
-            }
+            fitting = {_window(record): record for record in own if record.settings_hash == wanted}
             accepted = {_window(r) for r in own if r.first_day and (r.frozen_at or not r.superseded)}
             for window in [
                 (reference.start, reference.end, None),
@@ -180,32 +178,16 @@ def _same_line(record: BaselineRecord, other: BaselineRecord) -> bool:
     return record.version == other.version or record.settings_hash.startswith(_PATTERN)
 
 
-def _add_root(connection: Connection, model: str, version: str, settings_hash: str, window: _Window) -> None:
+def _add_root(connection: Connection, model: str, version: str, hashed: str, window: _Window) -> None:
     days_of = dict(zip(("reference_start", "reference_end", "first_day"), window, strict=True))
-    baselines.add(connection, model=model, version=version, model_hash="", settings_hash=settings_hash, **days_of)
+    baselines.add(connection, model=model, version=version, model_hash="", settings_hash=hashed, **days_of)
 
 
-def _fits(
-    connection: Connection, settings: ModelSettings, record: BaselineRecord, wanted: str, reference: Span
-) -> bool:
-    """Whether the baseline was made with these settings.
-
-    Release 0.1.0 hashed `background_rows: 1000` as if it were absent, although a costly model then gets fewer.
-    """
-    if record.settings_hash == wanted:
-        return True
-    if "background_rows" not in settings.model_fields_set or not record.frozen_at:
-        return False
-    return (
-        record.settings_hash == _settings_hash(settings, reference, with_default_background=False)
-        and baselines.frozen_settings(connection, record.id)["background_rows"] == settings.background_rows
-    )
-
-
-def _settings_hash(settings: ModelSettings, reference: Span, with_default_background: bool = True) -> str:
+def settings_hash(settings: ModelSettings, reference: Span) -> str:
+    """Of all settings that shape a baseline's sums."""
     # Defaults are left out, so that a key added in a later release changes no hash.
     shaping = settings.model_dump(include=_SHAPES_THE_SUMS, exclude_defaults=True)
-    if with_default_background and "background_rows" in settings.model_fields_set:
+    if "background_rows" in settings.model_fields_set:  # left unset, a costly model gets fewer than the default
         shaping["background_rows"] = settings.background_rows
     healthy = [day for day in reference.days() if not settings.is_excluded(day)]
     roles = settings.columns.model_dump(exclude={"id", "prediction"}, exclude_none=True)

@@ -34,11 +34,13 @@ class DaySums:
 
     sums: dict[str, Sums] = field(default_factory=dict)
     unscored: dict[str, Unscored] = field(default_factory=dict)
-    performance: dict[str, PerformanceSums] = field(default_factory=dict)  # merged by its own store, not by `+=`
+    performance: dict[str, PerformanceSums] = field(default_factory=dict)
 
     def __iadd__(self, other: Self) -> Self:
         for version, sums in other.sums.items():
             self.sums[version] = self.sums[version] + sums if version in self.sums else sums
+        for version, own in other.performance.items():
+            self.performance[version] = self.performance.get(version, PerformanceSums()) + own
         for version, unscored in other.unscored.items():
             self.unscored.setdefault(version, {"rows": 0, "reason": unscored["reason"]})["rows"] += unscored["rows"]
         return self

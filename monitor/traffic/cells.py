@@ -15,7 +15,8 @@ from monitor.arrays import Floats, Ints
 from monitor.errors import require_format
 from monitor.traffic import names, values
 
-FORMAT = 3  # 2 lacks the columns' types; 1 has no mark, and also lacks which columns were declared as text
+# Blocks can run to gigabytes, so no migration rewrites them: a new format may only add columns that can be absent.
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -119,11 +120,12 @@ class PackedCells:
 
     @classmethod
     def from_bytes(cls, packed: bytes | pa.Buffer) -> Self:
-        header, shape, numbers, texts, *declared = (column[0] for column in table_from_bytes(packed).columns)
-        matrix = numbers.values.to_numpy().reshape(shape.as_py())
-        declared_text = tuple(json.loads(declared[0].as_py())) if declared else ()
-        types = json.loads(declared[1].as_py()) if len(declared) > 1 else {}
-        return cls(json.loads(header.as_py()), matrix, texts.values, declared_text, types)
+        table = table_from_bytes(packed)
+        cell = {name: column[0] for name, column in zip(table.column_names, table.columns, strict=True)}
+        told = {name: json.loads(cell[name].as_py()) for name in ("names", "declared_text", "types") if name in cell}
+        matrix = cell["numbers"].values.to_numpy().reshape(cell["shape"].as_py())
+        declared_text, types = tuple(told.get("declared_text", ())), told.get("types", {})
+        return cls(told["names"], matrix, cell["texts"].values, declared_text, types)
 
 
 def _number_hashes(numbers: Floats) -> Ints:
@@ -151,5 +153,6 @@ def table_to_bytes(table: pa.Table, compressed: bool = True) -> bytes:
 
 def table_from_bytes(packed: bytes | pa.Buffer) -> pa.Table:
     stream = pa.ipc.open_stream(packed, options=pa.ipc.IpcReadOptions(use_threads=False))
-    require_format("A block of ingested rows", int((stream.schema.metadata or {}).get(b"format", 1)), 1, 2, FORMAT)
+    marked = int((stream.schema.metadata or {}).get(b"format", 0))
+    require_format("A block of ingested rows", max(marked, FORMAT), FORMAT)
     return stream.read_all()

@@ -37,7 +37,7 @@ def test_an_earlier_releases_baseline_is_made_anew_only_if_it_misread_the_model(
     with shop.project.database.write() as connection:
         [record] = baselines.of_model(connection, "shop")
         frozen = baselines.frozen_settings(connection, record.id)
-        older = {key: frozen[key] for key in frozen.keys() - {"logged_types", "last_steps", "first_predictions"}}
-        older |= {"format": 2, "prediction_spread": spread * frozen["prediction_spread"]}
+        older = frozen | {"logged_types": {}, "last_steps": {}, "first_predictions": {}}
+        older |= {"recheck": "predictions", "prediction_spread": spread * frozen["prediction_spread"]}
         baselines.change(connection, record.id, frozen=older)
     assert (shop.run(), shop.run()) == (days_again, 0)

@@ -14,6 +14,8 @@ from monitor.operations.ingest import ingest_file
 from tests.support.shop import Shop
 from tests.upgrades.dumping import RELEASES, contents, row_counts
 
+DROPPED = {"performance_shards": 0}  # tables that a migration has removed, which held nothing between runs
+
 
 def restore(release, engine, folder, request):
     script = gzip.decompress((release / f"{engine}.sql.gz").read_bytes()).decode()
@@ -46,7 +48,7 @@ def test_a_released_database_opens_whole_and_carries_on(release, engine, tmp_pat
     folder = shutil.copytree(release, tmp_path / "project")
     expected = json.loads((release / f"{engine}.json").read_text())
     with closing(Shop(folder, restore(release, engine, folder, request), keep_files=True)) as shop:
-        assert holds(row_counts(shop.project.database), expected["row_counts"])
+        assert holds(DROPPED | row_counts(shop.project.database), expected["row_counts"])
         assert holds(contents(shop), expected["contents"])
         assert shop.run() == 0
 

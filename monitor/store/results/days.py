@@ -16,7 +16,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, func, selec
 from monitor.stats.means import feature_means, slice_means, whole_day
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import ByFeature, BySlice, Sums, Total
-from monitor.store.bulk import insert_many, upsert
+from monitor.store.bulk import insert_many
 from monitor.store.results import schema
 from monitor.store.results.baselines import in_family
 
@@ -157,23 +157,6 @@ def load_sums(connection: Connection, baseline_id: int, first: date, last: date)
     query = select(_days.c.day, _days.c.sums).where(_days.c.baseline_id == baseline_id, _days.c.rows > 0)
     found = connection.execute(query.where(_days.c.day.between(first, last)).order_by(_days.c.day))
     return {day: Sums.from_bytes(bytes(stored)) for day, stored in found}
-
-
-def save_shard(connection: Connection, entry: NewDay, shard: int, shards: int, unscored: Mapping[str, Any]) -> None:
-    key = {"baseline_id": entry.baseline_id, "day": entry.day, "shard": shard, "shards": shards}
-    content = {"fingerprint": entry.fingerprint, "sums": entry.sums.to_bytes(), "unscored": unscored or None}
-    upsert(connection, schema.shard_sums, [key | content])
-
-
-def load_shards(
-    connection: Connection, root_id: int, day: date, fingerprint: str, shards: int
-) -> list[tuple[str, Sums, dict[str, Any]]]:
-    """(version, sums, unscored) for each shard of each version that shares the baseline."""
-    c = schema.shard_sums.c
-    query = select(_baselines.c.version, c.sums, c.unscored).join_from(schema.shard_sums, _baselines)
-    query = query.where(in_family(root_id), c.day == day, c.fingerprint == fingerprint, c.shards == shards)
-    found = connection.execute(query.order_by(c.shard))
-    return [(version, Sums.from_bytes(bytes(stored)), unscored or {}) for version, stored, unscored in found]
 
 
 def watch_state(connection: Connection, baseline_id: int, day: date) -> Any:

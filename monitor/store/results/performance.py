@@ -21,7 +21,6 @@ from monitor.store.results import incidents
 from monitor.store.results.performance_schema import (
     performance_days,
     performance_metrics,
-    performance_shards,
     performance_sums,
 )
 from monitor.store.results.schema import baselines, days
@@ -69,29 +68,6 @@ def mark_tried(connection: Connection, baseline_id: int, repairs: Mapping[date, 
     """Record that these days need not be read again for these repairs and segments. Sums that they have stay."""
     common = {"baseline_id": baseline_id, "segments": segments_text(segments)}
     upsert(connection, performance_sums, [common | {"day": day, "repairs": each} for day, each in repairs.items()])
-
-
-def save_shard(
-    connection: Connection,
-    baseline_id: int,
-    day: date,
-    fingerprint: str,
-    shard: int,
-    shards: int,
-    sums: PerformanceSums,
-) -> None:
-    key = {"baseline_id": baseline_id, "day": day, "shard": shard, "shards": shards}
-    upsert(connection, performance_shards, [key | {"fingerprint": fingerprint, "sums": sums.to_bytes()}])
-
-
-def merge_shards(connection: Connection, baseline_id: int, day: date, fingerprint: str, shards: int) -> None:
-    """Replace a split day's sums by the sum of its shards, if all are there."""
-    table, key = performance_shards, {"baseline_id": baseline_id, "day": day}
-    query = select(table.c.sums).filter_by(**key, fingerprint=fingerprint, shards=shards).order_by(table.c.shard)
-    parts = connection.scalars(query).all()
-    if len(parts) == shards:
-        save(connection, baseline_id, {day: reduce(operator.add, map(PerformanceSums.from_bytes, parts))})
-    connection.execute(delete(table).filter_by(**key))
 
 
 def served_days(connection: Connection, model: str) -> list[ServedDay]:

@@ -6,7 +6,6 @@ from sqlalchemy import (
     Column,
     Date,
     Double,
-    ForeignKey,
     ForeignKeyConstraint,
     Index,
     Integer,
@@ -32,18 +31,6 @@ performance_sums = Table(
     Column("repairs", Text, nullable=False, server_default=""),  # a digest of those that were asked for, likewise
     Column("repaired", Boolean, nullable=False, server_default=false()),  # whether the sums believe repaired rows
     ForeignKeyConstraint(["baseline_id", "day"], ["days.baseline_id", "days.day"], ondelete="CASCADE"),
-)
-
-# A big day's partial sums, until all of them are there to merge.
-performance_shards = Table(
-    "performance_shards",
-    metadata,
-    Column("baseline_id", Integer, ForeignKey("baselines.id", ondelete="CASCADE"), primary_key=True),
-    Column("day", Date, primary_key=True),
-    Column("shards", Integer, primary_key=True),
-    Column("shard", Integer, primary_key=True),
-    Column("fingerprint", Text, nullable=False),
-    Column("sums", LargeBinary, nullable=False),
 )
 
 performance_days = Table(

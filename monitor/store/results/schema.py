@@ -155,6 +155,7 @@ shard_sums = Table(
     Column("fingerprint", Text, nullable=False),
     Column("sums", LargeBinary, nullable=False),
     Column("unscored", JSON(none_as_null=True)),  # as in `days`
+    Column("performance", LargeBinary),  # null if the version had no rows in the shard
 )
 
 incidents = Table(
