@@ -6,7 +6,8 @@ NEWEST_PYTHON ?= python3.14
 EXTRAS := xgboost-cpu,lightgbm,catboost,mlflow,onnx,images
 TEST_TOOLS := pytest pytest-xdist hypothesis polars shap category-encoders feature-engine skl2onnx
 QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist loadfile \
-	tests/config tests/stats tests/attribution tests/detection tests/traffic tests/analysis tests/pipeline/test_daily_job.py
+	tests/config tests/stats tests/attribution tests/detection tests/diagnosis tests/repairs tests/incidents \
+	tests/traffic tests/analysis tests/pipeline/test_daily_job.py
 
 .PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-deliveries test-celery \
 	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages

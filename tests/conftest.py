@@ -1,6 +1,8 @@
 """Fixtures and rules for all tests."""
 
+import gc
 import os
+import shutil
 from contextlib import closing
 
 import pytest
@@ -20,6 +22,7 @@ settings.load_profile("seeded")
 for variable in ("MONITOR_DATABASE_URL", "MONITOR_CONFIG", "MONITOR_STATEMENT_TIMEOUT", "MONITOR_NOTIFY_URL"):
     os.environ.pop(variable, None)
 os.environ["DO_NOT_TRACK"] = "1"
+gc.set_threshold(100_000)  # as the command line does
 
 
 def pytest_sessionfinish(session):
@@ -45,15 +48,21 @@ def postgres_url(postgres):
     postgres.drop_database(url)
 
 
+@pytest.fixture(scope="session")
+def migrated_sqlite(tmp_path_factory):
+    """A folder .monitor with an empty database, for tests to copy, as migrating takes a tenth of a second."""
+    folder = tmp_path_factory.mktemp("migrated")
+    with closing(open_database(folder)) as database:
+        database.migrate()
+    return folder / ".monitor"
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request, tmp_path):
+def database_url(request, tmp_path, migrated_sqlite):
     """A fresh, migrated database on each engine."""
     if request.param == "postgres":
         return request.getfixturevalue("postgres_url")
-    url = f"sqlite:///{tmp_path / 'monitor.db'}"
-    with closing(open_database(tmp_path, url)) as database:
-        database.migrate()
-    return url
+    return f"sqlite:///{shutil.copy(migrated_sqlite / 'monitor.db', tmp_path)}"
 
 
 @pytest.fixture
@@ -63,14 +72,17 @@ def database(database_url, tmp_path):
 
 
 @pytest.fixture
-def open_shop(tmp_path):
+def open_shop(tmp_path, migrated_sqlite):
     """Opens small projects, each in its own folder: `open_shop(url=None, kind="regression", **settings)`."""
     from tests.support.shop import Shop
 
     shops = []
 
     def open_shop(url=None, **settings):
-        shops.append(Shop(tmp_path / f"shop-{len(shops)}", url, **settings))
+        folder = tmp_path / f"shop-{len(shops)}"
+        if url is None:
+            shutil.copytree(migrated_sqlite, folder / ".monitor")
+        shops.append(Shop(folder, url, **settings))
         return shops[-1]
 
     yield open_shop

@@ -81,7 +81,7 @@ def replay_history(scored: ScoredDays, days: list[date], progress: Progress) -> 
     """Where labels come late, each day is seen twice, as it was at the time: first without them, then with them."""
     history = ReplayedHistory(scored)
     for day, found in scored.sums(days):
-        if found.sums:  # else another version scored them all
+        if found.sums:  # a day has none if only versions with another baseline served it
             history.sums[day] = {version: sums.to_bytes() for version, sums in found.sums.items()}
             history.sizes[day] = scored.total(found).rows
     history.sizes |= {day: stamp.rows for day, stamp in _stamps(scored, days).items() if day in history.sums}

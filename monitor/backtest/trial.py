@@ -34,7 +34,7 @@ class Trial:
     diagnosis: str | None = None
     wrong_pages: tuple[str, ...] = ()  # what they blamed instead
     refusal: str | None = None  # why the model could not score the spoiled rows
-    origin: str | None = None  # that the page gave
+    origin: str | None = None  # as the page named it
 
 
 class Stretch:

@@ -17,7 +17,7 @@ _ROUND: dict[Rounding, Callable[[Floats], Floats]] = {
 }
 _STEPS = sorted((size * 10.0**power for power in range(-2, 7) for size in (1, 2, 2.5, 5)), reverse=True)
 _MIN_CLIPPED_ROWS = 3
-_MIN_FREE_ROWS = 10  # between the bounds; only they show that this is the model that served
+_MIN_FREE_ROWS = 10  # predictions that no bound has clipped; only such rows show which model served
 _MOSTLY = 0.95
 
 
@@ -56,7 +56,7 @@ def find_last_steps(logged: Floats, own: Floats) -> LastSteps:
     """The steps that lead from the model's `own` predictions to the logged ones (NaN: none), if any do."""
     known = np.isfinite(logged) & np.isfinite(own).all(axis=1)
     logged, own = logged[known], own[known]
-    if own.shape[1] > 1 or len(np.unique(logged)) < 3:  # two values are classes
+    if own.shape[1] > 1 or len(np.unique(logged)) < 3:  # a log of two values holds classes
         return LastSteps()
     spread, low, high = float(own.std()), float(logged.min()), float(logged.max())
     free = (low < logged) & (logged < high)

@@ -38,7 +38,7 @@ def check_model(project: Project, name: str) -> list[CheckResult]:
         for version in lines if settings.versions.listed else versions[-1:]:
             about = f"version {version}: " if len(lines) > 1 else ""
             found += [each.prefixed(about) for each in _guarded("traffic", _fit(project, name, version))]
-    return list({finding.message: finding for finding in found}.values())  # two parts may meet one mistake
+    return list({finding.message: finding for finding in found}.values())  # two checks may report the same mistake
 
 
 def _guarded(topic: str, findings: Iterator[CheckResult]) -> Iterator[CheckResult]:

@@ -43,7 +43,7 @@ class Versions:
 
     def __init__(self, first: Version, later: Sequence[Version], by_column: bool) -> None:
         self.first = first.name
-        self.by_column = by_column  # else dates choose, and one version serves all of a day
+        self.by_column = by_column  # if not, dates choose, and one version serves all of a day
         self.pattern = first.model if VERSION_FIELD in first.model else None
         self.listed = {} if self.pattern else {each.name: each for each in (first, *later)}
         self.references = {each.name: each.reference for each in (first, *later) if each.reference}  # by line

@@ -45,7 +45,7 @@ def counterfactual(
         for part in (each for each in parts if each.repair):
             repaired, own = evidence.repaired(part, repaired)
             struck |= own
-            copies = _GUESSES if part.repair and part.repair.action in ("impute", "remap") else copies
+            copies = _GUESSES if part.repair and part.repair.guesses else copies
         chosen = struck & (rows.draw < (most or np.inf) / max(struck.sum(), 1) / (1 if copies == 1 else 4))
         actual, right = evidence.score(rows.take(chosen)), repaired.take(chosen)
         if copies > 1 and chosen.any():

@@ -1,4 +1,4 @@
-"""The two distances that Evidently's report shows, computed here so that a night need not import it."""
+"""The two distances that Evidently's report shows. Importing it, or `scipy.stats`, would slow every night."""
 
 from dataclasses import dataclass
 

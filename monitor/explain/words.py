@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from monitor.wording import number
 
 
 def cell(value: Any) -> str:
-    if value is None or value != value:
+    if pd.isna(value):
         return "missing"
     if not isinstance(value, float):
         return str(value)

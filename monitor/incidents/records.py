@@ -64,7 +64,7 @@ def columns_of(incident: Incident) -> Stored:
                 "confirmed": bool(harm and harm.confirmed),
                 "estimated_added_loss": _rounded(harm.estimate) if harm else None,
                 "measured": harm and {"first": _date(harm.first), "last": _date(harm.last)},
-                # As the detector sees it; `accept` closes the row sooner.
+                # The detector's `resolved_on`. It is later than the row's if a person has accepted the incident.
                 "open_through": _date(incident.resolved) or date.max,
                 "recovered_on": _date(incident.recovered),
                 "spared_days": [_date(day) for day in lead.gaps if not any(e.covers(day) for e in incident.parts)],

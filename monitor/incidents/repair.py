@@ -25,6 +25,11 @@ class Repair:
     noise: float = 0.0  # the standard deviation of what was added to the true value
 
     @property
+    def guesses(self) -> bool:
+        """Whether it may have to guess a true value, so that one row has several repaired forms."""
+        return self.action in ("impute", "remap")
+
+    @property
     def read(self) -> tuple[str, ...]:
         """The column, or the block of flags, whose past the repair goes by."""
         return self.columns[:1] if self.action == "swap_columns" else self.columns

@@ -64,7 +64,7 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
     cost = f": {size} ({added} loss{days})" if size else f": {added} loss{days}"
     if not repair or len(incident.parts) > 1 or harm.removed is None:
         return cost
-    return f"{cost}; {_REMEDIES[repair.action]} removes {harm.removed:.0%} of the added loss"
+    return f"{cost}; {_REMEDIES.get(repair.action, 'repairing it')} removes {harm.removed:.0%} of the added loss"
 
 
 def _in_units(harm: Harm, incident: Incident) -> str:

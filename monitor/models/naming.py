@@ -25,7 +25,7 @@ def with_names(model: Model, names: Sequence[str]) -> Model:
     if len(names) != len(model.inputs):
         raise InputError(f"The model reads {len(model.inputs)} columns, but {len(names)} are named; list just those.")
     if model.named and set(names) == {one.name for one in model.inputs}:
-        return model  # its own order holds
+        return model  # it reads columns by name, in its own order
     inputs = tuple(replace(one, name=name) for one, name in zip(model.inputs, names, strict=True))
     return model.changed(lambda each: replace(each, inputs=inputs, named=True))
 

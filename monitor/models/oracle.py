@@ -109,7 +109,7 @@ class _Oracle:
             known = {_key(value) for value in kind.known}
             if known.isdisjoint(map(_key, column.astype(object)[differing])):
                 return True
-        present = np.flatnonzero(column.notna())  # a gap is answered to under any type
+        present = np.flatnonzero(column.notna())  # missing values cannot tell one type from another
         order = np.arange(len(column))
         order[present] = np.random.default_rng(0).permutation(present)
         shuffled = self.ask({k: column.iloc[order].reset_index(drop=True)})

@@ -68,7 +68,7 @@ def learn_types(
         output = None if given[k].values == "bool" else run(types, _with_new_values(probe, k))
         return given[k].values == "bool" or (output is not None and not _same(output, usual))
 
-    # Flags come last: a model may have thousands, and few were ever text.
+    # Columns of 0 and 1 are tried last: a model may have thousands, and they are seldom text.
     doubtful = sorted((k for k in columns if len(options[k]) > 1), key=lambda k: _FLAG in options[k])
     for k in doubtful[:MAX_TRIALS]:
         if not answers(types, k, usual) and not is_merely_idle(k):
@@ -162,7 +162,7 @@ def _varied(probe: Cells, rows: Cells, k: int) -> Cells:
     values = probe.values.copy()
     if len(common):
         dealt = np.random.default_rng(0).permutation(np.resize(common, len(probe)))
-        values[k] = np.where(np.isnan(values[k]), np.nan, dealt)  # a gap is answered to under any type
+        values[k] = np.where(np.isnan(values[k]), np.nan, dealt)  # gaps cannot tell types apart
     return replace(probe, values=values)
 
 

@@ -49,7 +49,7 @@ class Backlog:
             return True
         if message.event == "replaced" or (message.event in CLOSING and recipient.cannot_close):
             return False
-        # After a newer word on the same subject, people would take it for the present.
+        # A message that arrives after a newer one on the same incident would be read as its present state.
         if message.id < self.newest_openings.get(message.incident_id, 0):
             return False
         attempts = message.attempts.get(recipient.digest)

@@ -74,7 +74,7 @@ def queue_messages(
                 continue
             if state.behind_since:
                 held += 1
-            elif subject.last or not incident["acknowledged_by"]:  # else somebody knows already
+            elif subject.last or not incident["acknowledged_by"]:  # an ack means it is known
                 subject.open(messages.on_incident(incident))
         elif incident and number in missed:
             subject.open(messages.on_missed(incident)).close(messages.on_end(name, number, incident))

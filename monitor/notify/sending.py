@@ -43,7 +43,7 @@ def send_messages(project: Project, names: Sequence[str]) -> Deliveries:
     """Queue what is new about these models, and send all that is waiting."""
     sender = _Sender(project)
     unfinished = [name for name in names if sender.send_new(name)]
-    # Only now, so that no model's old messages hold up another's new ones.
+    # Retries come last, so that no model's old messages hold up another's new ones.
     for name in unfinished:
         sender.retry(name)
     done = sender.done

@@ -88,7 +88,7 @@ def _checked(
             checker = FileChecker(path, file, expected(*listed), options, partition)
         yield from checker.batches()
         unlabelled += [] if checker.has_labels else [path]
-    if unlabelled and not settings.labels_final_after_days:  # else they are expected later
+    if unlabelled and not settings.labels_final_after_days:  # with a delay, labels are expected later
         others = f" Nor did {len(unlabelled) - 1:,} more files." if len(unlabelled) > 1 else ""
         message = "%s has no column %r, so it brought no labels.%s"
         logger.warning(message, unlabelled[0], settings.columns.label, others)

@@ -1,8 +1,8 @@
 """A model of a regressor's errors, from a row's slices and its prediction: direct loss estimation.
 
 It is gradient boosting with symmetric trees (as in CatBoost). The splits are chosen for the absolute error, which has
-the lightest tail, and the leaves hold every quantity. Written in numpy, because importing a library of boosted trees
-takes longer than a small model's whole night.
+the lightest tail, and the leaves hold every quantity. It is not scikit-learn's, because it forecasts
+every row of every day: that one needs a model for each quantity, predicts 14 times slower, and is slow to import.
 """
 
 from dataclasses import dataclass

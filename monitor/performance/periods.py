@@ -31,7 +31,7 @@ class PerformanceDay:
     final: bool  # no more labels are expected
     sums: PerformanceSums | None  # None if its rows were gone before they could be measured
     broken: bool = False  # a fault of the inputs has paged for it
-    repaired: bool = False  # its sums believe repaired rows
+    repaired: bool = False  # its estimates were made from repaired rows
 
     @property
     def settled(self) -> bool:
@@ -82,7 +82,7 @@ class PerformanceHistory:
         self._outputs = known[0].outputs if known else int(settings.task != "regression")
         self._is_quantile = (known[0].loss_name if known else settings.loss) == "quantile"
         teaching = [each for each in days if each.sums and each.teaches(settings)]
-        # One empty day at the end, which precedes no period, spares the case of no history.
+        # An empty day is added after all periods, so that the arrays exist even where there is no history.
         self._history = [*(each.sums.coarse() for each in teaching if each.sums), PerformanceSums()]
         ordinals = [*(each.day.toordinal() for each in teaching), date.max.toordinal()]
         self._recent = recency(np.array([start.toordinal() for start in self._periods], dtype=int), np.array(ordinals))

@@ -154,7 +154,7 @@ class ChangeFinder:
     def _stored_counts(self, day: date) -> Counts:
         found = [own[day] for own in self._stored.values() if day in own]
         served = [each for each in found if each.in_force] or found
-        # By column each version has its part of the day; by date a borrowed day is the same rows again.
+        # A version column splits the day's rows among the baselines. With dates, each that stores the day has them all.
         counts = [(each.rows, each.labelled) for each in served]
         return _added(counts) if self._versions.by_column else max(counts, default=(0, 0))
 
@@ -176,7 +176,7 @@ class ChangeFinder:
         ]
         own = set(self._versions.listed_in(record.version))
         served = {day for day, versions in self._survey.counts(unseen).items() if own & versions.keys()}
-        if served and min(served) <= checked:  # so that a run that is killed leaves them to the next
+        if served and min(served) <= checked:  # step back, or a killed run would leave these days unseen
             with self._project.database.write() as connection:
                 baselines.change(connection, record.id, checked_through=min(served) - timedelta(days=1))
         return {day: stamp for day, stamp in changed.items() if day in stored or day in served}

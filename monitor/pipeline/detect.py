@@ -66,6 +66,6 @@ def _store(connection: Connection, result: Replay) -> None:
 def _remove_old_samples(connection: Connection, result: Replay, row_days: int) -> None:
     settings = result.families[0].root.settings
     newest = max(max(each.stored, default=date.min) for each in result.families)
-    # Late labels bring a replay of their days, which recalls the days before those.
+    # A day is tested again when its late labels come, and that test needs the samples of the `row_days` before it.
     kept = min(row_days + settings.labels_final_after_days + 1, settings.keep_rows_days or 10**5)
     samples.remove_before(connection, result.model, newest - timedelta(days=kept))

@@ -4,18 +4,12 @@ from datetime import UTC, datetime
 
 import pandas as pd
 
-from monitor.baseline.frozen import Baseline
 from monitor.config.section import Span
 from monitor.project.monitored import deployment_of, load_monitored
 from monitor.project.project import Project
 from monitor.scoring.fitting import draw_reference, fit_baseline, founding_version
 from monitor.store.results import baselines
 from monitor.store.results.baselines import BaselineRecord
-
-
-def build_baseline(project: Project, name: str, version: str, reference: Span) -> Baseline:
-    """A baseline of a project's model. Nothing is stored."""
-    return fit_baseline(deployment_of(project, name), version, reference)
 
 
 def freeze(project: Project, record: BaselineRecord) -> None:

@@ -22,7 +22,7 @@ TRICKLE_DAYS, TRICKLE_ROWS = 3, 15  # with fewer rows in so many days with traff
 LONGEST_FIRST_WARM_UP = 120  # days
 LONGEST_BLIND_SPELL = 28  # days, once the first reference is over and final
 _BLIND_BATCHES = 4  # or as many batches, where those take longer
-_FEW_UNSCORED_ROWS, _FEW_UNSCORED_SHARE = 20, 0.01  # fewer than both are a warning only
+_FEW_UNSCORED_ROWS, _FEW_UNSCORED_SHARE = 20, 0.01  # unscored rows below both limits only warn
 
 
 @dataclass

@@ -22,7 +22,7 @@ from monitor.watching.repairing import Repairer
 logger = logging.getLogger(__name__)
 
 _ROWS_PER_COMMIT = 200_000
-REFITTED_ROWS = 200_000  # a night, of days that have an earlier fit of their repairs
+REFITTED_ROWS = 200_000  # the most rows that a night measures again only because a repair was fitted anew
 
 
 def update_performance(project: Project, name: str, refitted_rows: int = REFITTED_ROWS) -> None:

@@ -33,7 +33,7 @@ def reconcile(connection: Connection, replay: Replay) -> None:
             _update(connection, row, tracker.incidents[index], accepted)
         elif row["severity"] == "page" or row["details"]["open_through"] < replay.first_day.isoformat():
             continue
-        elif row["noticed_on"] <= replay.untested_through:  # no replay can disprove it, and nothing follows it
+        elif row["noticed_on"] <= replay.untested_through:  # its days were not replayed: close it, but keep it
             if not row["resolved_on"]:
                 details = row["details"] | {"open_through": replay.first_day.isoformat()}
                 ended = max(replay.first_day, row["opened_on"])
@@ -54,7 +54,7 @@ def _update(connection: Connection, row: incidents.Stored, incident: Incident, a
     if accepted:  # it stays as the person saw it
         columns = {"details": row["details"] | {key: columns["details"][key] for key in ("open_through", "state")}}
     elif row["severity"] == "page" and row["feature"] in columns["features"]:
-        columns["feature"] = row["feature"]  # the alert's identity
+        columns["feature"] = row["feature"]  # it labels the alert, which must not seem to be a new one
     if any(row[key] != value for key, value in columns.items()):
         incidents.change(connection, row["id"], columns)
         _set_change_points(connection, row["id"], row | columns)

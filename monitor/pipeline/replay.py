@@ -49,7 +49,7 @@ def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, p
     if not stale:
         return None
     result = Replay(model, families, policy_hash, stale)
-    # A baseline's reference days bear only on the days that it tests.
+    # If a reference day has changed, all days that its baseline tests are due, but no earlier ones.
     starts = [(each, stale[each.root.record.id]) for each in families if each.root.record.id in stale and each.tested]
     due = [each.tested[0] if day <= each.root.record.reference_end else day for each, day in starts]
     if due:

@@ -76,7 +76,7 @@ def detect_changes(plan: Json) -> None:
     with Project.open() as project, project.database.lock(f"model {name}"), failure_recorded(project, name):
         detect.detect(project, planned)
         update_performance(project, name)
-    if planned.failure:  # the state says so already
+    if planned.failure:  # `detect` has recorded this failure in the model's state
         raise InputError(planned.failure)
 
 

@@ -91,7 +91,7 @@ class StoredFamily:
 
     @cached_property
     def _sampler(self) -> DaySampler:
-        # The rows of a day that came back far smaller are not those of its sums.
+        # A day that lost most of its rows keeps its old sums, so its present rows would not match them.
         trusted = [day for day in self.tested if not self.stored[day].refused_fingerprint]
         return DaySampler(self.scorer, {day: self.rows[day] for day in trusted})
 

@@ -51,7 +51,7 @@ class TrafficSurvey:
                 for batch in self.traffic.read((), run[0], run[-1]):
                     self._count(batch.log)
             except InputError:
-                if not self.traffic.bad_rows((), run[0], run[-1]):  # else every row is bad, which the plan reports
+                if not self.traffic.bad_rows((), run[0], run[-1]):  # bad rows are reported by the plan
                     raise
         return {day: self._counts[day] for day in days}
 

@@ -61,7 +61,7 @@ def load_monitored(
         if baseline_id is None:
             periods = [period for period in periods_of(settings, records) if version in (None, period.record.version)]
             records = [period.record for period in [each for each in periods if each.in_force(day)] or periods]
-            if not settings.versions.listed:  # no order but that of the traffic
+            if not settings.versions.listed:  # a pattern's newest version is the one that served last
                 served = days.newest_days(connection, name, day)
                 records.sort(key=lambda record: served.get(record.id, date.min))
         else:

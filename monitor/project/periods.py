@@ -110,7 +110,7 @@ def follow_config(project: Project, name: str) -> None:
             fits = record.root_id in counting and inherits
             if fits == record.superseded:  # a config that is changed back gets its old baseline back
                 baselines.change(connection, record.id, superseded=not fits, policy_hash=None)
-                if record.parent_id and record.version in versions.listed:  # days may have been done without it
+                if record.parent_id and record.version in versions.listed:  # its rows may have been skipped meanwhile
                     baselines.change(connection, record.id, checked_through=None)
 
 

@@ -30,7 +30,7 @@ from monitor.traffic.sampling import draw
 SAMPLE_ROWS = 30_000
 SAMPLE_CELLS = 10_000_000
 MIN_LABELLED_ROWS = 30
-# The default background, where each of its rows adds to the cost of every row explained.
+# Default background sizes for models whose cost per explained row grows with the background.
 COSTLY_BACKGROUND, BLACK_BOX_BACKGROUND = 100, 16
 
 
@@ -115,7 +115,7 @@ def _sample_and_explainer(
             raise
         explainer, failure = explainer_on(sample.without(list(oddest.index))), error
     bad = list(unscorable(explainer, sample, oddest, settings.columns.label))
-    if 0 < len(bad) <= max(1, MAX_BAD_SHARE * len(sample)):  # their days count them
+    if 0 < len(bad) <= max(1, MAX_BAD_SHARE * len(sample)):  # each day reports its own bad rows
         sample = sample.without(bad)
         return sample, explainer_on(sample)
     if failure:

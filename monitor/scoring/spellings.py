@@ -77,7 +77,7 @@ def _plainest(explainer: LossExplainer, wanted: Input, sample: Rows) -> Input:
     rows = sample.features[column.isin(whole)].head(TRIED_ROWS)
     logged = sample.logged_types.get(wanted.name)
     is_text = logged is not None and logged.values == "text"
-    # What a model has learned of its types from these very spellings is no sign that it would do without them.
+    # The model's column types were learned from these spellings, so they cannot prove that it does not need them.
     if not len(rows) or (_has_odd_spellings(column) and (is_text or wanted.kind == "unknown")):
         return wanted
 

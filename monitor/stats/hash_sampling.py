@@ -26,6 +26,6 @@ def chances(rarities: Floats, mean_rarity: float, budget: int, rows: int) -> Flo
     if rows <= budget:
         return np.ones(len(rarities))
     wanted = budget / rows * (0.5 + 0.5 * rarities / mean_rarity)
-    # When a rare value floods a day, scale back to three budgets. Only then does the batch matter.
+    # If a rare value floods a day, cap the draw at three times the budget. Only then do chances depend on the batch.
     allowed = 3 * budget * max(len(rarities) / rows, 0.1)
     return np.minimum(1.0, wanted * min(1.0, allowed / np.minimum(wanted, 1).sum()))

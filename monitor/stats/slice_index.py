@@ -89,7 +89,7 @@ def _locate_numbers(columns: Floats, points: Floats, bounds: Ints, binned: Flags
             reached = 0
             for point in range(first, first + count):
                 reached += value >= points[point]
-            if value != value:
+            if np.isnan(value):
                 code = unseen + 1
             elif reached == 0 or value > points[first + count - 1]:
                 code = unseen

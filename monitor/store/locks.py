@@ -59,7 +59,7 @@ class AdvisoryLock:
         if self._connection.scalar(select(func.pg_try_advisory_xact_lock(self._key))):
             self._connection.execute(_MARK_AS_HOLDER, {"holder": _this_process()})
             return True
-        self._connection.rollback()  # who waits must not keep one of a pooler's connections
+        self._connection.rollback()  # give a pooler's connection back while waiting
         return False
 
     def holder(self) -> str:

@@ -70,7 +70,7 @@ def are_other_rows(earlier: pd.DataFrame, later: pd.DataFrame) -> bool:
         old, new = (each[name][labelled if name == _LABEL else slice(None)].to_numpy() for each in (earlier, later))
         if len({*old, *new}) > 1:
             changed[name] = np.mean(old != new)
-    # Other events would not have the very same labels, nor the same times to the second.
+    # Rows that keep their labels or exact times are corrections: new events under reused ids would differ in both.
     if changed.get(_LABEL) == 0 or (changed.get(_TIME) == 0 and (earlier[_TIME] % _MINUTE).any()):
         return False
     return bool(2 * sum(share > MAX_SHARE for share in changed.values()) > len(changed))

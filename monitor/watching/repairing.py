@@ -119,7 +119,7 @@ class Repairer:
         evidence = self._evidence(rows)
         for each in self._breaks(rows):
             assert each.repair
-            if each.repair.action in ("impute", "remap"):
+            if each.repair.guesses:
                 copies, struck = evidence.repaired(each, Sample.concat([rows] * votes), votes)
                 best = {
                     name: _best_guess(copies[name].reshape(votes, -1), evidence.is_code(name))

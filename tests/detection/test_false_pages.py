@@ -4,8 +4,8 @@ from benchmarks.calm_world import Scenario
 from benchmarks.false_pages import ALL_TROUBLES, one_year
 
 
-def test_troubled_but_healthy_years_stay_near_the_budget():
+def test_two_troubled_but_healthy_years_raise_no_page():
+    """The budget allows half a page in two years. `make false-pages` measures the rate itself."""
     scenarios = [Scenario(rows=30, **ALL_TROUBLES), Scenario(rows=500, lingering=0.5)]
     years = [one_year(scenario, seed, budget=0.25) for seed, scenario in enumerate(scenarios)]
-    pages = sum((found["severity"] == "page").sum() for found in years)
-    assert pages <= 2  # half a page is allowed on average; more than two has a chance of 1.4%
+    assert [list(found.summary[found.severity == "page"]) for found in years] == [[], []]

@@ -27,8 +27,8 @@ from monitor.errors import InputError
 from monitor.models.loading import load_model
 from monitor.models.naming import fitted_to
 from monitor.models.oracle import require_library_reading
-from monitor.pipeline.freeze import build_baseline
-from monitor.project.monitored import Monitored
+from monitor.project.monitored import Monitored, deployment_of
+from monitor.scoring.fitting import fit_baseline
 from tests.support.shop import START, day
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -133,7 +133,8 @@ def night_predictions(open_shop):
         shop = open_shop(url, model="model.pkl", trusted_pickle=True, reference_days=DAYS, background_rows=2, **keys)
         (shop.folder / "model.pkl").write_bytes(cloudpickle.dumps(model))
         content(shop) if callable(content) else shop.ingest(content)
-        baseline = build_baseline(shop.project, "shop", "initial", shop.project.settings.models["shop"].reference)
+        deployment = deployment_of(shop.project, "shop")
+        baseline = fit_baseline(deployment, "initial", deployment.settings.reference)
         monitored = Monitored(shop.project, "shop", "initial", Baseline.from_stored(*baseline.stored()))
         [rows] = monitored.read(day(0), day(DAYS))
         return monitored.score(rows).prediction[np.argsort(rows.log["id"].astype(int)), 0]

@@ -114,9 +114,9 @@ def test_the_sums_do_not_depend_on_how_rows_are_split_or_stored():
 
 def test_a_day_stored_before_wape_has_none_and_keeps_its_other_metrics():
     sums = sums_by_day(np.ones((5, 1)), np.full((5, 1), 3.0), np.ones(5), classifies=False)[DAY]
-    totals = np.delete(sums.groups[ALL_ROWS].totals, list(Tally)[Tally.COVERED :])
-    stored = replace(sums, groups={ALL_ROWS: GroupSums(totals)}).to_bytes()
-    old = PerformanceSums.from_bytes(struct.pack("<I", 3) + stored[4:])
+    totals = sums.groups[ALL_ROWS].totals.copy()
+    totals[Tally.COVERED : len(Tally)] = np.nan  # as the migration leaves them
+    old = replace(sums, groups={ALL_ROWS: GroupSums(totals)})
     assert values_of(sums)["wape"] == pytest.approx(2 / 3)
     assert values_of(old + sums) == pytest.approx(values_of(sums) | {"wape": np.nan, "coverage": np.nan}, nan_ok=True)
 

@@ -59,6 +59,7 @@ def test_recomputed_days_keep_the_incident_and_what_was_done_about_it(paged):
     assert [each.superseded for each in stored_baselines(paged)] == [True, False]
 
 
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 def test_an_accepted_change_becomes_the_new_normal(paged):
     [page] = paged.incidents()
     before = paged.series()
@@ -99,6 +100,7 @@ def test_a_model_file_that_changes_is_caught(open_shop):
     assert status_of(shop.project)[0]["state"] == "failed"
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_page_outlives_a_version_that_learned_the_fault_and_a_rollback(paged):
     [page] = paged.incidents()
     before = paged.series()
@@ -161,6 +163,7 @@ def test_an_outage_of_all_versions_closes_no_page(canary):
     assert [each["resolved_on"] for each in canary.incidents("page")] == [None]
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_a_page_can_be_accepted_while_a_new_reference_is_unfinished(paged):
     [page] = paged.incidents()
     paged.change(reference={"start": day(70), "end": day(99)})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from monitor.models.column_types import ColumnType
 from monitor.models.readers.recorded import encoder_types
@@ -74,7 +75,7 @@ class Tracer:
 
     def _imputed(self, step: Any, columns: Sequence[Origin]) -> list[Origin]:
         # A column that was empty in training has NaN for its statistic, and is dropped.
-        kept = [one for one, fill in zip(columns, step.statistics_, strict=True) if fill == fill]
+        kept = [one for one, fill in zip(columns, step.statistics_, strict=True) if not pd.isna(fill)]
         if step.keep_empty_features:
             kept = list(columns)
         return kept + (self.through(step.indicator_, columns) or [] if step.add_indicator else [])

@@ -96,7 +96,7 @@ def add(connection: Connection, entries: Sequence[NewDay], slicing: Slicing) -> 
     if not entries:
         return
     ids, days = np.array([each.baseline_id for each in entries]), np.array([each.day for each in entries])
-    # The days as one `Sums`, with an axis for the day before the last.
+    # All the days as one `Sums`, in whose arrays the second last axis is the day.
     sums = Sums(*(np.stack(arrays, axis=-2) for arrays in zip(*(each.sums.arrays for each in entries), strict=True)))
     total, weight = sums.total.T, whole_day(sums.by_slice[BySlice.WEIGHT], slicing)
     counted = {"rows": Total.ROWS, "labelled": Total.LABELLED, "mismatched": Total.MISMATCHED}
@@ -137,7 +137,7 @@ def add(connection: Connection, entries: Sequence[NewDay], slicing: Slicing) -> 
 def remove(connection: Connection, root_id: int, days: Collection[date]) -> None:
     """Forget days whose rows are gone, and all that the detector concluded from them."""
     clear(connection, root_id, days)
-    # From the day before, so that something is left to redo even if the newest day went.
+    # The day before is marked untested too, so that a replay starts even if the removed day was the newest.
     before = select(func.max(_days.c.day)).where(_of_family(root_id), _days.c.day < min(days))
     since = connection.scalar(before) or min(days)
     connection.execute(update(_days).where(_of_family(root_id), _days.c.day >= since).values(watch=None))

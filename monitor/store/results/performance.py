@@ -44,7 +44,7 @@ class ServedDay:
     segments: str | None  # as `segments_text` gives them; None if nobody has tried to measure the day
     known: bool
     repairs: str | None  # a digest of those with which it was last measured, or tried; empty for none
-    repaired: bool | None  # whether its sums believe repaired rows
+    repaired: bool | None  # whether its estimates were made from repaired rows
 
 
 def segments_text(segments: Sequence[str]) -> str:

@@ -28,8 +28,8 @@ performance_sums = Table(
     Column("day", Date, primary_key=True),
     Column("segments", Text, nullable=False),  # those that were asked for; other segments measure the day anew
     Column("sums", LargeBinary),  # null if the day's rows were gone
-    Column("repairs", Text, nullable=False, server_default=""),  # a digest of those that were asked for, likewise
-    Column("repaired", Boolean, nullable=False, server_default=false()),  # whether the sums believe repaired rows
+    Column("repairs", Text, nullable=False, server_default=""),  # their digest; a change measures the day anew
+    Column("repaired", Boolean, nullable=False, server_default=false()),  # whether estimates use repaired rows
     ForeignKeyConstraint(["baseline_id", "day"], ["days.baseline_id", "days.day"], ondelete="CASCADE"),
 )
 

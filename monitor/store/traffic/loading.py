@@ -57,7 +57,7 @@ def store_load(
     reused.warn()
     labels.reused.warn()
     overwritten = upserter.overwritten_labels + labeller.overwritten_labels
-    if overwritten and not (replace or settings.labels_final_after_days):  # else labels are expected to change
+    if overwritten and not (replace or settings.labels_final_after_days):  # these two expect changed labels
         logger.warning("%s of the labels took the place of another.", f"{overwritten:,}")
     labeller.outcome.shadows += rows.shadows
     if labeller.outcome.shadows:

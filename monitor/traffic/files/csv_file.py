@@ -103,6 +103,7 @@ class CsvFile:
                 yield line, None
 
     def _malformed(self, error: Exception) -> InputError:
+        """Names the line at fault. DuckDB's rejects count rows, which are not lines where a cell has line breaks."""
         width = len(self.names)
         for line, row in self._records():
             if row is None:

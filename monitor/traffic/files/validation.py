@@ -100,7 +100,7 @@ class FileChecker:
         roles = self._roles
         if roles.label not in found or found.keys() - {roles.id, roles.timestamp, roles.label, *self._segments_only}:
             return False
-        # Beside a timestamp, more columns are likely features under wrong names.
+        # A file with a timestamp and further columns more likely has misnamed features than labels alone.
         return roles.timestamp not in found or sum(map(bool, self._file.names)) <= 3
 
     @property

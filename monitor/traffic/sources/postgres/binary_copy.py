@@ -1,6 +1,7 @@
 """Reads a query's result as Arrow batches, through Postgres's binary COPY.
 
-Printing floats as CSV and parsing them again takes twice as long.
+Printing floats as CSV and parsing them again takes twice as long. ADBC is no faster, and would need a second
+connection, outside the transaction that holds the source's timeout and planner settings.
 """
 
 from collections.abc import Sequence
