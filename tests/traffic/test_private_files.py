@@ -11,7 +11,7 @@ import pytest
 
 from monitor.files import remove_abandoned_scratch, scratch_folder, write_whole
 from monitor.report.writing import write_report
-from tests.support.shop import traffic
+from tests.support.shop import Shop, traffic
 
 
 @pytest.fixture(autouse=True)
@@ -25,8 +25,9 @@ def mode(path):
     return path.stat().st_mode & 0o777
 
 
-def test_the_database_and_reports_are_private_but_for_those_that_are_served(open_shop):
-    shop = open_shop(report_folder="served", report_url="https://example.org/reports", reference_days=5)
+def test_the_database_and_reports_are_private_but_for_those_that_are_served(tmp_path, request):
+    shop = Shop(tmp_path, report_folder="served", report_url="https://example.org/reports", reference_days=5)
+    request.addfinalizer(shop.close)
     shop.ingest(traffic(days=6, rows=10))
     shop.run()
     stored = shop.folder / ".monitor"
