@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from monitor.analysis.detecting import find_incidents
-from monitor.analysis.keywords import in_keywords, settings_from
+from monitor.analysis.keywords import in_keywords, settings_from, told_in_keywords
 from monitor.analysis.result import Analysis
 from monitor.analysis.table_traffic import MemoryTable, TableTraffic
 from monitor.config.settings import ModelSettings
@@ -54,11 +54,8 @@ def analyze(
     "epoch-s", "epoch-ms" or "excel", for timestamps that cannot be read without one.
     """
     keywords |= {"timestamp": timestamp, "label": label, "reference": reference}
-    try:
+    with told_in_keywords():
         result = _analyze(model, MemoryTable(rows), name, shown if progress else silently, date_format, keywords)
-    except InputError as error:
-        error.args = (in_keywords(str(error)),)
-        raise
     result.warnings[:] = map(in_keywords, result.warnings)
     return result
 
@@ -88,8 +85,13 @@ def _analyze(
 
     @cache
     def load(version: str) -> Model:
-        named = _with_table_names(read(version), settings, table)
-        return load_as_configured(_with_table_categories(named, settings, table), settings, Path())
+        return _for_table(read(version), settings, table)
+
+    def load_candidate(given: Any) -> Model:
+        return _for_table(load_model(given, trusted_pickle=settings.trusted_pickle, features=listed), settings, table)
+
+    def read_batch(rows: Any) -> TableTraffic:
+        return TableTraffic(MemoryTable(rows), expected, date_format, needs_labels=False)
 
     models = _loadable(load, versions)
     expected = Expected(settings, [each.inputs for each in models], rule_for(settings, models))
@@ -99,7 +101,7 @@ def _analyze(
     if bad := history.scorer.unscorable_rows(settings.reference.start, newest):
         raise InputError(bad[min(bad)].example)
     sums = dict(history.sums(history.days(settings.reference.start, newest, with_excluded=True)))
-    result = Analysis(history, sums, find_incidents(history, sums, progress))
+    result = Analysis(history, sums, find_incidents(history, sums, progress), read_batch, load_candidate)
     result.warnings += traffic.warnings
     return result
 
@@ -127,6 +129,11 @@ def _loadable(load: Callable[[str], Model], versions: Sequence[str]) -> list[Mod
     with suppress(InputError):
         models += map(load, versions[1:])
     return models
+
+
+def _for_table(model: Model, settings: ModelSettings, table: MemoryTable) -> Model:
+    named = _with_table_names(model, settings, table)
+    return load_as_configured(_with_table_categories(named, settings, table), settings, Path())
 
 
 def _with_table_names(model: Model, settings: ModelSettings, table: MemoryTable) -> Model:

@@ -6,6 +6,8 @@ from datetime import date
 from typing import Any
 
 from monitor.detection.reference_checks import reference_warnings
+from monitor.diagnosis.detector import Detector
+from monitor.incidents.incident import Incident
 from monitor.incidents.public import public
 from monitor.incidents.records import columns_of
 from monitor.progress import Progress
@@ -13,17 +15,30 @@ from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.scored_days import ScoredDays
 from monitor.watching.driver import Driver
 from monitor.watching.in_memory import DaysInMemory
+from monitor.watching.repairing import Watched
 
 
 @dataclass(frozen=True)
 class Findings:
-    """What the detector concluded."""
+    """What the detector concluded. These are the gate's `TestedDays`."""
 
     stored: list[dict[str, Any]]  # the incidents, with the columns of the `incidents` table
     listed: list[dict[str, Any]]  # the same, with the fields of `incidents --json`
     judged_through: date | None  # the newest day that was tested with labels
     warnings: list[str]
     days: DaysInMemory
+    reference_end: date
+    detector: Detector  # after the last day
+    held: Mapping[date, list[Incident]]  # by the detector, after each day
+
+    def watching(self, day: date) -> list[Watched]:
+        return [self.days.watched] * (day > self.reference_end)
+
+    def detector_before(self, day: date) -> Detector:
+        if day.toordinal() > self.detector.today:
+            return self.detector
+        eve = max((each for each in self.held if each < day), default=None)
+        return Driver([self.days], day, self.held[eve] if eve else ()).recalled()
 
 
 def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: Progress) -> Findings:
@@ -31,11 +46,15 @@ def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: 
     scorer = history.scorer
     days = DaysInMemory.of(scorer, history.reference, {day: found.sums for day, found in sums.items()})
     driver, reference = Driver([days]), days.reference
-    judged = {day: measured.sums for day, [(_, measured)] in driver.days(progress=progress) if measured.judged}
+    judged, held = {}, {}
+    for day, [(_, measured)] in driver.days(progress=progress):
+        judged |= {day: measured.sums} if measured.judged else {}
+        held[day] = driver.detector.current()
     common = {"model": scorer.name, "acknowledged_by": None, "muted_until": None}
     stored = [
         columns_of(each) | common | {"id": number, "version": each.version}
         for number, each in enumerate(driver.detector.tracker.incidents, start=1)
     ]
     warnings = reference_warnings(reference.slicing, reference.calibration, reference.days, judged)
-    return Findings(stored, list(map(public, stored)), max(judged, default=None), warnings, days)
+    listed, through = list(map(public, stored)), max(judged, default=None)
+    return Findings(stored, listed, through, warnings, days, history.reference.end, driver.detector, held)

@@ -1,8 +1,9 @@
 """Turns the arguments of `analyze` into the settings that a config would give."""
 
 import re
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,23 @@ def in_keywords(message: str) -> str:
     for pattern, replacement in _AS_KEYWORDS:
         message = re.sub(pattern, replacement, message)
     return message
+
+
+@contextmanager
+def told_in_keywords() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (in_keywords(str(error)),)
+        raise
+
+
+def day_of(given: Any) -> date:
+    """Text, a date or a timestamp."""
+    try:
+        return date.fromisoformat(str(_day(given)))
+    except ValueError:
+        raise InputError(f"{given!r} is no date; write it like '2022-05-24'.") from None
 
 
 def settings_from(model: str, keywords: Mapping[str, Any]) -> ModelSettings:

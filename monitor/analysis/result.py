@@ -4,25 +4,30 @@ import html
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from monitor.analysis.detecting import Findings
+from monitor.analysis.keywords import day_of, told_in_keywords
 from monitor.errors import InputError
+from monitor.models.model import Model
 from monitor.performance.sums import PerformanceSums
+from monitor.remedies.comparison import compare
+from monitor.remedies.gate import gate
 from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.means import feature_means, ratio, whole_day
 from monitor.stats.sums import BySlice, Sums
+from monitor.traffic.rows import Traffic
 from monitor.watching.affected import AffectedRows
-from monitor.watching.known_faults import breaks_on, can_repair, input_breaks
+from monitor.watching.known_faults import breaks_on, can_repair, incident_of, input_breaks, proven_faults
 from monitor.watching.measuring import measure_days
 from monitor.watching.repairing import Repairer
 
@@ -44,7 +49,15 @@ _SHOWN_INCIDENTS = 20
 class Analysis:
     """The monitor's results for one table. `warnings` says what weakens them."""
 
-    def __init__(self, history: ScoredDays, sums: Mapping[date, DaySums], findings: Findings) -> None:
+    def __init__(
+        self,
+        history: ScoredDays,
+        sums: Mapping[date, DaySums],
+        findings: Findings,
+        read_batch: Callable[[Any], Traffic],
+        load_candidate: Callable[[Any], Model],
+    ) -> None:
+        self._read_batch, self._load_candidate = read_batch, load_candidate
         self._history, self._sums, self._findings = history, sums, findings
         self.warnings: list[str] = [
             *self._untested(),
@@ -55,8 +68,7 @@ class Analysis:
     @cached_property
     def incidents(self) -> pd.DataFrame:
         """A row for each incident, with the fields of `monitor incidents --json`."""
-        frame = pd.DataFrame(self._findings.listed or None, columns=None if self._findings.listed else INCIDENT_FIELDS)
-        return frame.assign(**{name: pd.to_datetime(frame[name]) for name in _DAY_FIELDS}).astype({"added_loss": float})
+        return _as_frame(self._findings.listed)
 
     @cached_property
     def series(self) -> pd.DataFrame:
@@ -89,9 +101,25 @@ class Analysis:
             raise InputError(f"There is no incident {incident!r}; `incidents` lists them with their ids.")
         rows = AffectedRows(found[0], stored, [self._findings.days.watched])
         frame: pd.DataFrame = pa.concat_tables(rows.tables()).to_pandas()
-        for line in rows.warnings:
-            warnings.warn(line, stacklevel=2)
+        _warn(rows.warnings)
         return frame
+
+    def gate(self, batch: Any) -> pd.DataFrame:
+        """Test a table of scored rows, which needs no labels. The incidents that stop it; none if it is sound.
+
+        A batch that cannot be judged gives one notice, of the kind `too_few_rows` or `warming_up`.
+        """
+        with told_in_keywords():
+            verdict = gate(self._read_batch(batch), self._findings)
+        _warn(verdict.warnings)
+        return _as_frame(verdict.listed(self._history.scorer.name))
+
+    def compare(self, candidate: Any, since: Any = None) -> dict[str, Any]:
+        """Score another model on the same rows, from a day after its training: by default, the last 28 with labels."""
+        faults = proven_faults(map(incident_of, self._findings.stored))
+        with told_in_keywords():
+            first = None if since is None else day_of(since)
+            return compare([self._findings.days.watched], faults, self._load_candidate(candidate), first)
 
     def report(self, path: str | os.PathLike[str] = "report.html", incident: int | None = None) -> Path:
         """Write one HTML file that needs no server, on all incidents or on the one with that id."""
@@ -229,3 +257,13 @@ class Analysis:
             raise InputError(f"{by!r} is no segment; call analyze with segments=[{by!r}].")
         chosen = [each for each in self._measured_days if each.day <= (last or date.max)]
         return PerformanceHistory(chosen, settings, every, first).by(by)
+
+
+def _as_frame(listed: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    frame = pd.DataFrame(listed or None, columns=None if listed else INCIDENT_FIELDS)
+    return frame.assign(**{name: pd.to_datetime(frame[name]) for name in _DAY_FIELDS}).astype({"added_loss": float})
+
+
+def _warn(lines: Sequence[str]) -> None:
+    for line in lines:
+        warnings.warn(line, stacklevel=3)

@@ -9,6 +9,19 @@ import typer
 from monitor.cli.common import ConfigOption, JsonOption, open_project, print_json, say, tell
 from monitor.errors import InputError
 
+PathsArgument = Annotated[
+    list[Path], typer.Argument(help="CSV, JSON Lines or Parquet files, or folders of them.", show_default=False)
+]
+DateFormatOption = Annotated[
+    str | None,
+    typer.Option(help="A pattern such as '%d/%m/%Y %H:%M', or epoch-s, epoch-ms or excel.", show_default=False),
+]
+DecimalOption = Annotated[str | None, typer.Option(help="A CSV file's decimal mark: . or ,", show_default=False)]
+EncodingOption = Annotated[str, typer.Option(help="A text file's encoding.")]
+NullOption = Annotated[
+    list[str] | None, typer.Option(help="Text that means a missing value in a CSV file. May be repeated.")
+]
+
 _OUTCOMES = {
     "added": "added",
     "replaced": "replaced",
@@ -25,18 +38,11 @@ def ingest(
     models: Annotated[
         str, typer.Argument(help="A model's name; or several, like a,b or 'fares_*'.", show_default=False)
     ],
-    paths: Annotated[
-        list[Path], typer.Argument(help="CSV, JSON Lines or Parquet files, or folders of them.", show_default=False)
-    ],
-    date_format: Annotated[
-        str | None,
-        typer.Option(help="A pattern such as '%d/%m/%Y %H:%M', or epoch-s, epoch-ms or excel.", show_default=False),
-    ] = None,
-    decimal: Annotated[str | None, typer.Option(help="A CSV file's decimal mark: . or ,", show_default=False)] = None,
-    encoding: Annotated[str, typer.Option(help="A text file's encoding.")] = "utf-8",
-    null: Annotated[
-        list[str] | None, typer.Option(help="Text that means a missing value in a CSV file. May be repeated.")
-    ] = None,
+    paths: PathsArgument,
+    date_format: DateFormatOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = "utf-8",
+    null: NullOption = None,
     replace: Annotated[
         bool,
         typer.Option(

@@ -15,10 +15,12 @@ from monitor.cli import (
     affected,
     backtest,
     check,
+    compare,
     demo,
     drift,
     explain,
     export,
+    gate,
     incidents,
     ingest,
     init,
@@ -39,10 +41,12 @@ app.command()(demo.demo)
 app.command()(init.init)
 app.command()(check.check)
 app.command()(ingest.ingest)
+app.command()(gate.gate)
 app.command()(run.run)
 app.command()(status.status)
 app.command()(incidents.incidents)
 app.command()(affected.affected)
+app.command()(compare.compare)
 app.command()(series.series)
 app.command()(performance.performance)
 app.command()(actions.ack)

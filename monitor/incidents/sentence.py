@@ -62,7 +62,7 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
         loss = f"{added} loss{days}, not confirmed by labels"
         return (f": {size} ({loss})" if size else f": an estimated {loss}") + waiting
     cost = f": {size} ({added} loss{days})" if size else f": {added} loss{days}"
-    if not repair or len(incident.parts) > 1 or harm.removed is None:
+    if not repair or repair.action not in _REMEDIES or len(incident.parts) > 1 or harm.removed is None:
         return cost
     return f"{cost}; {_REMEDIES.get(repair.action, 'repairing it')} removes {harm.removed:.0%} of the added loss"
 

@@ -55,7 +55,7 @@ def ingest_files(
         with scratch_folder() as folder, Scratch(folder) as scratch:
             rows, labels = (StagedLoad(scratch, kind, settings) for kind in ("rows", "labels"))
             for batch in _reported(
-                _checked(project, name, files_in(paths), options or FileOptions(), scratch), "Checked"
+                checked_files(project, name, files_in(paths), options or FileOptions(), scratch), "Checked"
             ):
                 (labels if batch.cells is None else rows).add(batch)
             with changing(project.database, name, Calendar.of(settings)) as blocks:
@@ -68,8 +68,13 @@ def ingest_files(
         ) from error
 
 
-def _checked(
-    project: Project, name: str, paths: Sequence[Path], options: FileOptions, scratch: Scratch
+def checked_files(
+    project: Project,
+    name: str,
+    paths: Sequence[Path],
+    options: FileOptions,
+    scratch: Scratch,
+    wants_labels: bool = True,
 ) -> Iterator[Checked]:
     settings, unlabelled = project.settings.model_named(name), []
     listed = list(settings.versions.listed)
@@ -88,7 +93,7 @@ def _checked(
             checker = FileChecker(path, file, expected(*listed), options, partition)
         yield from checker.batches()
         unlabelled += [] if checker.has_labels else [path]
-    if unlabelled and not settings.labels_final_after_days:  # with a delay, labels are expected later
+    if unlabelled and wants_labels and not settings.labels_final_after_days:  # with a delay, they come later
         others = f" Nor did {len(unlabelled) - 1:,} more files." if len(unlabelled) > 1 else ""
         message = "%s has no column %r, so it brought no labels.%s"
         logger.warning(message, unlabelled[0], settings.columns.label, others)

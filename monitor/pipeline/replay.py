@@ -60,7 +60,9 @@ def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, p
     return result
 
 
-def stored_driver(project: Project, families: Sequence[StoredFamily], first: date) -> Driver[StoredFamily]:
+def stored_driver(
+    project: Project, families: Sequence[StoredFamily], first: date, with_later_pages: bool = True
+) -> Driver[StoredFamily]:
     """A driver that resumes from the state stored with the day before `first`, and follows the pages seen since."""
     model = families[0].root.record.model
     with project.database.read() as connection:
@@ -70,6 +72,7 @@ def stored_driver(project: Project, families: Sequence[StoredFamily], first: dat
         state = days.watch_state(connection, *max(earlier)[::-1]) if earlier else None
         rows = [row for row in incidents.find(connection, model) if row["severity"] == "page"]
         rows = [row for row in rows if row["details"]["open_through"] >= first.isoformat()]
+        rows = [row for row in rows if with_later_pages or row["opened_on"] < first]
         actions = incidents.actions_on(connection, [row["id"] for row in rows])
     accepted = {key for key, own in actions.items() if any(each["action"] == "accept" for each in own)}
     pages = [replace(records.from_row(row), accepted=row["id"] in accepted) for row in rows]

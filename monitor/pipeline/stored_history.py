@@ -43,6 +43,7 @@ class StoredFamily:
             for day, rows in self.rows.items()
             if rows and day > self.root.record.reference_end and self.root.serves(day) and not settings.is_excluded(day)
         ]
+        self._judged = {day for day in self.tested if self.final[day] and labelled[day]}
         self.versions = {each.record.version for each in members}
         self.new_samples: dict[date, Rows] = {}
 
@@ -76,7 +77,8 @@ class StoredFamily:
 
     @property
     def watched(self) -> Watched:
-        return Watched(self.scorer, lambda: self.reference, [day for day in self.tested if self.stored[day].watched])
+        tested = [day for day in self.tested if self.stored[day].watched]
+        return Watched(self.scorer, lambda: self.reference, tested, [day for day in tested if day in self._judged])
 
     def measured(self, wanted: Sequence[date]) -> Iterator[tuple[date, MeasuredDay]]:
         for start in range(0, len(wanted), _CHUNK_DAYS):

@@ -26,7 +26,7 @@ from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import BadRows, Rows, Traffic
 from monitor.traffic.sampling import draw
-from monitor.traffic.to_frame import bad_rows_by_day
+from monitor.traffic.to_frame import FramedBatch, bad_rows_by_day
 
 BATCH_CELLS = 2_000_000  # rows × features × outputs explained at once
 _VERSIONS_KEPT = 8  # each holds the kernel's tables
@@ -108,6 +108,10 @@ class Scorer:
         """The rows that `read_family` leaves out although their cells can be read."""
         batches = self.deployment.read(self.version, self.baseline.inputs, first, last)
         return bad_rows_by_day(map(self._screen.screened, batches))
+
+    def screened(self, rows: Rows) -> FramedBatch:
+        """Rows from elsewhere, without those that cannot be scored."""
+        return self._screen.screened(rows)
 
     def _scorable(self, batches: Iterable[Rows]) -> Iterator[Rows]:
         return filter(len, (self._screen.screened(batch).rows for batch in batches))

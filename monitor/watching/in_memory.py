@@ -41,7 +41,8 @@ class DaysInMemory:
 
     @property
     def watched(self) -> Watched:
-        return Watched(self.scorer, lambda: self.reference, self.tested)
+        labelled = (day for day in self.tested if any(each.labelled for each in self.sums_of(day).values()))
+        return Watched(self.scorer, lambda: self.reference, self.tested, list(filter(self.is_final, labelled)))
 
     def measured(self, days: Sequence[date]) -> Iterator[tuple[date, MeasuredDay]]:
         return ((day, MeasuredDay(self.reference, self.sums_of(day), self.is_final(day))) for day in days)

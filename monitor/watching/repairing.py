@@ -41,6 +41,7 @@ class Watched:
     scorer: Scorer
     reference: Callable[[], ReferenceModel]
     days: Sequence[date]
+    judged: Sequence[date] = ()  # those of them that have labels, and final ones
 
     def has_columns_of(self, fault: Hypothesis) -> bool:
         named = {*columns_at_fault([fault]), *(each.column for each in fault.rows.conditions)}

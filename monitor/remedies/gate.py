@@ -1,0 +1,151 @@
+"""Tests a batch before its predictions are used. It is the detector's own night, on a copy and without labels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import pandas as pd
+
+from monitor.diagnosis.detector import Detector
+from monitor.diagnosis.history import MeasuredDay, sample_size
+from monitor.errors import InputError
+from monitor.incidents.incident import Hypothesis, Incident
+from monitor.incidents.public import public
+from monitor.incidents.records import columns_of
+from monitor.incidents.sentence import summary
+from monitor.scoring.daily_sums import problem_of
+from monitor.scoring.deployment import grouped
+from monitor.stats.accumulate import add_scores
+from monitor.stats.sums import Sums
+from monitor.traffic.rows import BadRows, Rows, Traffic
+from monitor.traffic.sampling import draw
+from monitor.watching.repairing import Watched
+
+_LEAST_ROWS, _ENOUGH_ROWS = 10, 20  # between these, a tenth of a usual day will do
+_STALE = 7  # batches
+
+
+class TestedDays(Protocol):
+    """What the gate needs of the days that a model has behind it."""
+
+    def watching(self, day: date) -> Sequence[Watched]:
+        """The baselines that would test the day."""
+
+    def detector_before(self, day: date) -> Detector:
+        """One that stands where the last night before the day left it. The gate does not change it."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A batch is sound only if it has no `faults`, and nothing kept it from being judged."""
+
+    rows: int
+    first_day: date
+    faults: Sequence[Incident] = ()
+    unjudged: tuple[Literal["too_few_rows", "warming_up"], str] | None = None  # and why, in a sentence
+    warnings: list[str] = field(default_factory=list)
+
+    def listed(self, model: str) -> list[dict[str, Any]]:
+        """With the fields of `incidents --json`. Empty only for a sound batch: one that was not judged has a notice."""
+        faults = list(self.faults)
+        if self.unjudged and not faults:
+            (kind, why), day = self.unjudged, self.first_day.toordinal()
+            faults.append(Incident((Hypothesis(kind, kind, "input", (), day, day, present_tense=why),), day, day, ""))
+        common = {"model": model, "acknowledged_by": None, "muted_until": None}
+        return [public(columns_of(each) | common | {"id": each.id, "version": each.version}) for each in faults]
+
+    def lines(self, model: str) -> list[str]:
+        batch = f"{self.rows:,} {'row' if self.rows == 1 else 'rows'} for {model}"
+        if self.faults:
+            return [f"Stopped: the batch of {batch} is broken.", *(f"  {summary(each)}" for each in self.faults)]
+        if self.unjudged:
+            return [f"Not judged: {batch}. {self.unjudged[1]}"]
+        return [f"Passed: the batch of {batch} shows no fault of inputs or serving."]
+
+
+def gate(batch: Traffic, tested: TestedDays) -> Verdict:
+    """Each of the batch's days is tested in turn, against the days before the first."""
+    sizes = {day: stamp.rows for day, stamp in batch.stamps(date.min, date.max).items()}
+    verdict = Verdict(sum(sizes.values()), min(sizes))
+    watched = {day: own for day in sorted(sizes) if (own := tested.watching(day))}
+    if early := sorted(sizes.keys() - watched.keys()):
+        why = f"The model is still warming up on {early[-1]}: its reference is not over, or has not been run."
+        verdict = replace(verdict, unjudged=("warming_up", why))
+    if not watched:
+        return verdict
+    days = {day: list(_rows_of(batch, day, sizes[day], own, verdict.warnings)) for day, own in watched.items()}
+    detector = tested.detector_before(min(days))
+    faults = _faults(detector, days)
+    reference = watched[max(watched)][0].reference()
+    newest = date.fromordinal(detector.today) if detector.today else max(reference.days)
+    if (min(days) - newest).days > _STALE * reference.pace:
+        verdict.warnings.append(f"The newest day that the batch was compared with is {newest}; test the days since.")
+    usual = float(np.median([each.rows for each in reference.days.values()]))
+    least, most = int(np.clip(usual / 10, _LEAST_ROWS, _ENOUGH_ROWS)), max(sizes.values())
+    if most < least and not verdict.unjudged:
+        size = f"{most} {'row' if most == 1 else 'rows'}{' on its busiest day' * (len(sizes) > 1)}"
+        why = f"The batch is too small to judge: it has {size}, and this model needs {least}."
+        verdict = replace(verdict, unjudged=("too_few_rows", why))
+    return replace(verdict, faults=faults)
+
+
+def _rows_of(
+    batch: Traffic, day: date, size: int, watched: Sequence[Watched], warnings: list[str]
+) -> Iterator[tuple[Watched, Rows]]:
+    """Each baseline's rows. Rows that no model can score must not pass unseen."""
+    read = 0
+    for own in watched:
+        root = own.scorer
+        held = replace(root.deployment, open_traffic=lambda: batch)
+        if not (parts := [each for each in held.read(root.version, root.baseline.inputs, day, day) if len(each)]):
+            continue
+        rows = _without_labels(Rows.concat(parts))
+        read += len(rows)
+        for version in pd.unique(root.deployment.scoring_versions(root.version, rows)):
+            if reason := problem_of(root.for_version(version)):
+                raise InputError(f"The batch has rows of version {version!r}, which cannot be scored. {reason}")
+        screened = root.screened(rows)
+        if faults := screened.faults:
+            told = f"{len(faults):,} of the {len(rows):,} rows of {day} cannot be scored. {faults[0][1]}"
+            if BadRows(len(faults), len(rows), "").fail_the_day:
+                raise InputError(told)
+            warnings.append(told)
+        yield own, screened.rows
+    if read < size:
+        raise InputError(
+            f"{size - read:,} rows of {day} are of a version that has no baseline; add it under `versions`, or wait "
+            "until its reference is over."
+        )
+
+
+def _without_labels(rows: Rows) -> Rows:
+    return replace(rows, log=rows.log.assign(label=rows.log["label"].mask(np.ones(len(rows), bool))))
+
+
+def _faults(detector: Detector, days: Mapping[date, Sequence[tuple[Watched, Rows]]]) -> list[Incident]:
+    """The pages on inputs and serving that the days open, or still show. Each is as its last such day left it."""
+    detector, found = detector.fork(), {}
+    for day, parts in days.items():
+        detector.step(day, [_measured(own, rows) for own, rows in parts])
+        found |= {k: each for k, each in enumerate(detector.tracker.incidents) if _stops(each, day.toordinal())}
+    return list(found.values())
+
+
+def _stops(incident: Incident, day: int) -> bool:
+    shows = any(part.is_fault and part.origin in ("input", "serving") and part.covers(day) for part in incident.parts)
+    return shows and incident.is_open and incident.is_page and not incident.accepted
+
+
+def _measured(watched: Watched, rows: Rows) -> MeasuredDay:
+    """Without labels the detector reads no SHAP value of the day, so its rows are scored and not explained."""
+    root, by_version = watched.scorer, dict[str, Sums]()
+    for version, own in grouped(root.deployment.scoring_versions(root.version, rows)):
+        scorer, sums = root.for_version(version), by_version.setdefault(version, root.zeros())
+        for part in scorer.parts(rows.take(own)):
+            scores, codes = scorer.score(part), root.baseline.slicing.codes(part.features)
+            differing, weights = scorer.differing(scorer.logged(part), scores.prediction), part.log["weight"].to_numpy()
+            add_scores(sums, codes, scores, scores.loss, weights, differing, root.baseline.calibration)
+    sample = draw([rows], sample_size(len(root.baseline.inputs))) or rows
+    return MeasuredDay(watched.reference(), by_version, False, (sample.features, sample.log, root.versions_of(sample)))
