@@ -62,8 +62,8 @@ def _design_effect(values: Floats, day: Ints, rows_a_day: float) -> tuple[Floats
         return beyond / np.maximum(1 - strangers, 1e-9)
 
     tally = Tally.of(values)
-    strangers = np.bincount(tally.columns, tally.counts * (tally.counts - 1.0), values.shape[1])
-    strangers = strangers / max(len(values) * (len(values) - 1), 1)
+    agreeing = np.bincount(tally.columns, tally.counts * (tally.counts - 1.0), values.shape[1])
+    strangers = agreeing / max(len(values) * (len(values) - 1), 1)
     same_day = np.clip(excess(0), 0, 1)
     lingering = np.maximum(sum(excess(lag) for lag in range(1, _LAGS + 1)), 0) * (same_day > 0)
     return same_day, 1 + (rows_a_day - 1) * same_day + 2 * rows_a_day * lingering

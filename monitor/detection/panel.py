@@ -4,6 +4,7 @@ Each series is scored against its own past surprises, as in Shankar et al. (2023
 Seasons and long tails surprise a little every day, and so set their own limits. Time runs in batches.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,6 +22,8 @@ from monitor.detection.support import Support, share_z
 _SHARES = Signal.RECURRING + 1  # the series before this one count rows
 _TESTED, _PAST, _LEAST_PAST = 7, 28, 5  # batches
 _EVE = 4  # batches before an onset; what they had already is no news
+_FIRST_SIGN = 3.0  # z
+_MOST_GUESSED = 0.7  # of a batch's rows, for the others to be read alone
 _SUPPORT_ROWS, _SUPPORT_CELLS = 12_000, 400_000
 _REFERENCE_WEEKS = 8
 # A column whose rows count as fewer observations has spells, and its surprises a heavier tail than five weeks show.
@@ -75,7 +78,7 @@ class Panel:
         z[:, Signal.MOVED] *= falling
         strengths, fits = [], []
         for length in range(1, len(tested) + 1):
-            own = z[-length:] - np.maximum(np.median(z[-length - _EVE : -length], axis=0), 0)
+            own = z[-length:] - np.maximum(_median(z[-length - _EVE : -length]), 0)
             bounded = np.clip(own, -parameters.input_day_bound, parameters.input_day_bound)
             together = bounded.sum(axis=0) / np.sqrt(length) / parameters.input_z
             strengths.append(own[0] / parameters.one_day_z if length == 1 else together)
@@ -83,7 +86,10 @@ class Panel:
         strength, lengths = np.max(strengths, axis=0), np.argmax(fits, axis=0) + 1
         found = []
         for signal, column in np.argwhere((strength >= parameters.suspicion) & (z[-1] > 1)).tolist():
-            own_days = tested[-lengths[signal, column] :]
+            length = lengths[signal, column]
+            while length < len(tested) and signal < _SHARES and z[-length - 1, signal, column] >= _FIRST_SIGN:
+                length += 1  # a small first batch belongs to the fault, and must not pass for its healthy past
+            own_days = tested[-length:]
             level = np.mean([each.values[signal, column] / (each.rows if signal < _SHARES else 1) for each in own_days])
             names, before = (self._codebook.columns[column],), float(usual[signal, column])
             size = float(strength[signal, column])
@@ -97,8 +103,7 @@ class Panel:
             return np.zeros(0), np.zeros(()), np.zeros(())
         rows, values = np.array([each.rows for each in readings])[:, None, None], np.array([r.values for r in readings])
         values[:, :_SHARES] /= rows
-        ordered = np.sort(values[:count], axis=0)
-        usual = (ordered[count // 2] + ordered[(count - 1) // 2]) / 2
+        usual = _median(values[:count])
         # The worst day is left out, as one glitch says little of the next.
         hits = values[:count, :_SHARES] * rows[:count]
         pooled = (hits.sum(axis=0) - hits.max(axis=0) * (count >= _LEAST_PAST)) / rows[:count].sum()
@@ -108,7 +113,8 @@ class Panel:
         usual[[Signal.OUTSIDE, Signal.UNSEEN]] = np.maximum(usual[[Signal.OUTSIDE, Signal.UNSEEN]], self._one_group)
         expected = _on_weekdays(values[:count], np.array([each.day % 7 for each in readings]), usual)
         expected[:, Signal.MOVED] = usual[Signal.MOVED]
-        surprises = (values - expected) * np.sqrt(np.minimum(rows / np.median(rows), 1))
+        typical_rows = float(_median(rows.ravel()))
+        surprises = (values - expected) * np.sqrt(np.minimum(rows / typical_rows, 1))
         worth = rows * self._worth
         surprises[:, :_SHARES] = share_z(values[:, :_SHARES] * worth, worth, expected[:, :_SHARES])
         rises = np.sort(np.maximum(surprises[:count], 0), axis=0)
@@ -116,7 +122,7 @@ class Panel:
         scale = np.maximum(everyday, rises[-min(count, 2)] / self._parameters.record_z)
         scale[:_SHARES] = np.maximum(scale[:_SHARES], 1)
         for signal, least in _LEAST_SCALE.items():
-            luck = 0 if signal == Signal.SPIKE else 0.7 / np.sqrt(np.median(rows))
+            luck = 0 if signal == Signal.SPIKE else 0.7 / np.sqrt(typical_rows)
             scale[signal] = np.maximum(scale[signal], max(least, luck))
         # Few days say little of how much days differ.
         scale[Signal.OUTSIDE :] *= 1 + 2 / count
@@ -168,6 +174,8 @@ class Panel:
         values[Signal.MISSING], values[Signal.SPIKE] = np.isnan(rows.values).sum(axis=0), 0
         np.maximum.at(values[Signal.SPIKE], tally.columns, support.spikes(tally, len(rows), self._worth[Signal.UNSEEN]))
         values[Signal.RELATION :, self._related] = self._relations.read(rows, optimism)
+        if 0 < rows.guessed.mean() < _MOST_GUESSED:  # a guess in one column makes the others look wrong
+            values[Signal.RELATION, self._related] = self._relations.read(rows.take(~rows.guessed))[0]
         return values
 
 
@@ -180,5 +188,12 @@ def _on_weekdays(past: Floats, weekdays: Ints, usual: Floats) -> Floats:
     return expected
 
 
+def _median(values: Floats) -> Floats:
+    """Along the first axis; `np.median` takes several times as long on so few values."""
+    ordered = np.sort(values, axis=0)
+    middle: Floats = (ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
+    return middle
+
+
 def _same(first: Sequence[object], second: Sequence[object]) -> bool:
-    return len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True))
+    return len(first) == len(second) and all(map(operator.is_, first, second))

@@ -33,6 +33,7 @@ _LEAST_PEERS = 12  # series, for their typical |z| to say anything
 _MOST_ALARMS = 24
 _FRESH_DAYS = 7
 _JUMP_DAYS = 5
+_SUSPECT_RISE = 0.2  # of a row's residual; a feature whose excess rose less has made no record loss
 
 
 @dataclass(frozen=True)
@@ -228,7 +229,7 @@ class ResidualScan:
         return [
             self._alarm(int(own[k]), onset, strength, float(rise[k]), False)
             for k in np.argsort(-rise)[:2]
-            if rise[k] > 0
+            if rise[k] > _SUSPECT_RISE * np.sqrt(self.series.row_variance)
         ]
 
     def _newest_fault(self, stop: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -55,11 +55,16 @@ class Codebook:
         """The numbers come first, as one block: pandas is slow with thousands of separate columns."""
         categories = {}
         for k in np.flatnonzero(self.is_category).tolist():
-            codes, distinct = pd.factorize(values[:, k])
-            texts = [self._texts[code] for code in distinct.tolist()]
-            categories[self.columns[k]] = pd.Categorical.from_codes(codes, texts, validate=False)
+            codes, distinct = pd.factorize(values[:, k], sort=True)
+            levels = _dtype_of(tuple(self._texts[code] for code in distinct.tolist()))
+            categories[self.columns[k]] = pd.Categorical.from_codes(codes, dtype=levels, validate=False)
         numbers = pd.DataFrame(values.compress(~self.is_category, axis=1), columns=self._numbers, copy=False)
         return pd.concat([numbers, pd.DataFrame(categories, copy=False)], axis=1) if categories else numbers
+
+
+@lru_cache(maxsize=64)
+def _dtype_of(texts: tuple[str, ...]) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(pd.Index(texts, dtype=object))
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,7 @@ class Sample:
 
     @classmethod
     def of(cls, codebook: Codebook, features: pd.DataFrame, log: pd.DataFrame, versions: Any) -> Self:
-        """`log` has the columns id, day, label, prediction and weight; `versions` names the version that scored each row."""
+        """`log` has the columns id, day, label, prediction and weight; `versions` names each row's version."""
         day = log["day"].to_numpy().astype("datetime64[D]").astype(np.int64) + _EPOCH
         order = np.lexsort((uniform_hash(log["id"]), day))
         day, weight = day[order], log["weight"].to_numpy(dtype=float)[order]
@@ -119,7 +124,8 @@ class Sample:
         return Tally.of(self.values)
 
     def take(self, chosen: Flags | Ints | slice) -> Self:
-        return type(self)(self.codebook, *(getattr(self, name)[chosen] for name in _ARRAYS))
+        at = chosen if isinstance(chosen, slice) or chosen.dtype != bool else np.flatnonzero(chosen)
+        return type(self)(self.codebook, *[getattr(self, name)[at] for name in _ARRAYS])
 
     def by_day(self) -> dict[int, Self]:
         days, starts = np.unique(self.day, return_index=True)

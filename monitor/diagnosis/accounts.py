@@ -20,12 +20,14 @@ from monitor.repairs.past import Past
 
 _TRIED_ROWS = 1500
 _SCORED_ROWS = 1200  # for one repair, all guesses together
-_OFF_Z, _FEW_CODES = 3.0, 5
+_OFF_Z = 4.5  # of two codes' residuals together; less cannot make the evidence for a swap
+_FEW_CODES = 5
 _MANY_OFF = 2.5  # mean z² of all codes but two
 _PAIR_EVIDENCE = 6.0  # from the labels, for a pair of codes to get a full trial
-_CODE_ROWS = 12_000  # to try every code in the place of every other
+_CODE_ROWS = 8000  # to try every code in the place of every other
 _GUESSES = 4
 _USUAL = 0.85
+RELATED = 0.01  # nats a row that the other columns must say of this one, for their silence to mean anything
 _FINALISTS = 3
 _NAMED = 0.1  # of the labels' evidence, by which a name may explain less than a free repair
 _NUMBERS = 40
@@ -69,9 +71,8 @@ class Inquiry:
             return None
         if codes_only and self._signal >= Signal.RESIDUAL:
             gains = np.maximum(self._code_evidence, 0)
-            if (gains + gains.T)[np.minimum(gains, gains.T) > 0].max(initial=0) < _PAIR_EVIDENCE and gains.max(
-                axis=1
-            ).sum() < 4 * _PAIR_EVIDENCE:
+            best_pair = (gains + gains.T)[np.minimum(gains, gains.T) > 0].max(initial=0)
+            if best_pair < _PAIR_EVIDENCE and gains.max(axis=1).sum() < 4 * _PAIR_EVIDENCE:
                 return None
         if not (accounts := self._accounts(codes_only)):
             return None
@@ -103,7 +104,7 @@ class Inquiry:
             ),
         )
         lifts = past.log_lift(trial.rows)
-        retained = np.nansum(lifts) / len(lifts) / past.conditional.usual if past.conditional.usual > 0 else 1.0
+        retained = np.nansum(lifts) / len(lifts) / past.conditional.usual if past.conditional.usual > RELATED else 1.0
         is_usual = bool(np.all(past.prior[past.cells.of(trial.values)] > _USUAL))
         pairs = np.unique(np.column_stack([trial.rows.day, np.nan_to_num(trial.values)]), axis=0)
         mixes = len(pairs) > len(np.unique(pairs[:, 0])) and evidence.recent.traits.is_one_a_day(past.columns[0])
@@ -115,7 +116,8 @@ class Inquiry:
         if not codes_only:
             is_number = ~(recent.traits.is_flag | recent.codebook.is_category)
             numbers = [name for name in recent.model_columns if is_number[recent.codebook.position[name]]][:_NUMBERS]
-            accounts += [*impute.accounts(trial), *rescale.accounts(trial), *exchange.accounts(trial, numbers)]
+            daily = {name for name in numbers if self._evidence.is_daily(name)}
+            accounts += [*impute.accounts(trial), *rescale.accounts(trial), *exchange.accounts(trial, numbers, daily)]
             accounts += () if self._evidence.is_daily(self._past.columns[0]) else remap.accounts(trial)
         elif self._evidence.age(self._onset) >= ABRUPT_DAYS:
             accounts = [each for each in accounts if each.kind == "swap"]
@@ -181,7 +183,8 @@ class Inquiry:
         if count <= _FEW_CODES or np.sort(z[sizes > 0] ** 2)[:-2].sum() > _MANY_OFF * (np.sum(sizes > 0) + 4):
             return np.arange(count)
         partners = np.argsort(z * np.sign(z[anchor]), kind="stable")[: _FEW_CODES - 1]
-        return np.union1d(partners, [anchor]) if abs(z[anchor]) >= _OFF_Z else np.zeros(0, int)
+        partners = partners[(z[partners] * z[anchor] < 0) & (np.hypot(z[partners], z[anchor]) >= _OFF_Z)]
+        return np.union1d(partners, [anchor]) if len(partners) else partners
 
 
 def _worth(column: str, signal: Signal, evidence: Evidence) -> float:

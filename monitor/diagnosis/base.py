@@ -123,7 +123,7 @@ class RowDiagnosis(Diagnosis):
 
     def _onset(self, hypothesis: Hypothesis, daily: DailyMeans) -> int:
         """The change point; or earlier, if it grew from a few rows that never occur otherwise."""
-        if not len(daily.days):
+        if not len(daily.days) or daily.means.max() <= (hypothesis.usual or 0.0):
             return hypothesis.onset
         onset = dating.onset(self._series(hypothesis, daily))[0]
         if self.is_share(hypothesis):

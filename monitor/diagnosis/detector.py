@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from datetime import date
 from typing import Self
 
@@ -22,6 +23,7 @@ from monitor.incidents.outlook import Outlook
 from monitor.incidents.tracker import IncidentTracker
 
 _WEEK = 7
+_TURNS, _MUCH_LARGER = 2, 2.0
 
 
 class Detector:
@@ -215,8 +217,21 @@ class Detector:
             retrained = lead.origin != "model" and lead.version not in (None, evidence.day.version)
             if harm and confirmed and (not harm.confirmed and not harm.refuted):
                 return
+            if harm and harm.earned and self._is_another_turn(incident, harm):
+                harm = replace(harm, earned=False)
             if harm and not (incident.is_page and retrained and (harm.refuted or (harm.added_loss or 0) < 0)):
                 self.tracker.weigh(index, harm, self.today)
+
+    def _is_another_turn(self, incident: Incident, harm: Harm) -> bool:
+        """Whether a feature's slices keep shifting by turns, as wards' backlogs do, and one of them is paged now.
+
+        A further one is then news only if it is much larger.
+        """
+        pages = [each for each in self.current() if each.is_page and each.lead.origin == "world"]
+        turns = [each for each in pages if incident.lead.origin == "world" and each.columns == incident.columns]
+        told = [each.harm.added_loss or 0.0 for each in turns if each.harm]
+        is_paged = len(turns) >= _TURNS and any(each.is_open for each in turns)
+        return is_paged and (harm.added_loss or 0.0) < _MUCH_LARGER * max(told, default=0.0)
 
 
 def undo(hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Sample:

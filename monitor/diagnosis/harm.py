@@ -57,10 +57,10 @@ def counterfactual(
             struck, actual, margins.reshape(-1, *actual.margin.shape) if chosen.any() else margins[None]
         )
     if lead.origin == "serving":
-        own = evidence.score(rows)
-        differs, served = as_served(own, evidence)
+        scored = evidence.score(rows)
+        differs, served = as_served(scored, evidence)
         struck &= np.isnan(rows.served) if lead.witness == "unanswered" else differs
-        return Counterfactual(struck, evidence.score_at(own, served).take(struck), own.margin[None, struck])
+        return Counterfactual(struck, evidence.score_at(scored, served).take(struck), scored.margin[None, struck])
     if lead.origin == "model":
         struck &= rows.version != lead.values[1]
     actual = evidence.score(rows.take(struck & (rows.draw < (most or np.inf) / max(struck.sum(), 1))))
@@ -83,72 +83,105 @@ def estimate_harm(parts: Sequence[Hypothesis], evidence: Evidence, confirmed: bo
     if lead.origin == "label":
         return _of_labels(lead, evidence, rows)
     found = counterfactual(parts, evidence, rows, parameters.scored_rows)
-    actual, own = found.actual, found.actual.rows
+    own = found.actual.rows
     if lead.witness == "unanswered":
         return Harm(None, first, last, earned=True, measured_on=evidence.today, example_ids=tuple(own.id[:_EXAMPLES]))
     if not own.weight.sum():
         return Harm(0.0, first, last, measured_on=evidence.today)
-    scale = float(rows.weight[found.struck].sum() / rows.weight.sum() / evidence.reference.mean_loss)
-    right, divergence, spread = _against_guesses(found, evidence)
-    estimate, estimate_error = (scale * each for each in _mean(divergence, own))
-    floor = parameters.min_added_loss * (1 if lead.is_exact else parameters.unnamed_floor)
-    floor = parameters.min_added_loss * parameters.guessed_floor if lead.is_break and not lead.is_exact else floor
-    sure = any(part.sure for part in parts)
-    earned = bool(sure and estimate - estimate_error >= parameters.min_added_loss * parameters.guessed_floor)
-    blind = Harm(estimate, first, last, estimate=estimate if lead.origin != "world" else None, earned=earned)
-    counts, selective = _usable_labels(right, len(found.guesses) == 1, evidence)
-    counts &= (
-        ~(right.loss > evidence.absurd_loss)
-        if np.sum(right.loss > evidence.absurd_loss) <= max(2, len(own) // 1000)
-        else True
-    )
-    telling = np.where(counts, actual.loss - right.loss, -np.inf) if counts.any() else divergence
-    worst = np.argsort(-telling, kind="stable")[:_EXAMPLES]
-    struck = StruckRows(lead, rows, found.struck, actual, right, worst, evidence)
-    blind = replace(blind, selective_labels=selective, example_ids=tuple(own.id[worst].tolist()))
-    blind = replace(blind, measured_on=evidence.today, errors=struck.estimated(found.guesses))
-    if counts.sum() < 2:
-        return blind if lead.origin != "world" else None
+    return _Weighing(parts, rows, found, evidence).harm(confirmed)
 
-    gain, error = (scale * each for each in _mean(np.where(counts, actual.loss - right.loss, np.nan), own))
-    # A best guess misses too, and that much of the harm no repair takes away.
-    measured = gain + scale * _mean(np.where(counts, spread, np.nan), own)[0]
-    left, left_error = (scale * each for each in _left_over(lead, right.take(counts), evidence))
-    if lead.origin == "world" and left > parameters.confirm_z * left_error and not evidence.lasting:
-        # The rows' loss rose by more than one offset takes away. What the other rows' did too is not its doing.
-        measured += max(left - max(scale * _elsewhere(lead, rows.take(~found.struck), evidence)[0], 0), 0)
-    if lead.is_break and not lead.is_exact:  # guesses may be off, so the loss must have risen by about as much
-        rise, rise_error = (scale * each for each in _left_over(lead, actual.take(counts), evidence))
-        if rise + parameters.confirm_z * rise_error < measured / 2:
-            measured, error = rise, rise_error
-        measured = float(np.clip(measured, rise - 2 * rise_error, rise + 2 * rise_error))
-    z = parameters.confirm_z - 1 if sure else parameters.confirm_z
-    proven = measured - error >= floor and (measured > z * error or lead.origin == "world" or lead.witness == "labels")
-    if not sure and lead.is_break:  # guesses gain by their spread alone, and a repair that helps must mend a rise
-        proven = proven and gain > error and gain + left >= gain / 3
-    highest = measured + parameters.confirm_z * error
-    refuted = bool(
-        highest < floor or (lead.is_break and not confirmed and highest < estimate / 4 and gain + left < estimate / 4)
-    )
-    # After a week, labels have had their chance: a page without harm ends, and an estimate that they belie is dropped.
-    if len(np.unique(own.day[counts])) >= parameters.lasting_days:
-        refuted |= bool(measured < floor / 2)
-        confirmed |= bool(measured + 2 * error < estimate)
-    if not (proven or refuted or confirmed):
-        return replace(blind, earned=blind.earned and measured + error / 2 >= floor)
-    days = own.day[counts]
-    harm = replace(
-        blind, added_loss=measured, confirmed=not refuted, refuted=refuted, earned=bool(proven) and not refuted
-    )
-    harm = replace(harm, errors=struck.measured(counts))
-    if not evidence.is_judged(rows).all():
-        harm = replace(harm, first=int(days.min()), last=int(days.max()))
-    if lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error:
-        # What the repair leaves is judged on all rows too, as it may have found only a part of the fault.
-        beyond, beyond_error = _elsewhere(lead, rows.take(~found.struck), evidence)
-        beyond *= (beyond > parameters.confirm_z * beyond_error) * (1 / evidence.reference.mean_loss - scale)
-        harm = replace(harm, removed=gain / (gain + max(left, 0.0) + beyond))
-    return harm
+
+class _Weighing:
+    """A fault's rows against their right predictions. Its figures are shares of the reference's loss, over all rows."""
+
+    def __init__(self, parts: Sequence[Hypothesis], rows: Sample, found: Counterfactual, evidence: Evidence) -> None:
+        self._lead, self._rows, self._found, self._evidence = parts[0], rows, found, evidence
+        self._sure, self._actual = any(part.sure for part in parts), found.actual
+        self._scale = float(rows.weight[found.struck].sum() / rows.weight.sum() / evidence.reference.mean_loss)
+        self._right, self._divergence, self._spread = _against_guesses(found, evidence)
+        usable, self._selective = _usable_labels(self._right, len(found.guesses) == 1, evidence)
+        self._counts = usable & self._right.is_plausible(evidence.absurd_loss)
+
+    def harm(self, confirmed: bool) -> Harm | None:
+        """The measured harm where labels prove or refute it, and else the estimate."""
+        parameters, lead, own = self._evidence.parameters, self._lead, self._actual.rows
+        gains = np.where(self._counts, self._actual.loss - self._right.loss, np.nan)
+        telling = np.nan_to_num(gains, nan=-np.inf) if self._counts.any() else self._divergence
+        worst = np.argsort(-telling, kind="stable")[:_EXAMPLES]
+        struck = StruckRows(lead, self._rows, self._found.struck, self._actual, self._right, worst, self._evidence)
+        estimate, estimate_error = self._scaled(_mean(self._divergence, own))
+        blind = Harm(
+            estimate,
+            int(self._rows.day.min()),
+            int(self._rows.day.max()),
+            earned=self._sure and estimate - estimate_error >= parameters.min_added_loss * parameters.guessed_floor,
+            measured_on=self._evidence.today,
+            estimate=estimate if lead.origin != "world" else None,
+            selective_labels=self._selective,
+            example_ids=tuple(own.id[worst].tolist()),
+        )
+        if self._counts.sum() < 2:
+            return replace(blind, errors=struck.estimated(self._found.guesses)) if lead.origin != "world" else None
+
+        gain, gain_error = self._scaled(_mean(gains, own))
+        left, left_error = self._scaled(_left_over(lead, self._right.take(self._counts), self._evidence))
+        measured, error = self._measured(gain, gain_error, left, left_error)
+        floor, days = self._floor(), own.day[self._counts]
+        z = 0 if lead.origin == "world" or lead.witness == "labels" else parameters.confirm_z - self._sure
+        proven = measured - error >= floor and measured > z * error
+        if lead.is_break and not self._sure:  # guesses gain by their spread alone, so the repair must mend a rise
+            proven = proven and gain > error and gain + left >= gain / 3
+        highest = measured + parameters.confirm_z * error
+        refuted = highest < floor or (lead.is_break and not confirmed and max(highest, gain + left) < estimate / 4)
+        if len(np.unique(days)) >= parameters.lasting_days:  # labels have had their chance
+            is_belied = measured + 2 * error < estimate
+            refuted |= measured < floor / 2 and (is_belied or not self._sure or estimate < floor)
+            confirmed |= is_belied
+        if not (proven or refuted or confirmed):
+            earned = blind.earned and measured + error / 2 >= floor
+            return replace(blind, earned=earned, errors=struck.estimated(self._found.guesses))
+        harm = replace(blind, added_loss=measured, confirmed=not refuted, refuted=refuted)
+        harm = replace(harm, earned=proven and not refuted, errors=struck.measured(self._counts))
+        if not self._evidence.is_judged(self._rows).all():
+            harm = replace(harm, first=int(days.min()), last=int(days.max()))
+        is_undone = lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error
+        return replace(harm, removed=self._removed(gain, left)) if is_undone else harm
+
+    def _floor(self) -> float:
+        """The least measured harm that earns a page."""
+        parameters, lead = self._evidence.parameters, self._lead
+        times = 1 if lead.is_exact else parameters.guessed_floor if lead.is_break else parameters.unnamed_floor
+        return parameters.min_added_loss * times
+
+    def _measured(self, gain: float, error: float, left: float, left_error: float) -> tuple[float, float]:
+        """The harm and its standard error, from what the repair gains and from the rise in loss that it leaves."""
+        evidence, lead, limit = self._evidence, self._lead, self._evidence.parameters.confirm_z
+        # A best guess misses too, and that much of the harm no repair takes away.
+        measured = gain + self._scaled(_mean(np.where(self._counts, self._spread, np.nan), self._actual.rows))[0]
+        if lead.origin == "world" and left > limit * left_error and not evidence.lasting:
+            # The rows' loss rose by more than one offset takes away. What the other rows' did too is not its doing.
+            measured += max(left - max(self._scaled(self._elsewhere())[0], 0), 0)
+        if lead.is_break and not lead.is_exact:  # guesses may be off, so the loss must have risen by about as much
+            rise, rise_error = self._scaled(_left_over(lead, self._actual.take(self._counts), evidence))
+            if rise + limit * rise_error < measured / 2:
+                return rise, rise_error
+            measured = float(np.clip(measured, rise - 2 * rise_error, rise + 2 * rise_error))
+        return measured, error
+
+    def _removed(self, gain: float, left: float) -> float:
+        """The repair's share of the rise in all rows, as it may have found only a part of the fault."""
+        beyond, error = self._elsewhere()
+        beyond *= beyond > self._evidence.parameters.confirm_z * error
+        return gain / (gain + max(left, 0.0) + beyond * (1 / self._evidence.reference.mean_loss - self._scale))
+
+    def _elsewhere(self) -> tuple[float, float]:
+        """`_left_over` of the rows that the fault did not strike."""
+        evidence, rows = self._evidence, self._rows.take(~self._found.struck)
+        scored = evidence.score(evidence.labelled(rows).thinned(evidence.parameters.scored_rows))
+        return _left_over(self._lead, scored.plausible(evidence.absurd_loss), evidence, outside=True)
+
+    def _scaled(self, of_struck_rows: tuple[float, float]) -> tuple[float, float]:
+        return float(self._scale * of_struck_rows[0]), float(self._scale * of_struck_rows[1])
 
 
 def _of_labels(fault: Hypothesis, evidence: Evidence, rows: Sample) -> Harm | None:
@@ -186,12 +219,6 @@ def _left_over(fault: Hypothesis, after: Scored, evidence: Evidence, outside: bo
         before = before.take(alike)
     now, then = (DailyMeans.of(each.loss, each.rows, weighted=True) for each in (after, before))
     return now.rise_from(then)
-
-
-def _elsewhere(fault: Hypothesis, rows: Sample, evidence: Evidence) -> tuple[float, float]:
-    """`_left_over` of the rows that the fault did not strike."""
-    scored = evidence.score(evidence.labelled(rows).thinned(evidence.parameters.scored_rows))
-    return _left_over(fault, scored.plausible(evidence.absurd_loss), evidence, outside=True)
 
 
 def _mean(values: Floats, rows: Sample) -> tuple[float, float]:

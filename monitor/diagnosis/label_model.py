@@ -26,7 +26,7 @@ class LabelModel:
     @classmethod
     def before(cls, onset: int, evidence: Evidence) -> "LabelModel":
         return evidence.once(
-            (cls, onset), lambda: cls(evidence.comparable(onset, onset)[1], evidence.reference.calibration)
+            ("label model", onset), lambda: cls(evidence.comparable(onset, onset)[1], evidence.reference.calibration)
         )
 
     def scale(self, scored: Scored) -> Floats:
@@ -37,11 +37,13 @@ class LabelModel:
         if not self.classifies:
             return scored.prediction[:, 0] + self._centre / self._width * self.scale(scored)
         chances = as_classes(self._calibration.chance(scored.prediction))
-        return (1 - _DOUBT) * chances / chances.sum(axis=1, keepdims=True) + _DOUBT / chances.shape[1]
+        chances = chances / chances.sum(axis=1, keepdims=True)
+        return (1 - _DOUBT) * chances + _DOUBT / len(chances.T)
 
     def log_density(self, scored: Scored) -> Floats:
         if self.classifies:
-            return np.log((self.expected(scored) * as_classes(scored.target)).sum(axis=1))
+            chance: Floats = (self.expected(scored) * as_classes(scored.target)).sum(axis=1)
+            return np.log(chance)
         return log_t(scored.target[:, 0] - self.expected(scored), self.scale(scored))
 
 

@@ -3,15 +3,18 @@
 import numpy as np
 
 from monitor.detection.alarm import Signal
-from monitor.diagnosis.accounts import Verdict, label_signal
+from monitor.diagnosis.accounts import RELATED, Verdict, label_signal
 from monitor.diagnosis.daily_means import DailyMeans
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.label_model import LabelModel
 from monitor.incidents.incident import Hypothesis
+from monitor.repairs.likelihood import Account
 from monitor.repairs.past import Past
 
 _NEW_VALUES = 0.4  # of the rows; beyond it, unseen values in the midst of a number's range are no new customers'
 _RETAINED = 0.4  # of what the other columns said of this one; with more left, the relation has merely aged
+_INTACT = 0.9  # of the same; with more left, the relation holds
+_GROWN_TAIL = 0.15  # of the rows; a season can carry this many beyond the old values
 _NEW_CROWD = 4.0  # times its share of the rows, at which a segment is new customers
 _CALENDAR_LEVELS = 5  # a flag may meet its first holiday, but a weekday has no exceptions
 _EACH_WAY = 0.2  # of the rows
@@ -21,46 +24,72 @@ _GROSS_ROWS = 1.5  # nats by which the struck rows' labels fit worse than usual
 
 def inputs_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evidence) -> bool:
     """Whether no state of the world would give these values, so that it may page before labels come."""
-    figures, account, limit = fault.figures, verdict.account, evidence.parameters.evidence
-    signal, strength, column = figures.get("alarm_signal"), figures.get("alarm", 0), past.columns[0]
-    is_exact = account.kind in ("units", "swap") or account.repair.action in ("rename", "recode")
+    account, column, limit = verdict.account, past.columns[0], evidence.parameters.evidence
+    signal, strength = fault.figures.get("alarm_signal"), fault.figures.get("alarm", 0)
     if is_new_crowd(fault, evidence):
         return False
     if strength >= 1 and signal in (Signal.MISSING, Signal.FAR):
         return True
-    if evidence.is_seasonal(column) or (account.kind == "new_category" and not (is_exact or account.repair.sources)):
+    if evidence.is_seasonal(column) or (
+        account.kind == "new_category" and not (_is_exact(account) or account.repair.sources)
+    ):
         return False  # new months and new codes come all the time; only a renaming is surely a fault
     if strength < 1:
-        return strength > 0 and is_exact and not evidence.is_clumped(column) and verdict.by_inputs >= 2 * limit
-    if (
-        signal == Signal.UNSEEN
-        and past.is_ordered
-        and figures["rise"] >= _NEW_VALUES
-        and not evidence.is_clumped(column)
-    ):
+        return (
+            strength > 0 and _is_exact(account) and not evidence.is_clumped(column) and verdict.by_inputs >= 2 * limit
+        )
+    if signal == Signal.RELATION:
+        return _relation_proves(verdict, strength, past, evidence)
+    return _values_prove(fault, verdict, past, evidence)
+
+
+def _values_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evidence) -> bool:
+    """For an alarm on the column's own values."""
+    account, column, limit = verdict.account, past.columns[0], evidence.parameters.evidence
+    signal, rise = fault.figures["alarm_signal"], fault.figures["rise"]
+    if signal == Signal.UNSEEN and past.is_ordered and rise >= _NEW_VALUES and not evidence.is_clumped(column):
         return True
-    if evidence.is_aggregate(column) and not is_exact and verdict.retained > 0 and not account.repair.values:
+    is_named = _is_exact(account) or bool(account.repair.values)
+    if not is_named and (evidence.is_aggregate(column) or (signal == Signal.SPIKE and evidence.is_clumped(column))):
+        return False  # groups go their own way, and the weather repeats itself
+    if signal == Signal.MOVED:  # one day's move within the old range may be an echo of the weather
+        lasts = abs(rise) >= _FAR_MOVE and evidence.age(fault.onset) > 0
+        return verdict.by_inputs >= limit and (account.kind == "units" or lasts)
+    is_slight = signal == Signal.SPIKE or (signal != Signal.RECURRING and rise < _GROWN_TAIL)
+    if (
+        not is_named
+        and not account.repair.sound
+        and is_slight
+        and verdict.retained > _INTACT
+        and past.conditional.usual > RELATED
+    ):
+        return False  # it goes with the other columns as well as ever, and a tail or a value has grown
+    return verdict.by_inputs >= limit / 2
+
+
+def _relation_proves(verdict: Verdict, strength: float, past: Past, evidence: Evidence) -> bool:
+    """For an alarm on how the column goes with the others."""
+    column, limit, is_exact = past.columns[0], evidence.parameters.evidence, _is_exact(verdict.account)
+    if evidence.is_aggregate(column) and not is_exact and verdict.retained > 0 and not verdict.account.repair.values:
         return False  # a few groups have gone their own way
-    if signal == Signal.MOVED:
-        return verdict.by_inputs >= limit and (account.kind == "units" or abs(figures["rise"]) >= _FAR_MOVE)
-    if signal == Signal.SPIKE and evidence.is_clumped(column) and not (account.repair.values or is_exact):
-        return False  # it repeats itself by nature
-    if signal != Signal.RELATION:
-        return verdict.by_inputs >= limit / 2
-    if evidence.is_daily(column) and verdict.is_usual:
-        return False  # no holiday is no news, whatever the other columns say
-    if evidence.is_daily(column) and verdict.retained < _RETAINED and strength >= 1.5:
-        if verdict.mixes_a_day or (past.cells.count >= _CALENDAR_LEVELS and past.conditional.is_certain):
+    is_lost = verdict.retained < _RETAINED
+    if evidence.is_daily(column):
+        if verdict.is_usual:
+            return False  # no holiday is no news, whatever the other columns say
+        is_calendar = past.cells.count >= _CALENDAR_LEVELS and past.conditional.is_certain
+        if is_lost and strength >= 1.5 and (verdict.mixes_a_day or is_calendar):
             return True
-    return verdict.by_inputs >= limit / 2 and (
-        verdict.retained < _RETAINED or (is_exact and verdict.by_inputs >= limit)
-    )
+    return verdict.by_inputs >= (limit / 2 if is_lost else limit if is_exact else np.inf)
+
+
+def _is_exact(account: Account) -> bool:
+    return account.kind in ("units", "swap") or account.repair.action in ("rename", "recode")
 
 
 def is_new_crowd(fault: Hypothesis, evidence: Evidence) -> bool:
     """Whether its rows are those of one group that has come in force, such as a ward with a backlog of its own."""
     within = fault.rows.within
-    if not within:
+    if not within or not evidence.is_aggregate(fault.columns[0]):
         return False
     now, usual = (rows.meet(within).mean() for rows in (evidence.rows(fault.onset), evidence.before(fault.onset)))
     return bool(now >= _NEW_CROWD * usual)
@@ -98,9 +127,9 @@ def labels_prove(fault: Hypothesis, past: Past, evidence: Evidence) -> bool:
     fits = [model.log_density(each) for each in sides]
     lost = float(fits[1][alike].mean() - fits[0][struck].mean())
     # Where several inputs of the same rows are broken, no one repair helps; but those rows alone fit badly.
-    if suspected and figures["alarm_signal"] < Signal.RELATION and lost >= _GROSS_ROWS and lost * after.rows >= limit:
-        if not struck.all() and fits[1].mean() - fits[0][~struck].mean() < lost / 3:
-            return True
+    is_gross = lost >= max(_GROSS_ROWS, limit / after.rows) and figures["alarm_signal"] < Signal.RELATION
+    if suspected and is_gross and not struck.all() and fits[1].mean() - fits[0][~struck].mean() < lost / 3:
+        return True
     if fault.fit < limit or figures["by_labels"] < limit / 3 or after.mean <= 0:
         return False
     # A repair that helps only the rows that it moves one way has found a shift of their labels.

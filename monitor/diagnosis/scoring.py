@@ -52,12 +52,13 @@ class Scored:
     residual: Floats  # centred, scaled and bounded as on the reference
     variance: Floats  # of that residual, if nothing has changed
 
+    def is_plausible(self, absurd_loss: float) -> Flags:
+        """All rows but the lone ones whose labels are absurd. Many such labels are a fault, and count."""
+        absurd = self.loss > absurd_loss
+        return ~absurd if absurd.sum() <= max(2, len(absurd) // 1000) else np.ones(len(absurd), bool)
+
     def plausible(self, absurd_loss: float) -> "Scored":
-        """Without the lone labels that are absurd. Many such labels are a fault, and stay."""
-        kept = ~(self.loss > absurd_loss)
-        if kept.all() or np.sum(~kept) > max(2, len(kept) // 1000):
-            return self
-        return self.take(kept)
+        return self if (kept := self.is_plausible(absurd_loss)).all() else self.take(kept)
 
     def take(self, kept: Flags | Ints) -> "Scored":
         return Scored(self.rows.take(kept), *(each[kept] for each in list(vars(self).values())[1:]))

@@ -70,8 +70,13 @@ def _proposals(diagnosis: Diagnosis, alarms: Sequence[Alarm], evidence: Evidence
             found = diagnosis.propose(alarm, evidence)
         except VersionUnavailableError:  # the other diagnoses may still do without it
             continue
-        if found and not any(same_cause(each, found) and not each.ended for each in evidence.known):
+        if found and not any(same_cause(each, found) and _is_followed(each, found) for each in evidence.known):
             yield alarm, found
+
+
+def _is_followed(known: Hypothesis, found: Hypothesis) -> bool:
+    """Whether the known hypothesis will see for itself what was found."""
+    return not known.ended and (known.calm is None or not known.is_break or known.kind == found.kind)
 
 
 def _explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from monitor.arrays import Floats
+from monitor.detection.alarm import Signal
 from monitor.detection.sample import Sample
 from monitor.diagnosis.evidence import Evidence
 from monitor.incidents.selection import Condition
@@ -22,6 +23,9 @@ def confining_segment(
     excess, columns = excess[known], evidence.recent.model_columns
     declared = evidence.recent.segment_columns
     best, best_z, count = None, parameters.segment_z, len(excess)
+    if own and not any(map(evidence.is_aggregate, own)):  # a value that has spiked in the same rows broke with them
+        spiked = {each.columns[0] for each in evidence.alarms if each.signal == Signal.SPIKE and each.strength >= 1}
+        columns = [name for name in columns if name not in spiked]
     for name in [*declared, *columns[:_MOST_COLUMNS]] if count >= 2 * _LEAST_ROWS else []:
         if name in own or not evidence.is_code(name) or (evidence.is_daily(name) and name not in declared):
             continue

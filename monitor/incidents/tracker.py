@@ -20,7 +20,8 @@ def same_cause(known: Hypothesis, found: Hypothesis) -> bool:
         return False
     if known.is_break:
         alike = known.kind == found.kind and (known.kind == "new_category" or set(known.values) == set(found.values))
-        return alike or known.onset == found.onset
+        is_back = known.kind == "changed" and known.calm is not None  # its return may show what it is
+        return alike or is_back or known.onset == found.onset
     if known.figures.get("direction", 0) * found.figures.get("direction", 0) < 0:
         return False
     named = [{value for each in one.rows.any_of for value in each.values} for one in (known, found)]
@@ -61,6 +62,8 @@ class IncidentTracker:
             else:
                 self._renew(index, hypothesis, index in replaceable)
                 replaceable.discard(index)
+        # A shift that has stopped showing in the rows first blamed may show in the right ones.
+        replaceable |= {k for k in self.open() if (lead := self.incidents[k].lead).origin == "world" and lead.calm}
         for hypothesis in strangers:
             first_signs = [k for k in sorted(replaceable) if self._refines(self.incidents[k], hypothesis)]
             first_signs.sort(key=lambda index: not self.incidents[index].is_page)
@@ -132,7 +135,8 @@ class IncidentTracker:
         known = self.incidents[index]
         at = next(k for k, part in enumerate(known.parts) if same_cause(part, found))
         old, ended = known.parts[at], known.parts[at].calm or known.resolved or 0
-        is_back = (not known.is_open or old.ended) and found.onset >= ended  # else it is the spell just closed
+        was_over = not known.is_open or old.ended or (old.is_break and old.calm is not None)
+        is_back = was_over and found.onset >= ended  # else it is the spell just closed
         if is_back and found.origin != "world" and known.state != State.WITHDRAWN:
             # Its earlier days stay its own.
             found = replace(found, onset=old.onset, gaps=(*old.gaps, *range(ended, found.onset), *found.gaps))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 from monitor.arrays import Floats, Ints
 from monitor.detection.cells import Cells
@@ -33,7 +32,8 @@ class Conditional:
         self._starts, self._sharpness = np.cumsum(sizes) - sizes, 0.0
         self.usual = 0.0  # the mean log lift of a healthy row's own cell
         self.is_certain = False  # whether they give the cell of every row
-        self._weights, self._bias = np.zeros((sizes.sum(), len(prior))), np.zeros(len(prior))
+        self._weights: Floats = np.zeros((sizes.sum(), len(prior)))
+        self._bias: Floats = np.zeros(len(prior))
         if not best:
             return
         places = self._places(healthy)
@@ -104,5 +104,6 @@ def _discriminant(gram: Floats, totals: Floats, counts: Floats) -> tuple[Floats,
 
 
 def _chances(logits: Floats, prior: Floats) -> Floats:
-    chances: Floats = (1 - _DOUBT) * softmax(logits + np.log(prior), axis=1) + _DOUBT * prior
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True)) * prior
+    chances: Floats = odds * ((1 - _DOUBT) / odds.sum(axis=1, keepdims=True)) + _DOUBT * prior
     return chances

@@ -1,6 +1,6 @@
 """Columns hold each other's values, as when they are read by position and have moved."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -17,13 +17,16 @@ _PRICES = 10.0  # of the repairs that the other columns then do not need
 _TOLERANCE = 0.15  # nats a row: the right column's values need not also explain the season
 
 
-def accounts(trial: Trial, numbers: Sequence[str]) -> Iterator[Account]:
-    """`numbers` are the columns that could have taken part."""
+def accounts(trial: Trial, numbers: Sequence[str], daily: Collection[str]) -> Iterator[Account]:
+    """`numbers` are the columns that could have taken part. The `daily` ones have one value a day."""
     past = trial.past
     if not past.is_ordered or past.columns[0] not in numbers or not len(trial.known):
         return
     old, new = ([sorted_numbers(rows[name]) for name in numbers] for rows in (past.recent, trial.rows))
     apart = np.array([[distance(now, then) for then in old] for now in new])
+    for k in (k for k, name in enumerate(numbers) if name in daily and name != past.columns[0]):
+        # A few days show no distribution of such a column, so any of its old values are its own.
+        apart[k, k] *= not np.isin(new[k], old[k]).all()
     own, stays = numbers.index(past.columns[0]), np.diag(apart).copy()
     true = assignment(-apart - _ALIKE * (1 - np.eye(len(apart))))
     cycle = [own]

@@ -18,6 +18,7 @@ _NOISES = (0.25, 0.5, 0.75, 1.0, 1.4, 2.0)  # standard deviations
 _SPIKE_Z, _MOST_SPIKES = 2.5, 3
 _ALL = 0.95
 _MOST_NEW = 50
+_ONE_OBSERVATION = 1.5
 _TOLERANCE = 0.05  # nats a row, by which a name may fit worse than no name
 
 
@@ -79,6 +80,8 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
         kind = "missing" if is_null else "stuck" if len(values) == 1 else "changed"
         if not is_null and set(values) <= set(new) and (len(values) > 1 or rise.sum() < _ALL):
             kind = "new_category"
+        if kind == "stuck" and not _is_stuck(trial, float(rise.sum()), usual, int(bins[0])):
+            kind = "changed"
         others = np.ones(trial.size)
         others[bins] = 0
         in_range = np.mean(usual[trial.bins][others[trial.bins] > 0] == 0) < 0.1 if others[trial.bins].any() else False
@@ -95,6 +98,14 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
             # The values that are left may have moved with the season.
             fit = max(trial.fit(channel), trial.fit(channel, free=True) if in_range else -np.inf)
             yield Account(found, fit - PRICE * len(values) - price, kind, float(rise.sum()), slack)
+
+
+def _is_stuck(trial: Trial, rise: float, usual: Floats, own: int) -> bool:
+    """Whether a value's rise can be nothing else: not one day's wrong weekday, nor the commonest code's new name."""
+    past = trial.past
+    if trial.worth * len(trial.values) < _ONE_OBSERVATION and len(np.unique(trial.rows.day)) == 1:
+        return not past.is_code or not usual[own]
+    return not (past.is_code and usual.max() > max(0.5, usual[own]) and abs(rise - usual.max()) < 0.1 and rise < _ALL)
 
 
 def _sources(past: Past, emptied: Flags, movable: Flags) -> Iterator[tuple[tuple[str, ...], float]]:

@@ -40,4 +40,4 @@ def quantiles(rows: Sample, salt: int, copies: int = 1) -> Floats:
     """For `copies` of the rows, one after the other, quantiles that cover each row's range evenly."""
     own = (rows.draw * 7919 + rows.day * 0.618034) * (salt + 1) % 1
     strata = np.random.default_rng(salt).permutation(copies)[:, None]
-    return ((strata + own) / copies).ravel()
+    return np.ravel((strata + own) / copies)

@@ -108,7 +108,7 @@ class Past:
         cell = np.minimum((reached < wanted[:, None]).sum(axis=1), self.cells.count - 1)
         within = np.clip(1 - (reached[own, cell] - wanted) / mass[own, cell], 0, 0.999)
         chosen = first[own, cell] + (within * inside[own, cell]).astype(int)
-        return self.donors[np.minimum(chosen, len(self.donors) - 1)]
+        return self.donors.take(chosen, mode="clip")
 
 
 def sorted_numbers(values: Floats) -> Floats:

@@ -17,6 +17,8 @@ _FITTED_ROWS = 400
 _ALL = 0.85  # of a day's rows; above it the rest are those that merely look unconverted
 _NUDGES = np.linspace(-0.4, 0.4, 9)  # of a standard deviation
 _TOLERANCE = 0.12  # nats a row: a well-known conversion need not also explain the season
+_GROSS_TOLERANCE = 1.0  # the same, for a factor that no season comes near
+_GROSS, _SEASON = np.log(9), np.log(1.7)
 _ABSURD = 1e100  # such a value has no square
 
 
@@ -40,7 +42,8 @@ def accounts(trial: Trial) -> Iterator[Account]:
         repair = replace(repair, partial=bool((shares < _ALL).any()))
         share = float(_struck(repair, past, trial.rows).mean()) if repair.partial else 1.0
         fit = _fit(repair, trial, share) - PRICE * (1 + repair.partial + (not found.is_known))
-        yield Account(repair, fit, "units", share, found.is_known * (_TOLERANCE * share * len(new) * trial.worth + 1))
+        tolerance = _GROSS_TOLERANCE if share > _ALL and _keeps_its_shape(repair, past, new) else _TOLERANCE
+        yield Account(repair, fit, "units", share, found.is_known * (tolerance * share * len(new) * trial.worth + 1))
     if len(np.unique(new)) < _LEAST_LEVELS or not 0 < new.std() / past.values.std() < _ABSURD:
         return
     for factor in (1.0, float(f"{new.std() / past.values.std():.3g}"))[: 1 if trial.coarse and conversions else 2]:
@@ -62,6 +65,15 @@ def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample,
     )
     struck = _struck(repair, past, rows) if repair.partial else np.isfinite(values) & (back != values)
     return past.write(rows, back, struck), struck
+
+
+def _keeps_its_shape(repair: Repair, past: Past, new: Floats) -> bool:
+    """Whether a large factor brings back both the size and the relative spread, which it does not for a logarithm."""
+    now, then = (np.quantile(each, [0.1, 0.5, 0.9]) for each in (new / repair.factor, past.values))
+    if repair.offset or abs(np.log(repair.factor)) < _GROSS or min(now[0], then[0]) <= 0:
+        return False
+    spreads = np.log([now[2] / now[0], then[2] / then[0]]) + 1e-9
+    return bool(np.abs(np.log([now[1] / then[1], spreads[0] / spreads[1]])).max() < _SEASON)
 
 
 def _shares(repair: Repair, past: Past, rows: Sample) -> Floats:

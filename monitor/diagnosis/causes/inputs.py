@@ -36,6 +36,9 @@ class InputBreak(RowDiagnosis):
         faults = (each for each in (*evidence.known, *evidence.aside) if each.is_fault and not each.vague)
         if by_labels and alarm.strength < 1 and any(0 <= alarm.onset - each.onset <= 1 for each in faults):
             return None  # a mere suspect, of a jump in loss that has its cause
+        age = evidence.age(alarm.onset)
+        if by_labels and alarm.strength < 1 and age >= ABRUPT_DAYS and evidence.today // evidence.parameters.pace % 7:
+            return None  # an old suspect gets a look once a week
         if alarm.signal == Signal.MOVED and not self._has_jumped(alarm, evidence):
             return None
         figures = self._figures(alarm, evidence)
@@ -124,7 +127,7 @@ class InputBreak(RowDiagnosis):
         }
 
     def _likeliest(self, found: Hypothesis, evidence: Evidence) -> Hypothesis:
-        """A relation breaks at both its ends. The labels say which is at fault; or else the inputs, if they are clear."""
+        """A relation breaks at both its ends. The labels say which is at fault, or else the inputs."""
         suspects, order = [found], evidence.recent.model_columns
         for alarm in evidence.alarms:
             is_near = abs(alarm.onset - found.onset) <= evidence.parameters.near_onset

@@ -3,7 +3,7 @@
 Each is a channel from the true label to the logged one, and must fit better than a world that has merely moved.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +23,7 @@ from monitor.repairs.conversions import KNOWN
 from monitor.wording import listed, number, percent
 
 _SHARES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.9, 0.999])
-_ODD_Z = 3.0  # of a day's loss or mean residual, for its rows to get a look
+_ODD_Z = 3.5  # of a day's loss or mean residual, for its rows to get a look
 _ROWS = 1500
 _ROW_BOUND = 5.0  # of the evidence that one label gives
 _SLOPES = (0.6, 0.8, 1.0, 1.4)  # of the labels on the predictions, in a world that has merely moved
@@ -159,14 +159,14 @@ def _log_ratio(fault: Hypothesis, scored: Scored, model: LabelModel) -> Floats:
     figures, expected, healthy = fault.figures, model.expected(scored), model.log_density(scored)
     if model.classifies:
         label = as_classes(scored.target).argmax(axis=1)
-        chance = {
+        chances: dict[str, Callable[[], Floats]] = {
             "scrambled": lambda: expected.mean(axis=0)[label],
             "swap": lambda: 1 - np.exp(healthy),
             "stuck": lambda: label == figures["value"],
             "copied": lambda: label == as_classes(scored.prediction).argmax(axis=1),
-        }[fault.witness]()
+        }
         with np.errstate(divide="ignore"):
-            return np.asarray(np.log(1.0 * chance) - healthy)
+            return np.asarray(np.log(1.0 * chances[fault.witness]()) - healthy)
     labels, scale = scored.target[:, 0], model.scale(scored)
     if fault.witness == "units":
         return log_t(labels - figures["factor"] * expected, figures["factor"] * scale) - healthy
@@ -222,7 +222,7 @@ def _moved_world(scored: Scored, model: LabelModel) -> float:
     fits = [
         log_t(miss, width * spread).sum() - 2 * np.log(width) ** 2
         for miss in (*misses, labels - factor * expected)
-        for spread in (scale, np.median(scale))
+        for spread in (scale, np.full(len(scale), np.median(scale)))
         for width in [max(float(np.median(np.abs(miss / spread))) / 0.741, 0.1)]
     ]
     return max(float(max(fits) - healthy - 3), 0.0)

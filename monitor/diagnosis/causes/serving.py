@@ -36,9 +36,9 @@ class ServingBreak(RowDiagnosis):
         if today is None:
             return None
         found = None
-        if "differs" not in lasting and (count := sums.total[Total.MISMATCHED]):
-            if _is_more(count, sums.rows, (whole.total[Total.MISMATCHED] + 1) / (whole.rows + 1)):
-                found = self.new((), evidence.today, kind="prediction_mismatch", witness="differs", sure=True)
+        count, usual = sums.total[Total.MISMATCHED], (whole.total[Total.MISMATCHED] + 1) / (whole.rows + 1)
+        if "differs" not in lasting and count and _is_more(count, sums.rows, usual):
+            found = self.new((), evidence.today, kind="prediction_mismatch", witness="differs", sure=True)
         if not found and "unanswered" not in lasting and (count := np.isnan(today.served).sum()):
             usual = max(
                 np.isnan(rows.served).mean() for rows in (evidence.recent.frozen, evidence.before(evidence.today))

@@ -97,8 +97,8 @@ class WorseVersion(RowDiagnosis):
         if not proven_before and not (z >= parameters.step_z and len(np.unique(own.day)) >= 2):
             return None
         found = self.new(
-            (), first_day, values=(new, old), features=_blamed(own or earlier, new, old, evidence), fit=max(z, z_before),
-            sure=proven_before, witness="" if len(own) else "served",
+            (), first_day, values=(new, old), features=_blamed(own or earlier, new, old, evidence),
+            fit=max(z, z_before), sure=proven_before, witness="" if len(own) else "served",
             figures={"worse": worse} if len(own) else {"worse": worse_before, "earlier": 1.0},
         )  # fmt: skip
         logged = as_logged(evidence)
@@ -119,11 +119,10 @@ def _gap(rows: Sample, new: str, old: str, evidence: Evidence) -> tuple[float, f
     bad, weight = evidence.score(good.rows.with_version(new)), good.rows.weight
     gap = DailyMeans.of(np.sqrt(bad.loss) - np.sqrt(good.loss), good.rows, weighted=True)
     # Few days cannot show how much days differ, and an ordinary version wins some and loses some.
-    least = (evidence.parameters.version_rise / 2 * np.sqrt(good.loss).mean()) ** 2
-    seen = float(np.var(gap.means, ddof=1)) - gap.row_variance * np.mean(1 / gap.counts) if len(gap.days) > 1 else 0.0
-    return float(bad.loss @ weight / max(good.loss @ weight, 1e-300) - 1), gap.mean / (
-        gap.error(max(least, seen)) + 1e-300
-    )
+    least = float(evidence.parameters.version_rise / 2 * np.sqrt(good.loss).mean()) ** 2
+    seen = float(np.var(gap.means, ddof=1) - gap.row_variance * np.mean(1 / gap.counts)) if len(gap.days) > 1 else 0.0
+    worse = float(bad.loss @ weight) / max(float(good.loss @ weight), 1e-300) - 1
+    return worse, gap.mean / (gap.error(max(least, seen)) + 1e-300)
 
 
 def _blamed(rows: Sample, new: str, old: str, evidence: Evidence) -> tuple[str, ...]:
