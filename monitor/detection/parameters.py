@@ -57,7 +57,6 @@ class Parameters:
     lasting_days: int = 7  # batches; a shorter move of inputs or volume is a holiday
     moved_spread: float = 0.25  # standard deviations of the rows' ranks
     volume_factor: float = 1.5
-    mismatched_share: float = 0.01
     worse: float = 1.3  # times the reference's loss over four weeks opens a performance notice
     good_again: float = 1.12  # and this closes it; the gap keeps it from flapping
 

@@ -73,7 +73,7 @@ class Support:
     def far(self, values: Floats, columns: Ints) -> Flags:
         beyond = (values > self._far_high[columns]) | (values < self._far_low[columns])
         tiny = (values > 0) & (values < self._tiny[columns])
-        far: Flags = beyond | tiny | (self._whole[columns] & (np.abs(values - values.round()) > 0))
+        far: Flags = beyond | tiny | (self._whole[columns] & (values != values.round()) & ~np.isnan(values))
         return far
 
     def outside(self, values: Floats, columns: Ints) -> Flags:

@@ -20,7 +20,7 @@ class DailyMeans:
 
     @classmethod
     def of(cls, signal: Floats | Flags, rows: Sample, weighted: bool = False) -> Self:
-        known = signal == signal
+        known = ~np.isnan(signal)
         days, member = np.unique(rows.day[known], return_inverse=True)
         values, weights = signal[known].astype(float), rows.weight[known] if weighted else np.ones(len(member))
         mass = np.bincount(member, weights) + 1e-300

@@ -19,7 +19,7 @@ def confining_segment(
     excess: Floats, rows: Sample, own: tuple[str, ...], evidence: Evidence, day_variance: float
 ) -> Condition | None:
     """`excess` is each row's signal less its healthy mean; NaN where a row says nothing."""
-    known, parameters = excess == excess, evidence.parameters
+    known, parameters = ~np.isnan(excess), evidence.parameters
     excess, columns = excess[known], evidence.recent.model_columns
     declared = evidence.recent.segment_columns
     best, best_z, count = None, parameters.segment_z, len(excess)
@@ -39,7 +39,7 @@ def confining_segment(
         z[(inside > _NEARLY_ALL * count) & (name not in declared)] = 0
         # The rest of the rows must hold little of the fault, however many they are.
         rest = np.sqrt(np.maximum(excess @ excess - np.bincount(member, excess**2) - outside * mean_out**2, 0))
-        z[(levels != levels) | (mean_out * outside > parameters.segment_leak * totals + _LUCK * rest)] = 0
+        z[np.isnan(levels) | (mean_out * outside > parameters.segment_leak * totals + _LUCK * rest)] = 0
         if z.max() > best_z:
             best, best_z = Condition(name, (rows.codebook.text(name, levels[z.argmax()]),)), z.max()
     return best

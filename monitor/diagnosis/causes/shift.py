@@ -201,7 +201,7 @@ def _either_side(rows: Condition, evidence: Evidence) -> Iterator[tuple[Selectio
     if (rows.low is None) != (rows.high is None):
         yield Selection((replace(rows, low=rows.high, high=rows.low),)), -1
     elif rows.values and len(levels := np.unique(evidence.frozen[rows.column], equal_nan=True)) == 2:
-        texts = {evidence.recent.codebook.text(rows.column, level) for level in levels[levels == levels]}
+        texts = {evidence.recent.codebook.text(rows.column, level) for level in levels[~np.isnan(levels)]}
         for other in texts - set(rows.values):
             yield Selection((Condition(rows.column, (other,)),)), -1
 
