@@ -57,3 +57,9 @@ def percent(share: float, signed: bool = False) -> str:
 def day_words(day: date) -> str:
     """A date such as 4 May 2022."""
     return f"{day.day} {_MONTHS.split()[day.month - 1]} {day.year}"
+
+
+WITHOUT_LABELS = (
+    "The model has no labels, so only its inputs and its serving are watched, and every harm is an estimate. Its real "
+    "errors, a change in what the inputs mean, a worse version, and a break that only labels would show cannot be seen."
+)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def analyze(
     rows: Any,
     *,
     timestamp: str,
-    label: str,
+    label: str | None = None,
     reference: Sequence[Any] | Mapping[str, Any],
     name: str = "model",
     progress: bool = True,
@@ -48,6 +48,8 @@ def analyze(
 
     `model` is a fitted model, a function of a DataFrame or the path of a model file. For a model that was retrained,
     it is a mapping from version to any of those, or a path that holds {version}, and `version` names the column.
+    Without a model, pass None with `features`, `task` and `prediction`: a surrogate is fitted to the predictions.
+    `label` may be left out too, and every harm is then an estimate.
     `rows` is a pandas, polars or Arrow table. `reference` is the first and the last of some healthy days that the
     model was not trained on. Other keywords are the config's keys (`segments=["site"]`) and the roles of columns
     (`prediction="served"`). `name` is what the report calls the model. `date_format` is a strptime pattern, or
@@ -63,6 +65,49 @@ def analyze(
 def _analyze(
     model: Any, table: MemoryTable, name: str, progress: Progress, date_format: str | None, keywords: dict[str, Any]
 ) -> Analysis:
+    imitated = model is None or keywords.get("surrogate")
+    deployment, expected, traffic = (_imitated if imitated else _deployed)(model, table, name, date_format, keywords)
+    history, settings = ScoredDays(deployment, progress=progress), deployment.settings
+    newest = (traffic.span() or (settings.reference.end,))[-1]
+    if bad := history.scorer.unscorable_rows(settings.reference.start, newest):
+        raise InputError(bad[min(bad)].example)
+    sums = dict(history.sums(history.days(settings.reference.start, newest, with_excluded=True)))
+
+    def load_candidate(given: Any) -> Model:
+        read = load_model(given, trusted_pickle=settings.trusted_pickle, features=settings.features)
+        return _for_table(read, settings, table)
+
+    def read_batch(rows: Any) -> TableTraffic:
+        return TableTraffic(MemoryTable(rows), expected, date_format, needs_labels=False)
+
+    result = Analysis(history, sums, find_incidents(history, sums, progress), read_batch, load_candidate)
+    result.warnings += traffic.warnings
+    return result
+
+
+def _imitated(
+    model: Any, table: MemoryTable, name: str, date_format: str | None, keywords: dict[str, Any]
+) -> tuple[Deployment, Expected, TableTraffic]:
+    from monitor.surrogate.outline import outline_of
+    from monitor.surrogate.surrogates import Surrogates
+
+    if model is None and not all(keywords.get(key) is not None for key in ("features", "task", "prediction")):
+        raise InputError(
+            "Without a model, a surrogate is fitted to the logged predictions; pass features=[...], prediction= with "
+            "their column, and task='regression' or 'binary'."
+        )
+    settings = settings_from(None if model is None else "model", keywords)
+    outline = outline_of(settings)
+    expected = Expected(settings, [outline.inputs], rule_for(settings, [outline]))
+    traffic = TableTraffic(table, expected, date_format)
+    black_box = None if model is None else partial(load_as_configured, model, settings, Path())
+    surrogates = Surrogates(settings, lambda: traffic, black_box=black_box)
+    return Deployment(name, settings, surrogates.traffic, surrogates.model, surrogates=surrogates), expected, traffic
+
+
+def _deployed(
+    model: Any, table: MemoryTable, name: str, date_format: str | None, keywords: dict[str, Any]
+) -> tuple[Deployment, Expected, TableTraffic]:
     source = os.fspath(model) if isinstance(model, str | os.PathLike) else None
     is_versioned = isinstance(model, Mapping) or VERSION_FIELD in (source or "")
     if is_versioned != bool(keywords.get("version")):
@@ -87,23 +132,10 @@ def _analyze(
     def load(version: str) -> Model:
         return _for_table(read(version), settings, table)
 
-    def load_candidate(given: Any) -> Model:
-        return _for_table(load_model(given, trusted_pickle=settings.trusted_pickle, features=listed), settings, table)
-
-    def read_batch(rows: Any) -> TableTraffic:
-        return TableTraffic(MemoryTable(rows), expected, date_format, needs_labels=False)
-
     models = _loadable(load, versions)
     expected = Expected(settings, [each.inputs for each in models], rule_for(settings, models))
     traffic = TableTraffic(table, expected, date_format)
-    history = ScoredDays(Deployment(name, settings, lambda: traffic, load, traffic.as_given), progress=progress)
-    newest = (traffic.span() or (settings.reference.end,))[-1]
-    if bad := history.scorer.unscorable_rows(settings.reference.start, newest):
-        raise InputError(bad[min(bad)].example)
-    sums = dict(history.sums(history.days(settings.reference.start, newest, with_excluded=True)))
-    result = Analysis(history, sums, find_incidents(history, sums, progress), read_batch, load_candidate)
-    result.warnings += traffic.warnings
-    return result
+    return Deployment(name, settings, lambda: traffic, load, traffic.as_given), expected, traffic
 
 
 def _sources(model: Any, path: str | None, is_versioned: bool) -> tuple[Callable[[str], Any], list[str]]:

@@ -67,7 +67,7 @@ def day_of(given: Any) -> date:
         raise InputError(f"{given!r} is no date; write it like '2022-05-24'.") from None
 
 
-def settings_from(model: str, keywords: Mapping[str, Any]) -> ModelSettings:
+def settings_from(model: str | None, keywords: Mapping[str, Any]) -> ModelSettings:
     """`version` names a column. So does `features` if it is one string; a list names the model's columns."""
     known = sorted({*ModelSettings.config_keys(), *Columns.config_keys()} - _PROJECT_KEYS)
     keys: dict[str, Any] = {"model": model, "columns": {}}

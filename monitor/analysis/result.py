@@ -30,6 +30,7 @@ from monitor.watching.affected import AffectedRows
 from monitor.watching.known_faults import breaks_on, can_repair, incident_of, input_breaks, proven_faults
 from monitor.watching.measuring import measure_days
 from monitor.watching.repairing import Repairer
+from monitor.wording import WITHOUT_LABELS
 
 if TYPE_CHECKING:
     from monitor.attribution.explainer import LossExplainer
@@ -47,7 +48,7 @@ _SHOWN_INCIDENTS = 20
 
 
 class Analysis:
-    """The monitor's results for one table. `warnings` says what weakens them."""
+    """The monitor's results for one table. `warnings` says what weakens them; `fidelity` is that of a surrogate."""
 
     def __init__(
         self,
@@ -59,7 +60,10 @@ class Analysis:
     ) -> None:
         self._read_batch, self._load_candidate = read_batch, load_candidate
         self._history, self._sums, self._findings = history, sums, findings
+        surrogates = history.scorer.deployment.surrogates
+        self.fidelity = surrogates.fidelity.share if surrogates else None
         self.warnings: list[str] = [
+            *([str(surrogates.fidelity)] if surrogates else []),
             *self._untested(),
             *filter(None, [history.scorer.baseline.doubt]),
             *findings.warnings,
@@ -145,7 +149,7 @@ class Analysis:
             )
             for version in self._versions
         ]
-        state = "ok" if judged else "waiting_for_labels"
+        state = "ok" if judged or not root.settings.columns.label else "waiting_for_labels"
         return Subject(
             root.name,
             root.settings,
@@ -201,6 +205,8 @@ class Analysis:
         end, newest, judged = self._history.reference.end, max(self._sums), self._findings.judged_through
         if newest <= end:
             yield f"No row is from after the reference, which ends on {end}, so nothing was tested; end it earlier."
+        elif not self._history.settings.columns.label:
+            yield WITHOUT_LABELS
         elif judged != newest:
             yield f"The loss was not tested after {judged or end}: later days are excluded, or lack final labels."
         waiting: dict[str, int] = {}

@@ -95,8 +95,9 @@ class TableTraffic(HeldTraffic):
     ) -> None:
         self._table = table
         checker = FileChecker(Path(_PLACE), table, expected, FileOptions(date_format=date_format))
-        if checker.labels_only or (needs_labels and not checker.has_labels):
-            wanted = [expected.settings.columns.label, *(each.name for inputs in expected.inputs for each in inputs)]
+        label = expected.settings.columns.label
+        if label and (checker.labels_only or (needs_labels and not checker.has_labels)):
+            wanted = [label, *(each.name for inputs in expected.inputs for each in inputs)]
             names.require(wanted, names.positions(wanted, table.names, _PLACE), table.names, _PLACE)
         super().__init__(list(checker.batches()), expected.settings, _PLACE)
 

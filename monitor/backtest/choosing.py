@@ -34,7 +34,8 @@ def choose_faults(scored: ScoredDays, features: Sequence[str], kinds: Sequence[s
             tried.update(each.kind for each in own)
         chosen += [(feature, each) for each in sorted(own, key=lambda each: KINDS.index(each.kind))]
     wanted = kinds or (() if features else KINDS)
-    return chosen + [("", each) for each in [*serving_faults(scorer), *label_faults(scorer)] if each.kind in wanted]
+    of_labels = label_faults(scorer) if scorer.settings.columns.label else ()
+    return chosen + [("", each) for each in [*serving_faults(scorer), *of_labels] if each.kind in wanted]
 
 
 def _most_important(scored: ScoredDays) -> list[str]:

@@ -88,7 +88,7 @@ def replay_history(scored: ScoredDays, days: list[date], progress: Progress) -> 
     driver = Driver([history.days()])
     for day, [(_, measured)] in driver.days(progress=progress):
         history.states[day] = driver.detector.current()
-        history.judged += [day] * measured.judged
+        history.judged += [day] * (measured.judged or not history.scored.settings.columns.label)
     labelled = driver.detector
     blind = Driver([history.days(labels_before=date.min)]).run(progress=progress) if history.label_delay else None
     taken: set[int] = set()

@@ -85,6 +85,8 @@ def run_backtest(project: Project, name: str, options: Options, progress: Progre
         result.trials.append(stretch(onset).try_fault(fault))
 
     warnings = warnings_about(scored)
+    if surrogates := scored.scorer.deployment.surrogates:
+        warnings.append(f"The surrogate served the trials' predictions. {surrogates.fidelity}")
     if scored.was_sampled:
         warnings.append(f"Big days were sampled to {scored.rows_per_day:,} rows, so real pages may come sooner.")
     if any(history.disturbance(onset, trial_days) for onset in onsets):

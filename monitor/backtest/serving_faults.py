@@ -14,8 +14,8 @@ _FALLING_BACK = 0.3
 
 
 def serving_faults(scorer: Scorer) -> Iterator[Fault]:
-    """None if the reference logged no predictions, as nothing could show them."""
-    if (logged := scorer.baseline.sample.log["prediction"].dropna()).empty:
+    """None if the reference logged no predictions, as nothing could show them; or on a surrogate."""
+    if (logged := scorer.baseline.sample.log["prediction"].dropna()).empty or scorer.deployment.surrogates:
         return
     usual = float(logged.quantile(0.5, interpolation="lower"))
     change = f"{_FALLING_BACK:.0%} of predictions are {usual:.4g}"
@@ -27,7 +27,7 @@ def skews(scorer: Scorer, of_feature: Sequence[Fault]) -> Iterator[Fault]:
     """The service reads a feature in other units, or else stuck, and logs its true value."""
     by_kind = {each.kind: each for each in of_feature}
     misread = by_kind.get("units") or by_kind.get("stuck")
-    if misread is None or scorer.baseline.sample.log["prediction"].isna().all():
+    if misread is None or scorer.baseline.sample.log["prediction"].isna().all() or scorer.deployment.surrogates:
         return
 
     def serve(rows: Rows) -> Floats:

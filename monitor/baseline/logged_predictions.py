@@ -68,7 +68,7 @@ def check_reference(
     """
     scores, count = explainer.score(rows.features, rows.log["label"]), np.isfinite(logged).sum()
     if not count:
-        return LastSteps(), _worse_than_a_constant(explainer, rows, scores, where)
+        return LastSteps(), _worse_than_a_constant(explainer, rows, scores, where) if settings.columns.label else None
     differing = _differing(explainer, settings, logged, scores.prediction)
     if differing.sum() <= MAX_DIFFERING * count:
         return find_last_steps(logged, scores.prediction), None

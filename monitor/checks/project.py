@@ -20,6 +20,7 @@ from monitor.scoring.scorer import Scorer
 
 RECENT_DAYS, RECENT_VERSIONS = 7, 3
 EXACT_ROWS_PER_DAY, SAMPLED_ROWS_PER_DAY = 2000, 50  # of the reference
+SURROGATE_OFFER = "A black box is asked for hundreds of predictions a row. If it is slow, set `surrogate: true`."
 
 
 def check_model(project: Project, name: str) -> list[CheckResult]:
@@ -56,9 +57,14 @@ def _model(project: Project, name: str, version: str) -> Iterator[CheckResult]:
     for period in current_periods(project, name):
         if period.record.frozen_at and (period.record.version, period.reference) == (version, reference):
             require_same_model(project, period.record)
+    if versions.imitated:
+        yield CheckResult("ok", "model", f"A surrogate of {len(model.inputs):,} columns stands in for the model.")
+        return
     yield CheckResult(
         "ok", "model", f"{source} reads {len(model.inputs):,} columns; its SHAP values are {model.method}."
     )
+    if model.structure is None and not model.may_open and project.settings.model_named(name).task != "multiclass":
+        yield CheckResult("ok", "model", SURROGATE_OFFER)
 
 
 def _traffic(project: Project, name: str, newest_version: str | None) -> Iterator[CheckResult]:
@@ -110,6 +116,9 @@ def _fit(project: Project, name: str, version: str) -> Iterator[CheckResult]:
             "warning" if isinstance(error, ReferenceLacksLabelsError) else "error", "reference", str(error)
         )
         return
+    if deployment.surrogates:
+        fidelity = deployment.surrogates.fidelity
+        yield CheckResult("warning" if fidelity.is_poor else "ok", "model", str(fidelity))
     warnings = [*filter(None, [history.scorer.baseline.doubt]), *warnings_about(history)]
     yield from (CheckResult("warning", "reference", line) for line in warnings)
     if not warnings:

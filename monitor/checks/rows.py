@@ -9,6 +9,7 @@ from monitor.baseline.logged_predictions import MAX_DIFFERING, explain_differenc
 from monitor.checks.check_result import CheckResult
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
+from monitor.wording import WITHOUT_LABELS
 
 SAMPLE_ROWS = 5000
 EXPLAINED_ROWS = 8
@@ -25,7 +26,7 @@ def row_findings(scorer: Scorer, first: date, last: date) -> Iterator[CheckResul
     scorer.explainer.attribute(few.features, few.log["label"])
     yield _predictions(scorer, rows)
     yield from _columns(scorer, rows)
-    yield _labels(scorer, last)
+    yield _labels(scorer, last) if scorer.settings.columns.label else CheckResult("ok", "labels", WITHOUT_LABELS)
 
 
 def _predictions(scorer: Scorer, rows: Rows) -> CheckResult:
@@ -37,6 +38,11 @@ def _predictions(scorer: Scorer, rows: Rows) -> CheckResult:
         message = f"No prediction is logged, so nothing shows that this model is the one that served; log it and {fix}."
         return CheckResult("warning", "predictions", message)
     differing = scorer.differing(logged, own)
+    if scorer.deployment.surrogates:
+        told = (
+            f"Of {count:,} recent rows with a logged prediction, {differing.sum():,} look like a fault of the service."
+        )
+        return CheckResult("warning" if differing.any() else "ok", "predictions", told)
     if not differing.any():
         return CheckResult("ok", "predictions", f"Those logged for {count:,} recent rows are the model's own.")
     row = int(differing.argmax())

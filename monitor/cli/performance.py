@@ -67,13 +67,15 @@ def _print(entries: "list[PeriodPerformance]", by: str | None) -> None:
     print_table(["start", *([by] if by else []), "rows", "labelled", *names, f"95% interval of {headline}"], rows)
     if any(guess and entry.labelled for entry, guess in lines):
         tell("A period that lacks many labels has two lines: its labelled rows, and an estimate for all its rows.")
-    if any(guess for _, guess in lines):
+    if any(guess and entry.estimated["loss"] is not None for entry, guess in lines):
         tell("~ marks an estimate made without labels. It cannot see a change in what the inputs mean for the label.")
-    if any(entry.includes_harm and guess for entry, guess in lines):
+    if any(entry.includes_harm and guess and entry.estimated["loss"] is not None for entry, guess in lines):
         tell(
             "Estimates for the days of a broken input include its harm: they take their labels from the repaired rows."
         )
-    if any(entry.labelled and entry.metrics["loss"] is None for entry in entries):
+    if all(entry.metrics["loss"] is None and entry.estimated["loss"] is None for entry in entries):
+        tell("? marks what is unknown: a regressor's errors can be estimated only once some labels have come.")
+    elif any(entry.labelled and entry.metrics["loss"] is None for entry in entries):
         tell("? marks what is unknown, as when a day's rows were gone before its performance was measured.")
 
 

@@ -19,11 +19,14 @@ def series(
     config: ConfigOption = None,
 ) -> None:
     """Print each feature's mean SHAP loss and excess by day, as CSV."""
+    from monitor.pipeline.status import limits_of
+    from monitor.store.results import states
     from monitor.store.results.series import daily_means
 
     count = 0
     with open_project(config) as project, project.database.read() as connection:
-        project.settings.model_named(model)
+        for line in limits_of(project.settings.model_named(model), states.by_model(connection).get(model, {})):
+            tell(line)
         rows = daily_means(connection, model, feature, since)
         if as_json:  # written row by row: years of thousands of features do not fit in memory
             sys.stdout.write("[")

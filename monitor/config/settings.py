@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field, model_validator
 
 from monitor.config.section import Name, Names, Section, Span, suggestion
-from monitor.config.versions import Version, Versions
+from monitor.config.versions import VERSION_FIELD, Version, Versions
 from monitor.errors import InputError
 
 Task = Literal["regression", "binary", "multiclass"]
@@ -44,7 +44,7 @@ class Columns(Section):
 
     id: Name | None = None  # needed only where labels come apart from their rows
     timestamp: Name
-    label: Name
+    label: Name | None = None  # None for a model that never gets labels
     prediction: Name | None = None
     weight: Name | None = None
     version: Name | None = None
@@ -88,7 +88,8 @@ class Source(Section):
 class ModelSettings(Section):
     """One monitored model, with all its versions."""
 
-    model: str
+    model: str | None = None  # without it, a surrogate is fitted to the logged predictions
+    surrogate: bool = False  # also with a model, which is then asked at most for each row's prediction
     task: Task
     columns: Columns
     reference: Span
@@ -133,6 +134,8 @@ class ModelSettings(Section):
             raise ValueError("attach_report sends the file that is written to report_folder; add report_folder")
         if self.source and self.source.labels and not self.columns.id:
             raise ValueError("source.labels is joined to the rows by their id; add columns.id")
+        if not self.columns.label and (self.labels_final_after_days or (self.source and self.source.labels)):
+            raise ValueError("labels_final_after_days and source.labels are for labels; add columns.label")
         if len(set(self.segments)) < len(self.segments):
             raise ValueError("a column is listed twice under segments; remove one")
         for role in ("id", "timestamp", "label", "features"):
@@ -141,14 +144,41 @@ class ModelSettings(Section):
         return self
 
     @model_validator(mode="after")
+    def _surrogate_can_be_fitted(self) -> Self:
+        if not self.has_surrogate:
+            return self
+        if not self.features or not (self.model or self.columns.prediction):
+            raise ValueError("give `model`; or `features` and columns.prediction, to which a surrogate is then fitted")
+        if self.task == "multiclass":
+            raise ValueError(
+                "a surrogate is fitted to one number a row, and a multiclass model gives several; give `model`, or "
+                "watch one class's probability with `task: binary`"
+            )
+        if self.later_versions or (not self.columns.prediction and VERSION_FIELD in (self.model or "")):
+            raise ValueError("a surrogate learns each version from its logged predictions; name them, and list none")
+        roles = [self.columns.label, self.columns.prediction]
+        if len(set(self.features)) < len(self.features) or set(roles) & set(self.features):
+            raise ValueError("`features` lists a column twice, or the label or the prediction; list the inputs alone")
+        for key in () if self.model else ("categories", "target_transform", "missing_value"):
+            if getattr(self, key):
+                raise ValueError(f"{key} says how to read `model`, and there is none; remove it")
+        if self.columns.offset and not self.model:
+            raise ValueError("columns.offset is added to `model`, and there is none; list that column under `features`")
+        return self
+
+    @property
+    def has_surrogate(self) -> bool:
+        return self.surrogate or self.model is None
+
+    @model_validator(mode="after")
     def _versions_can_be_told_apart(self) -> Self:
         self.versions  # noqa: B018
         return self
 
     @cached_property
     def versions(self) -> Versions:
-        first = Version(name=self.version, model=self.model, reference=self.reference)
-        return Versions(first, self.later_versions, by_column=self.columns.version is not None)
+        first = Version(name=self.version, model=self.model or "", reference=self.reference)
+        return Versions(first, self.later_versions, self.columns.version is not None, self.has_surrogate)
 
     def today(self) -> date:
         """The day that is still going on in the model's time zone."""

@@ -39,13 +39,17 @@ class Versions:
 
     A *listed* version is one that the config names a model for, so that model must be there. Any other is first
     heard of in the traffic, and its model may arrive later than its rows.
+
+    Where surrogates stand in for the models, the versions are *imitated*: none is listed, and all are of one line.
+    Without a column it is the surrogates that tell them apart, so ask a `Deployment` which one scored a row.
     """
 
-    def __init__(self, first: Version, later: Sequence[Version], by_column: bool) -> None:
+    def __init__(self, first: Version, later: Sequence[Version], by_column: bool, imitated: bool = False) -> None:
         self.first = first.name
         self.by_column = by_column  # if not, dates choose, and one version serves all of a day
-        self.pattern = first.model if VERSION_FIELD in first.model else None
-        self.listed = {} if self.pattern else {each.name: each for each in (first, *later)}
+        self.imitated = imitated
+        self.pattern = first.model if VERSION_FIELD in first.model and not imitated else None
+        self.listed = {} if self.pattern or imitated else {each.name: each for each in (first, *later)}
         self.references = {each.name: each.reference for each in (first, *later) if each.reference}  # by line
         self._lines, line = dict[str, str](), first.name
         for each in self.listed.values():
@@ -83,16 +87,18 @@ class Versions:
         return self._on_day[day]
 
     def may_serve(self, version: str, day: date) -> bool:
-        return self.by_column or self.on_day(day) == version
+        return self.by_column or self.imitated or self.on_day(day) == version
 
     def line_may_serve(self, version: str, day: date) -> bool:
         """Whether the version, or one that inherits its baseline, may have served on the day."""
-        return self.by_column or self.line_of(self.on_day(day)) == version
+        return self.by_column or self.imitated or self.line_of(self.on_day(day)) == version
 
     # Where is its model?
 
     def source_of(self, version: str) -> str:
         """The file, registry entry or function that holds the version's model."""
+        if self.imitated:
+            return "The surrogate"
         if self.pattern:
             return filled_in(self.pattern, version)
         if version not in self.listed:
@@ -103,7 +109,7 @@ class Versions:
 
     def line_of(self, version: str) -> str | None:
         """None for a version that the config does not know."""
-        return self.first if self.pattern else self._lines.get(version)
+        return self.first if not self.listed else self._lines.get(version)
 
     def reference_of(self, version: str) -> Span:
         return self.references[self.line_of(version) or self.first]

@@ -25,21 +25,23 @@ def reference_warnings(
     slicing: Slicing, calibration: Calibration, reference: Mapping[date, Sums], later: Mapping[date, Sums]
 ) -> list[str]:
     """`later` are labelled days after the reference, in order."""
+    if calibration.assumed_loss:
+        return list(_too_short([day.rows for day in reference.values()], ""))
     series = ResidualSeries(slicing, list(reference.values()), np.array(calibration.skews))
     adjoins = later and (min(later) - max(reference)).days <= FIRST_WEEK
     first_week = list(later.values())[:FIRST_WEEK] if adjoins else []
     return [
-        *_too_short(list(reference.values())),
+        *_too_short([day.labelled for day in reference.values()], " with labels"),
         *_holds_a_change(series, reference),
         *_looks_trained_on(*(_mean_losses(days, slicing) for days in (list(reference.values()), first_week))),
     ]
 
 
-def _too_short(reference: Sequence[Sums]) -> Iterator[str]:
-    days, rows = sum(day.labelled > 0 for day in reference), sum(day.labelled for day in reference)
+def _too_short(counts: Sequence[int], kind: str) -> Iterator[str]:
+    days, rows = np.count_nonzero(counts), sum(counts)
     if days < MIN_DAYS or rows < MIN_LABELLED_ROWS:
         yield (
-            f"The reference is too short ({days} days with labels, {rows:,} rows), so pages will be late and less "
+            f"The reference is too short ({days} days{kind}, {rows:,} rows), so pages will be late and less "
             f"sure; give it at least {MIN_DAYS} days and {MIN_LABELLED_ROWS:,} rows."
         )
 

@@ -84,10 +84,14 @@ class Sample:
     offset: Floats  # (rows, outputs); added to the margin, to take a known shift out
     served: Floats  # the logged prediction; NaN where there is none
     guessed: Flags  # a repair has put a guess in the place of a lost value
+    # (rows, 2): the first is what a surrogate's margin lacks of the model's; the second, once the row is altered.
+    anchor: Floats
 
     @classmethod
-    def of(cls, codebook: Codebook, features: pd.DataFrame, log: pd.DataFrame, versions: Any) -> Self:
-        """`log` has the columns id, day, label, prediction and weight; `versions` names each row's version."""
+    def of(
+        cls, codebook: Codebook, features: pd.DataFrame, log: pd.DataFrame, versions: Any, anchor: Floats | None = None
+    ) -> Self:
+        """`log` has the columns id, day, label, prediction and weight; `versions` says which one scored each row."""
         day = log["day"].to_numpy().astype("datetime64[D]").astype(np.int64) + _EPOCH
         order = np.lexsort((uniform_hash(log["id"]), day))
         day, weight = day[order], log["weight"].to_numpy(dtype=float)[order]
@@ -107,6 +111,7 @@ class Sample:
             np.zeros((len(day), codebook.outputs)),
             log["prediction"].to_numpy(dtype=float)[order],
             np.zeros(len(day), bool),
+            np.zeros((len(day), 2)) if anchor is None else anchor[order],
         )
 
     @classmethod
@@ -146,14 +151,19 @@ class Sample:
         values = self.values.copy()
         for column, new in changed.items():
             values[:, self.codebook.position[column]] = np.where(where, new, self[column])
-        return replace(self, values=values, place=np.where(where, -1, self.place))
+        anchor = self.anchor
+        if anchor.any():
+            differs = ((values != self.values) & ~(np.isnan(values) & np.isnan(self.values))).any(axis=1)
+            anchor = np.where(differs[:, None], anchor[:, 1:], anchor)
+        return replace(self, values=values, place=np.where(where, -1, self.place), anchor=anchor)
 
     def without_labels(self, where: Flags) -> Self:
         return replace(self, labelled=self.labelled & ~where)
 
     def with_version(self, version: str, where: Flags | bool = True) -> Self:
         changed = where & (self.version != version)
-        return replace(self, version=np.where(changed, version, self.version), place=np.where(changed, -1, self.place))
+        place, anchor = np.where(changed, -1, self.place), np.where(changed[:, None], 0, self.anchor)
+        return replace(self, version=np.where(changed, version, self.version), place=place, anchor=anchor)
 
 
 _ARRAYS = [field.name for field in fields(Sample)][1:]

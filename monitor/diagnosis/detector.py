@@ -220,7 +220,7 @@ class Detector:
             if harm and harm.earned and self._is_another_turn(incident, harm):
                 harm = replace(harm, earned=False)
             if harm and not (incident.is_page and retrained and (harm.refuted or (harm.added_loss or 0) < 0)):
-                self.tracker.weigh(index, harm, self.today)
+                self.tracker.weigh(index, replace(harm, fidelity=evidence.reference.fidelity), self.today)
 
     def _is_another_turn(self, incident: Incident, harm: Harm) -> bool:
         """Whether a feature's slices keep shifting by turns, as wards' backlogs do, and one of them is paged now.

@@ -57,6 +57,12 @@ class ReferenceModel:
     traffic: str = ""  # names its part of the traffic, where baselines serve side by side
     label: str = ""  # the column's name
     threshold: float = 0.5  # above which a binary classifier decides for the positive class
+    fidelity: float | None = None  # of its surrogate, if it has one
+    # For a surrogate: each row's `Sample.anchor`, from what a `RowReader` gives.
+    anchors: Callable[[pd.DataFrame, pd.DataFrame, Any], Floats] | None = None
+
+    def sample(self, codebook: Codebook, features: pd.DataFrame, log: pd.DataFrame, versions: Any) -> Sample:
+        return Sample.of(codebook, features, log, versions, self.anchors and self.anchors(features, log, versions))
 
     @cached_property
     def first_day(self) -> int:
@@ -89,6 +95,8 @@ class ReferenceModel:
 
     @cached_property
     def mean_loss(self) -> float:
+        if self.calibration.assumed_loss:
+            return self.calibration.assumed_loss
         losses, weights = np.array([self.loss_of(day) for day in self.days.values()]).T
         return max(float(losses.sum() / weights.sum()), 1e-300)
 
@@ -181,7 +189,7 @@ class RecentDays:
         self.parameters = parameters = parameters.paced(first.pace)
         self.predecessor = predecessor or first.last_version  # the version that served before these days
         self.codebook = Codebook(first.features, len(first.whole.residual))
-        frozen = Sample.of(self.codebook, first.features, first.log, first.versions)
+        frozen = first.sample(self.codebook, first.features, first.log, first.versions)
         self.frozen = replace(frozen, place=np.full(len(frozen), -1))
         self.sizes = {day.toordinal(): first.days[day].rows for day in sorted(first.days)}  # the rows of each day
         self.model_columns = first.important_columns
@@ -240,7 +248,7 @@ class RecentDays:
         parts = [self.frozen.take(slice(0))]
         for each in measured:
             if each.rows or day > max(self._ahead[each.reference], default=0):
-                rows = Sample.of(self.codebook, *(each.rows or each.reference.read(date.fromordinal(day))))
+                rows = each.reference.sample(self.codebook, *(each.rows or each.reference.read(date.fromordinal(day))))
                 self._ahead[each.reference] = rows.by_day()
             if own := self._ahead[each.reference].pop(day, None):
                 is_scored = set(own.version.tolist()) <= each.by_version.keys()

@@ -86,11 +86,11 @@ class RowScorer:
             kept[:, logged] = self._logged(rows.day[logged], rows.place[logged])
         if not logged.all():
             kept[:, ~logged] = self._altered(rows.take(~logged))
-        return self.at(rows, kept[0] + rows.offset, kept[1], calibration)
+        return self.at(rows, kept[0] + rows.offset + rows.anchor[:, :1], kept[1], calibration)
 
     def margins(self, rows: Sample) -> Floats:
         """Of rows that are made up for one trial, and so are not worth keeping."""
-        margins: Floats = self._scored(rows, with_targets=False)[0] + rows.offset
+        margins: Floats = self._scored(rows, with_targets=False)[0] + rows.offset + rows.anchor[:, :1]
         return margins
 
     def attribute(self, rows: Sample, version: str) -> tuple[tuple[str, ...], Attribution]:

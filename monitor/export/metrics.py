@@ -22,6 +22,7 @@ HELP = {
     "judged_day_timestamp_seconds": "The newest day with labels enough to test its loss.",
     "labels_overdue_since_timestamp_seconds": "The day since which final days lack labels.",
     "backlog_seconds": "How far the runs so far have stopped short of the newest traffic.",
+    "surrogate_fidelity_ratio": "The share of the logged predictions' variance that the surrogate explains, held out.",
     "rows": "Rows on the newest day.",
     "label_coverage_ratio": "The share of the newest day's rows that have a label.",
     "rows_set_aside": "Rows that could not be read, in the newest week of traffic.",
@@ -85,6 +86,7 @@ def _health(model: MetricsSnapshot) -> Iterator[Reading]:
     yield "newest_day_timestamp_seconds", {}, _seconds(run.newest_day)
     yield "judged_day_timestamp_seconds", {}, _seconds(run.judged_through)
     yield "labels_overdue_since_timestamp_seconds", {}, _seconds(run.overdue_since)
+    yield "surrogate_fidelity_ratio", {}, run.fidelity
     if model.checked_through and run.newest_traffic_day:
         yield "backlog_seconds", {}, max(0, (run.newest_traffic_day - model.checked_through).total_seconds())
     if model.newest and model.newest.rows:

@@ -93,6 +93,7 @@ class Harm:
     removed: float | None = None  # the share of the rise in loss that the repair takes away
     selective_labels: bool = False  # early labels were left out, as they are no fair sample
     example_ids: tuple[str, ...] = ()
+    fidelity: float | None = None  # of the surrogate that gave the right predictions
     errors: LabelErrors | None = None
 
 

@@ -29,6 +29,8 @@ def summary(incident: Incident) -> str:
         sentence += f"; {more} more {'inputs' if more > 1 else 'input'} broke then"
     if harm and harm.added_loss is not None and incident.lead.is_fault:
         sentence += _cost(harm.added_loss, harm, incident)
+        if harm.fidelity is not None and incident.lead.origin in ("input", "serving", "model"):
+            sentence += f" (by a surrogate of {int(100 * harm.fidelity)}% fidelity)"
     if incident.lead.origin == "model" and incident.is_open and incident.is_page:
         sentence += f"; roll back to version {listed(incident.lead.values[1:])}"
     return WITHDRAWN * (incident.state == State.WITHDRAWN) + sentence
@@ -57,6 +59,8 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
     if harm.refuted:
         return ": labels show little or no harm"
     size = _in_units(harm, incident)
+    if size and harm.errors and not harm.errors.label:  # no loss is known for the harm to be a share of
+        return f": {size}{days} (the model has no labels to confirm it)"
     if not harm.confirmed:
         waiting = "; the labels so far are selective" if harm.selective_labels else ""
         loss = f"{added} loss{days}, not confirmed by labels"

@@ -77,13 +77,13 @@ def checked_files(
     wants_labels: bool = True,
 ) -> Iterator[Checked]:
     settings, unlabelled = project.settings.model_named(name), []
-    listed = list(settings.versions.listed)
+    listed = project.main_versions(name) if settings.has_surrogate else list(settings.versions.listed)
     # To load every model of a long history would take too long, so a few stand for all, if the file fits them.
     few = project.main_versions(name) if listed else []
     expected = cache(partial(_expected, project, name))
     for path in paths:
         file, partition = open_file(path, settings.columns, options, scratch), partition_of(path)
-        if settings.columns.version and not settings.versions.listed:
+        if settings.versions.pattern and settings.columns.version:
             few = listed = _end_versions(path, file, partition, settings.columns.version)
         try:
             checker = FileChecker(path, file, expected(*few), options, partition)
@@ -93,7 +93,8 @@ def checked_files(
             checker = FileChecker(path, file, expected(*listed), options, partition)
         yield from checker.batches()
         unlabelled += [] if checker.has_labels else [path]
-    if unlabelled and wants_labels and not settings.labels_final_after_days:  # with a delay, they come later
+    # With a delay, labels come later.
+    if unlabelled and wants_labels and settings.columns.label and not settings.labels_final_after_days:
         others = f" Nor did {len(unlabelled) - 1:,} more files." if len(unlabelled) > 1 else ""
         message = "%s has no column %r, so it brought no labels.%s"
         logger.warning(message, unlabelled[0], settings.columns.label, others)

@@ -1,7 +1,7 @@
 """Adds up scored rows into `PerformanceSums`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -36,7 +36,11 @@ class RepairedRows:
 class PerformanceMeter:
     """Measures the rows of one version of a model."""
 
-    def __init__(self, explainer: LossExplainer, baseline: Baseline, settings: ModelSettings) -> None:
+    def __init__(
+        self, explainer: LossExplainer, baseline: Baseline, settings: ModelSettings, score: Callable[[Rows], Scores]
+    ) -> None:
+        """`score` gives the model's own scores."""
+        self._score = score
         self._explainer, self._baseline, self._settings = explainer, baseline, settings
         self._served = ServedPredictions(explainer, baseline, settings.threshold)
 
@@ -56,7 +60,9 @@ class PerformanceMeter:
         belief = own.prediction + np.mean([each.prediction - own.prediction for each in guesses], axis=0)
         forecast = added = cells = None
         if self._explainer.classes is None:
-            forecast = self._loss_model.predict(codes, belief[:, 0])
+            forecast = np.full((len(rows), len(Quantity)), np.nan)
+            if self._settings.columns.label:
+                forecast = self._loss_model.predict(codes, belief[:, 0])
             added = np.mean([added_errors(self._explainer.loss, each, served, forecast) for each in guesses], axis=0)
             forecast[days <= self._fitted_through] = np.nan  # the loss model has seen these days' labels
         else:
@@ -68,7 +74,7 @@ class PerformanceMeter:
 
     def score_and_sum(self, rows: Rows, repaired: RepairedRows | None = None) -> dict[date, PerformanceSums]:
         """The same, for rows that have not been scored yet."""
-        own = self._explainer.score(rows.features, rows.log["label"])
+        own = self._score(rows)
         codes = self._baseline.slicing.codes((repaired or rows).features)
         return self.sums(rows, codes, own, self._served.scores(rows, own), repaired)
 
@@ -91,7 +97,7 @@ class PerformanceMeter:
         sample = self._baseline.sample
         usable = (sample.log["label"].notna() & (sample.log["weight"] > 0)).to_numpy()
         rows = sample if usable.all() else sample.take(usable)
-        scores = self._explainer.score(rows.features, rows.log["label"])
+        scores = self._score(rows)
         targets = self._explainer.targets(rows.log["label"], len(rows))
         return LossModel.fit(
             self._baseline.sample_codes[usable],

@@ -51,7 +51,7 @@ def _store(connection: Connection, result: Replay) -> None:
         samples.save(connection, root.id, family.new_samples)
         if root.id in result.warnings:
             baselines.change(connection, root.id, warnings=result.warnings[root.id])
-        if result.stale.get(root.id, date.max) <= root.reference_end:
+        if result.stale.get(root.id, date.max) <= root.reference_end and family.root.settings.columns.label:
             reference = family.reference
             baselines.change_family(connection, root.id, reference_loss=reference.mean_loss)
             means = np.nan_to_num(feature_means(reference.whole, reference.slicing).shap_loss)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pandas as pd
 
 from monitor.config.section import Span
+from monitor.pipeline.imitating import fit_anew
 from monitor.project.monitored import deployment_of, load_monitored
 from monitor.project.project import Project
 from monitor.scoring.fitting import draw_reference, fit_baseline, founding_version
@@ -14,6 +15,8 @@ from monitor.store.results.baselines import BaselineRecord
 
 def freeze(project: Project, record: BaselineRecord) -> None:
     """Fit a baseline and store it, in place of all that was measured with an earlier form of it."""
+    if not record.first_day:  # a baseline that `accept` began keeps the surrogates of the config's
+        fit_anew(project, record.model)
     with project.database.read() as connection:
         deployment = deployment_of(project, record.model, baselines.family(connection, record.id))
     reference, version = _reference(record), record.version

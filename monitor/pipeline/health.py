@@ -10,9 +10,10 @@ from sqlalchemy import Connection, Row
 
 from monitor.config.settings import ModelSettings
 from monitor.pipeline.planning import Plan
-from monitor.pipeline.status import State, record_state
+from monitor.pipeline.status import State, limits_of, record_state
 from monitor.project.periods import BaselinePeriod, retired_versions
 from monitor.project.project import Project
+from monitor.project.surrogates import stored_surrogates
 from monitor.store.results import days
 
 Trouble = tuple[State, str]
@@ -27,7 +28,7 @@ _FEW_UNSCORED_ROWS, _FEW_UNSCORED_SHARE = 20, 0.01  # unscored rows below both l
 
 @dataclass
 class _LabelProgress:
-    """How far one baseline, with those that inherit it, has been tested with labels."""
+    """How far one baseline, with those that inherit it, has been tested with labels, if it has any."""
 
     judged: date | None = None  # the newest such day
     overdue_since: date | None = None  # the first of the final days after it
@@ -51,6 +52,7 @@ def record_health(connection: Connection, project: Project, plan: Plan, periods:
     newest_day = recent.rows[0][0] if recent.rows else None
     judged_through = max((each.judged for each in recent.progress.values() if each.judged), default=None)
     overdue = min(_overdue(roots, recent), key=lambda each: each.overdue_since or date.max, default=None)
+    overdue = overdue if settings.columns.label else None
     overdue_since = overdue.overdue_since if overdue and not overdue.weightless else None
 
     troubles: list[Trouble] = [("failed", plan.failure)] if plan.failure else []
@@ -68,15 +70,20 @@ def record_health(connection: Connection, project: Project, plan: Plan, periods:
         troubles.append(("waiting_for_labels", sentence))
     elif today and not (plan.unlabelled_references or plan.missing_models or overdue or recent.unscored):
         troubles += _not_yet_watched(roots, periods[0], recent, today, judged_through, gap)
+    sentences = [sentence for _, sentence in troubles] or [f"Tested through {judged_through}."]
+    surrogates = stored_surrogates(project, plan.model)
+    fidelity = surrogates.fidelity if surrogates and surrogates.are_fitted else None
+    imitation = {"fidelity": fidelity and fidelity.share, "fidelity_days": fidelity and fidelity.days}
     record_state(
         connection,
         project,
         plan.model,
         troubles[0][0] if troubles else "ok",
-        " ".join(sentence for _, sentence in troubles) or f"Tested through {judged_through}.",
+        " ".join([*sentences, *limits_of(settings, imitation)]),
+        **imitation,
         newest_day=newest_day,
         newest_traffic_day=plan.newest_traffic_day,
-        judged_through=judged_through,
+        judged_through=judged_through if settings.columns.label else None,
         overdue_since=min(filter(None, [overdue_since, *plan.unlabelled_references]), default=None),
     )
 
@@ -100,7 +107,11 @@ def _recent_days(connection: Connection, model: str, periods: Sequence[BaselineP
                 own = [row for row in served if root_of[row.baseline_id] == root_id]
                 is_final = any(row.final for row in stored)
                 judged = any(test.get("judged") for test in tests)
-                _advance(recent.progress.setdefault(root_id, _LabelProgress()), day, own, is_final, judged)
+                progress = recent.progress.setdefault(root_id, _LabelProgress())
+                if periods[0].settings.columns.label:
+                    _advance(progress, day, own, is_final, judged)
+                else:
+                    progress.judged = progress.judged or day
             found = [each.judged for each in recent.progress.values()]
             if len(recent.rows) == TRICKLE_DAYS and any(found):
                 has_seen_all = all(found) and (recent.rows[0][0] - day).days >= _WEEK

@@ -10,6 +10,7 @@ from monitor.config.versions import Versions
 from monitor.pipeline.bad_rows import screen_days
 from monitor.pipeline.changes import ChangeFinder
 from monitor.pipeline.freeze import freeze
+from monitor.pipeline.imitating import follow_days
 from monitor.pipeline.rechecking import renew_settings_hashes, retire_outdated_readings
 from monitor.pipeline.survey import TrafficSurvey
 from monitor.project.monitored import load_monitored
@@ -97,6 +98,7 @@ def plan(
         if retire_outdated_readings(project, name, _checked_serving(project, periods)):
             follow_config(project, name)
             periods = current_periods(project, name)
+        follow_days(project, name, min(through, span[1]))
         unlabelled, missing = {}, []
         waiting = [period for period in periods if not period.record.frozen_at]
         for period in waiting:
@@ -107,6 +109,8 @@ def plan(
                     unlabelled[period.record.reference_start] = str(error)
                 except ReferenceLacksModelError as error:
                     missing.append(str(error))
+        if waiting:
+            follow_days(project, name, min(through, span[1]))
         add_listed_children(project, name)
         periods = current_periods(project, name)
         survey = TrafficSurvey(traffic, min(period.record.reference_start for period in periods))

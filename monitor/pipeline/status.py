@@ -1,15 +1,17 @@
 """Records and reports the state that each model is in."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
 from typing import Any, Literal
 
 from sqlalchemy import Connection
 
+from monitor.config.settings import ModelSettings
 from monitor.errors import InputError, MonitorError
 from monitor.project.project import Project
 from monitor.store.results import baselines, incidents, states
+from monitor.wording import WITHOUT_LABELS
 
 State = Literal["ok", "warming_up", "no_traffic", "waiting_for_labels", "unwatched", "failed"]
 _VERSIONS_NAMED = 5
@@ -44,6 +46,16 @@ def record_departures(project: Project) -> None:
         states.mark_all_but(connection, list(project.settings.models), datetime.now(UTC).date())
 
 
+def limits_of(settings: ModelSettings, state: Mapping[str, Any]) -> list[str]:
+    """What to say beside the figures of a model without labels or without a file. `state` is its row of `models`."""
+    found = [] if settings.columns.label else [WITHOUT_LABELS]
+    if settings.has_surrogate and state.get("fidelity") is not None:
+        from monitor.surrogate.fidelity import Fidelity
+
+        found.append(str(Fidelity(state["fidelity"], state["fidelity_days"])))
+    return found
+
+
 def status_of(project: Project, only: str | None = None) -> list[dict[str, Any]]:
     """One entry for each model in the config, or for the one named."""
     with project.database.read() as connection:
@@ -59,7 +71,10 @@ def _entry(connection: Connection, name: str, row: dict[str, Any] | None) -> dic
     warnings = [*doubts, *(line for record in current for line in record.warnings)]
     return {
         "model": name,
-        **{key: row.get(key) for key in ("state", "detail", "newest_day", "judged_through", "last_success_at")},
+        **{
+            key: row.get(key)
+            for key in ("state", "detail", "newest_day", "judged_through", "last_success_at", "fidelity")
+        },
         "open_pages": severities.count("page"),
         "open_notices": severities.count("notice"),
         "recent_days": states.label_coverage(connection, name),

@@ -9,6 +9,7 @@ from monitor.errors import InputError
 from monitor.project.periods import periods_of, require_same_model
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
+from monitor.project.surrogates import stored_surrogates
 from monitor.scoring.deployment import Deployment
 from monitor.scoring.scorer import Explainers, Scorer
 from monitor.store.results import baselines, days
@@ -40,6 +41,9 @@ class Monitored(Scorer):
 
 def deployment_of(project: Project, name: str, family: Sequence[BaselineRecord] = ()) -> Deployment:
     """The project's model. A version that has a baseline in `family` must still be the model that it was then."""
+    settings = project.settings.model_named(name)
+    if surrogates := stored_surrogates(project, name):
+        return Deployment(name, settings, surrogates.traffic, surrogates.model, surrogates=surrogates)
     unchecked = {record.version: record for record in family if record.frozen_at}
 
     def model(version: str) -> "Model":
@@ -48,7 +52,7 @@ def deployment_of(project: Project, name: str, family: Sequence[BaselineRecord] 
             del unchecked[version]
         return project.model(name, version)
 
-    return Deployment(name, project.settings.model_named(name), lambda: open_traffic(project, name), model)
+    return Deployment(name, settings, lambda: open_traffic(project, name), model)
 
 
 def load_monitored(

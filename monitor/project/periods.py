@@ -22,7 +22,7 @@ _SHAPES_THE_SUMS = {
     "segments", "target_transform", "missing_value", "threshold",
 }  # fmt: skip
 
-_PATTERN = "pattern "  # begins the settings hash of a model whose path holds {version}
+_PATTERN = "pattern "  # begins the settings hash of a model whose versions are not listed
 _Window = tuple[date, date, date | None]  # a reference's start and end, and the day on which an accepted one takes over
 
 
@@ -191,4 +191,6 @@ def settings_hash(settings: ModelSettings, reference: Span) -> str:
         shaping["background_rows"] = settings.background_rows
     healthy = [day for day in reference.days() if not settings.is_excluded(day)]
     roles = settings.columns.model_dump(exclude={"id", "prediction"}, exclude_none=True)
-    return (_PATTERN if settings.versions.pattern else "") + digest([shaping, reference.model_dump(), healthy, roles])
+    if settings.has_surrogate:
+        shaping["imitates"] = settings.columns.prediction or settings.model
+    return ("" if settings.versions.listed else _PATTERN) + digest([shaping, reference.model_dump(), healthy, roles])

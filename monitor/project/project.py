@@ -15,6 +15,7 @@ from monitor.store.database import Database, open_database
 if TYPE_CHECKING:
     from monitor.models.model import Model
     from monitor.scoring.scorer import Explainers
+    from monitor.surrogate.surrogates import Surrogates
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Project:
     database: Database
     # Of the baseline that was loaded last, by its id and the time of its freezing.
     explainers: dict[tuple[int, datetime | None], "Explainers"] = field(default_factory=dict, repr=False)
+    surrogates: dict[str, "Surrogates"] = field(default_factory=dict, repr=False)  # those that have been loaded
     _models: dict[tuple[str, str], "Model"] = field(default_factory=dict, repr=False)
 
     @classmethod
@@ -51,15 +53,18 @@ class Project:
         Versions of a multiclass model may each know other classes, so all listed ones count.
         """
         settings = self.settings.model_named(name)
+        if settings.has_surrogate:
+            return [settings.version]
         if not (listed := list(settings.versions.listed)):
-            found = available_versions(settings.model, self.folder)
+            found = available_versions(settings.model or "", self.folder)
             return [version for version in _first_and_newest(found) if self._can_load(name, version)]
         return listed if settings.task == "multiclass" else _first_and_newest(listed)
 
     def model_hash(self, name: str, version: str) -> str:
         from monitor.models.loading import model_hash
 
-        return model_hash(self.versions(name).source_of(version), self.folder)
+        versions = self.versions(name)
+        return "surrogate" if versions.imitated else model_hash(versions.source_of(version), self.folder)
 
     def models(self, name: str) -> list["Model"]:
         return [self.model(name, version) for version in self.main_versions(name)]
@@ -72,8 +77,13 @@ class Project:
         return True
 
     def model(self, name: str, version: str) -> "Model":
+        """Of a model with a surrogate, only the outline; its `Deployment` has the fitted ones."""
         from monitor.scoring.configured_model import load_as_configured
 
+        if self.versions(name).imitated:
+            from monitor.surrogate.outline import outline_of
+
+            return outline_of(self.settings.model_named(name))
         if (name, version) not in self._models:
             settings = self.settings.model_named(name)
             self._models[name, version] = load_as_configured(

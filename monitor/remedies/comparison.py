@@ -54,6 +54,7 @@ def compare(
     margin = parameters.min_added_loss * parameters.unnamed_floor * loss
     segments = [{"segment": name, "value": value, **_difference(own)} for (name, value), own in groups.items()]
     compared = whole.index.get_level_values("day")
+    surrogates = watched[-1].scorer.deployment.surrogates
     return {
         "verdict": _verdict(found, margin),
         **found,
@@ -68,7 +69,11 @@ def compare(
         "segments": sorted(segments, key=lambda each: -each["difference"] * each["rows"]),
         "repaired_days": [day.isoformat() for day in days.repaired],
         "left_out_days": [day.isoformat() for day in days.left_out],
-        "warnings": [*days.warnings(), *(f"{n:,} rows were left out. {why}" for why, n in pairs.unscored.items())],
+        "warnings": [
+            *([str(surrogates.fidelity)] if surrogates else []),
+            *days.warnings(),
+            *(f"{n:,} rows were left out. {why}" for why, n in pairs.unscored.items()),
+        ],
     }
 
 
@@ -154,8 +159,9 @@ class _Pairs:
 
     def _scored(self, duel: "_Duel", days: Sequence[date]) -> Iterator[Rows]:
         for scorer, rows, is_repaired in duel.rows(days, self.unscored):
-            served = (scorer.score(rows) if is_repaired else scorer.served_scores(rows)).loss
-            gap = duel.challenger.score(rows.features, rows.log["label"]).loss - served
+            features, labels = rows.features, rows.log["label"]
+            served = (scorer.explainer.score(features, labels) if is_repaired else scorer.served_scores(rows)).loss
+            gap = duel.challenger.score(features, labels).loss - served
             if not np.isfinite(gap).all():
                 raise InputError(f"Its loss at id {rows.log['id'][np.isfinite(gap).argmin()]!r} is no number.")
             self.tables += _summed(rows, served, gap, scorer.settings.segments)

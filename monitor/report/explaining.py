@@ -9,7 +9,7 @@ from monitor.errors import InputError
 from monitor.explain.clusters import Clusters
 from monitor.explain.credit import Credit
 from monitor.explain.pick import Pick
-from monitor.project.monitored import Monitored, load_monitored
+from monitor.project.monitored import Monitored, deployment_of, load_monitored
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.report import samples
@@ -42,7 +42,7 @@ def logged_row(project: Project, name: str, row_id: str) -> tuple[Monitored, Row
         raise InputError(f"Model {name!r} has no row with the id {row_id!r}; give a value of its id column.")
     if len(found) > 1:
         raise InputError(f"Model {name!r} has {len(found)} rows with the id {row_id!r}; make the ids unique.")
-    day, [version] = found.log["day"][0].date(), project.versions(name).of_rows(found.log)
+    day, [version] = found.log["day"][0].date(), deployment_of(project, name).versions_of(found)
     project.versions(name).source_of(version)  # refuses one that the config does not know
     monitored = load_monitored(project, name, day=day, version=version)
     return monitored, monitored.traffic.find(monitored.baseline.inputs, [row_id])
@@ -54,6 +54,8 @@ def explain_row(project: Project, name: str, row_id: str, question: Question) ->
     if question.of_loss and row.log["label"].isna().any():
         raise InputError(f"Row {row_id!r} has no label yet, so no loss; explain its prediction with --method shap.")
     credit, logged = _credit(monitored, row, question), monitored.logged(row)
+    if surrogates := monitored.deployment.surrogates:
+        logger.warning("%s", surrogates.fidelity)
     if not monitored.differing(logged, monitored.score(row).prediction).any():
         return credit
     if question.of_loss and type(credit) is Credit:

@@ -123,7 +123,7 @@ def _periods(history: DailyHistory, now: Sequence[date]) -> list[ShownPeriod]:
 def _sentences(history: DailyHistory, whole: dict[ShownPeriod, PeriodPerformance]) -> list[str]:
     settings = history.subject.settings
     key = {"regression": "mae", "binary": "roc_auc"}.get(settings.task, "accuracy")
-    label = label_words(settings.columns.label)
+    label = label_words(settings.columns.label or "label")
     words = {
         "mae": "predictions of {label} were off by {value} on average",
         "roc_auc": "the model ranked a positive row above a negative one in {value} of pairs (ROC AUC)",

@@ -68,7 +68,7 @@ def _add_evidence(section: IncidentSection, history: DailyHistory) -> str | None
         return None
     try:
         scored = ScoredRows.around(history, incident)
-        harm = section.harm = harm_of(scored, history.subject.settings.columns.label)
+        harm = section.harm = harm_of(scored, history.subject.settings.columns.label or "label")
         examples = examples_of(scored, harm) if harm and not incident.is_withdrawn else None
     except (InputError, MonitorError) as error:
         stored = [*charts.of_totals(), *_causes(charts, None, unlabelled=True)]

@@ -8,6 +8,7 @@ from typing import Any
 from monitor.baseline.frozen import Baseline
 from monitor.config.section import Span
 from monitor.performance.periods import Every, PerformanceHistory
+from monitor.pipeline.status import limits_of
 from monitor.project.monitored import Monitored
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
@@ -45,7 +46,10 @@ def subject_of(project: Project, name: str) -> Subject:
         settings,
         versions=[served_version(project, each, roots[each.root_id]) for each in frozen],
         incidents=[row | {"actions": actions[row["id"]]} for row in found],
-        status={**status, "warnings": list(dict.fromkeys(line for record in records for line in record.warnings))},
+        status={
+            **status,
+            "warnings": [*limits_of(settings, status), *dict.fromkeys(x for r in records for x in r.warnings)],
+        },
         performance=lambda by, every, first, last: measured(every, first, last).by(by),
         traffic=partial(open_traffic, project, name),
         drift=drift_scores,

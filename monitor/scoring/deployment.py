@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,16 @@ from numpy.typing import NDArray
 
 from monitor.arrays import Ints
 from monitor.attribution.explainer import LossExplainer
+from monitor.attribution.results import Scores
 from monitor.config.settings import ModelSettings
 from monitor.models.inputs import Input
 from monitor.models.model import Model
 from monitor.models.naming import fitted_to, in_logged_types
 from monitor.models.oracle import COMPARED_ROWS, require_library_reading
 from monitor.traffic.rows import Rows, Traffic
+
+if TYPE_CHECKING:
+    from monitor.surrogate.surrogates import Surrogates
 
 
 def as_logged(rows: Rows) -> pd.DataFrame:
@@ -34,6 +38,7 @@ class Deployment:
     open_traffic: Callable[[], Traffic]
     model: Callable[[str], Model]
     as_given: Callable[[Rows], pd.DataFrame] = as_logged  # some rows' features, as the user gave them
+    surrogates: "Surrogates | None" = None  # which then are what `model` gives
 
     @cached_property
     def traffic(self) -> Traffic:
@@ -55,8 +60,15 @@ class Deployment:
         require_library_reading(explainer.model, compared.features, self.as_given(compared))
         return explainer
 
+    def anchored(self, version: str, explainer: LossExplainer, rows: Rows, scores: Scores) -> Scores:
+        """The model's own scores for logged rows, from the explainer's. They differ only if that is a surrogate's."""
+        if self.surrogates is None:
+            return scores
+        margin = scores.margin + self.surrogates.anchors(rows, version, scores.margin[:, 0])[:, :1]
+        return explainer.scores_at(margin, explainer.targets(rows.log["label"], len(rows)))
+
     def versions_of(self, rows: Rows) -> NDArray[np.object_]:
-        return self.settings.versions.of_rows(rows.log)
+        return self.surrogates.versions_of(rows.log) if self.surrogates else self.settings.versions.of_rows(rows.log)
 
     def scoring_versions(self, owner: str, rows: Rows) -> NDArray[np.object_]:
         """The version that scores each row under the baseline of `owner`.

@@ -23,6 +23,7 @@ from monitor.scoring.spellings import plainest_inputs, reads_otherwise, require_
 from monitor.scoring.unscorable import UsualCells, unscorable
 from monitor.stats.calibration import fit_calibration
 from monitor.stats.feature_slices import choose_slices
+from monitor.stats.label_free import assumed_calibration
 from monitor.stats.slice_index import Slicing
 from monitor.traffic.rows import MAX_BAD_SHARE, Rows
 from monitor.traffic.sampling import draw
@@ -64,25 +65,33 @@ def fit_baseline(deployment: Deployment, version: str, reference: Span) -> Basel
     others = [segment for segment in settings.segments if segment not in explainer.columns]
     slicing = Slicing(slices, [choose_slices(segment, sample.features[[segment]]) for segment in others])
 
-    labelled = usable_rows(sample)
+    labelled = usable_rows(sample) if settings.columns.label else sample
     parts = list(_by_version(deployment, version, explainer, slicing, sample, labelled))
     if (count := sum(len(rows) for _, _, rows in parts)) < MIN_LABELLED_ROWS:
+        if not settings.columns.label:
+            raise InputError(
+                f"The reference of {where} has {count} rows and needs {MIN_LABELLED_ROWS}; choose a longer one."
+            )
         raise ReferenceLacksLabelsError(
             f"The reference of {where} has {count} labelled rows and needs {MIN_LABELLED_ROWS}; "
-            "load its labels, or choose a longer one."
+            "load its labels, or choose a longer one. For a model that never gets any, leave out columns.label."
         )
-    scored = [each.score(rows.features, rows.log["label"]) for _, each, rows in parts]
+    scored = [
+        deployment.anchored(v, each, rows, each.score(rows.features, rows.log["label"])) for v, each, rows in parts
+    ]
     scores = Scores(*(np.concatenate([getattr(each, field.name) for each in scored]) for field in fields(Scores)))
     spread = float(scores.prediction.std())
     last_steps, doubt = LastSteps(), None
-    for rows in (rows for name, _, rows in parts if name == version):
+    for rows in (rows for name, _, rows in parts if name == version and not deployment.surrogates):
         logged = np.where(deployment.versions_of(rows) == version, rows.log["prediction"], np.nan)
         last_steps, doubt = check_reference(explainer, rows, logged, settings, where, deployment.traffic.other_numbers)
 
     labels = pd.concat([rows.log["label"] for _, _, rows in parts])
-    calibration = fit_calibration(
-        scores, explainer.targets(labels, len(labels))[:, 0] if settings.task == "regression" else None
-    )
+    if not settings.columns.label:
+        calibration = assumed_calibration(scores, explainer.loss, classifies=settings.task != "regression")
+    else:
+        targets = explainer.targets(labels, len(labels))[:, 0] if settings.task == "regression" else None
+        calibration = fit_calibration(scores, targets)
     background_rows = settings.background_rows
     if explainer.background_matters and "background_rows" not in settings.model_fields_set:
         background_rows = BLACK_BOX_BACKGROUND if explainer.costly else COSTLY_BACKGROUND
@@ -114,7 +123,7 @@ def _sample_and_explainer(
         if not 0 < len(oddest) < len(sample):
             raise
         explainer, failure = explainer_on(sample.without(list(oddest.index))), error
-    bad = list(unscorable(explainer, sample, oddest, settings.columns.label))
+    bad = list(unscorable(explainer, sample, oddest, settings.columns.label or ""))
     if 0 < len(bad) <= max(1, MAX_BAD_SHARE * len(sample)):  # each day reports its own bad rows
         sample = sample.without(bad)
         return sample, explainer_on(sample)

@@ -38,6 +38,8 @@ class ScoredDays:
             versions.source_of(version)  # refuses one that the config does not know
         line = versions.line_of(version or versions.first) or versions.first
         self.reference = versions.references[line]
+        if deployment.surrogates and (span := deployment.traffic.span()):
+            deployment.surrogates.follow(span[1])
         owner = founding_version(deployment, line, self.reference)
         baseline = fit_baseline(deployment, owner, self.reference)
         self.scorer = Scorer(deployment, owner, baseline)

@@ -63,7 +63,8 @@ class Scorer:
             self.version, baseline.sample, baseline.background_rows, verified
         )
         require_fit(explainer, self.version, baseline.slicing, baseline.objective)
-        require_same_predictions(explainer, self.version, baseline)
+        if not self.deployment.surrogates:
+            require_same_predictions(explainer, self.version, baseline)
         built[self.version] = explainer
         if len(built) > _VERSIONS_SHARED:
             del built[next(iter(built))]
@@ -75,7 +76,7 @@ class Scorer:
 
     @cached_property
     def meter(self) -> PerformanceMeter:
-        return PerformanceMeter(self.explainer, self.baseline, self.settings)
+        return PerformanceMeter(self.explainer, self.baseline, self.settings, self.score)
 
     @property
     def traffic(self) -> Traffic:
@@ -92,9 +93,12 @@ class Scorer:
         return self._others[version]
 
     def read(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
-        """The days' rows. Where a column names the version, only this one's."""
+        """The days' rows. Where a column or the surrogates tell the version, only this one's."""
         chosen = self.version if self.settings.versions.by_column else None
-        return self._scorable(self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen))
+        batches = self.traffic.read(self.baseline.inputs, first, last, shard, shards, chosen)
+        if self.deployment.surrogates and chosen is None:
+            batches = (batch.take(self.served(batch)) for batch in batches)
+        return self._scorable(batches)
 
     def read_family(self, first: date, last: date, shard: int = 0, shards: int = 1) -> Iterator[Rows]:
         """The days' rows, of this version and of those that inherit its baseline."""
@@ -133,7 +137,9 @@ class Scorer:
         return served
 
     def score(self, rows: Rows) -> Scores:
-        return self.explainer.score(rows.features, rows.log["label"])
+        """The model's own scores of rows as they were logged."""
+        scores = self.explainer.score(rows.features, rows.log["label"])
+        return self.deployment.anchored(self.version, self.explainer, rows, scores)
 
     def logged(self, rows: Rows) -> Floats:
         """The predictions that this version logged; NaN where there is none."""
@@ -177,8 +183,8 @@ class Scorer:
         codes, weights = baseline.slicing.codes(rows.features), rows.log["weight"].to_numpy()
         if not self.explainer.costly:
             attribution = self._attribute(rows.features, labels)
-            add_attribution(days, codes, attribution, weights, baseline.calibration)
-            scores = attribution.scores
+            scores = self.deployment.anchored(self.version, self.explainer, rows, attribution.scores)
+            add_attribution(days, codes, replace(attribution, scores=scores), weights, baseline.calibration)
         else:
             chances = self._chances(codes, [own for _, own in days], sizes)
             drawn = np.flatnonzero(hash_sampling.uniform_hash(rows.log["id"]) < chances)

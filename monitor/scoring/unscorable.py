@@ -76,7 +76,9 @@ class RowScreen:
             for version, own in grouped(versions):
                 with suppress(InputError):  # the rows of a version that cannot be used wait for it
                     explainer = self._explainer_of(version)
-                    faults |= unscorable(explainer, rows, oddest.iloc[own], self._deployment.settings.columns.label)
+                    faults |= unscorable(
+                        explainer, rows, oddest.iloc[own], self._deployment.settings.columns.label or ""
+                    )
         if not faults:
             return FramedBatch(rows, [])
         bad = sorted(faults)

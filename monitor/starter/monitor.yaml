@@ -3,6 +3,7 @@
 models:
   my_model:
     model: model.json # the library's own file; save a scikit-learn model with skops
+    # Without the file, leave out `model`, list `features` and name columns.prediction. `label` may be left out too.
     # If you retrain: model: "models/{version}.json", and name the column that gives it under columns.version.
     task: regression # regression, binary or multiclass
     columns: # features need no entry: they are the model's own, matched by name

@@ -40,6 +40,7 @@ class Calibration:
     intercepts: tuple[float, ...] = ()
     slopes: tuple[float, ...] = ()
     skews: tuple[float, ...] = ()  # for each output, the residuals' third moment over their second
+    assumed_loss: float | None = None  # stands in for the reference's mean loss, where there are never any labels
 
     @property
     def classifies(self) -> bool:

@@ -189,8 +189,9 @@ class AffectedRows:
             (settings.columns.timestamp, pa.timestamp("us", "UTC" if self._with_offset else None)),
             ("prediction", prediction),
             ("repaired_prediction", prediction),
-            (settings.columns.label, pa.float64() if settings.task == "regression" else pa.string()),
         ]
+        if settings.columns.label:
+            fields.append((settings.columns.label, pa.float64() if settings.task == "regression" else pa.string()))
         for name in self._columns:
             kind = pa.string() if kinds.get(name) == "category" else pa.float64()
             fields += [(name, kind), (f"repaired_{name}", kind)]
@@ -208,7 +209,8 @@ class AffectedRows:
         calendar = Calendar.of(self._form.settings)
         times = calendar.in_one_form(log["at"].to_numpy(), log["zoned"].to_numpy(), self._with_offset)
         inputs = (frame[name] for name in self._columns for frame in (rows.features, mended))
-        schema, columns = self._schema, [log["id"], times, served, right, log["label"], *inputs]
+        labels = [log["label"]] if self._form.settings.columns.label else []
+        schema, columns = self._schema, [log["id"], times, served, right, *labels, *inputs]
         arrays = [pa.array(own, from_pandas=True).cast(kind) for own, kind in zip(columns, schema.types, strict=True)]
         return pa.table(arrays, schema=schema)
 

@@ -15,6 +15,7 @@ from monitor.detection.parameters import Parameters
 from monitor.diagnosis.history import ReferenceModel, sample_size
 from monitor.diagnosis.scoring import VersionUnavailableError
 from monitor.errors import InputError
+from monitor.scoring.deployment import grouped
 from monitor.scoring.scorer import Scorer
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows
@@ -87,6 +88,15 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
         except InputError as error:
             raise VersionUnavailableError(version) from error
 
+    surrogates = scorer.deployment.surrogates
+
+    def anchors(features: pd.DataFrame, log: pd.DataFrame, versions: Any) -> Floats:
+        assert surrogates
+        found, rows = np.zeros((len(log), 2)), Rows(features, log)
+        for version, own in grouped(np.broadcast_to(np.asarray(versions, dtype=object), len(log))):
+            found[own] = surrogates.anchors(rows.take(own), version)
+        return found
+
     sample, settings = baseline.sample, scorer.settings
     traffic = scorer.version if settings.versions.picked_for(scorer.version) else ""
     versions = scorer.deployment.scoring_versions(scorer.version, sample)
@@ -100,6 +110,8 @@ def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[d
         served,
         versions,
         traffic,
-        label=settings.columns.label,
+        label=settings.columns.label or "",
+        fidelity=surrogates.fidelity.share if surrogates else None,
+        anchors=anchors if surrogates else None,
         threshold=settings.threshold,
     )

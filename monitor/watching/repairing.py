@@ -71,6 +71,8 @@ class Repairer:
         """The batch in parts that can be repaired at once, each also in the detector's form, row for row."""
         versions = self._scorer.deployment.scoring_versions(self._scorer.version, batch)
         sample, order = _as_sample(self._recent.codebook, batch, versions)
+        if anchors := self._watched.reference().anchors:
+            sample = replace(sample, anchor=anchors(batch.features, batch.log, versions)[order])
         size = int(np.clip(_CELLS // len(sample.codebook.columns), _LEAST_ROWS, _MOST_ROWS))
         for own in np.array_split(np.arange(len(batch)), -(-len(batch) // size)) if len(batch) else ():
             yield batch.take(order[own]), sample.take(own)
@@ -152,13 +154,13 @@ class Repairer:
 
     def _recall(self, onset: int) -> None:
         """Read the samples of the weeks before an onset, where their rows are still there."""
-        recent, read = self._recent, self._watched.reference().read
+        recent, reference = self._recent, self._watched.reference()
         weeks = range(onset - recent.parameters.compared_days, onset)
         wanted = {day for day in map(date.toordinal, self._watched.days) if day in weeks} - self._recalled
         found = dict(recent.samples)
         for day in sorted(wanted):
             if day not in found:  # small days come several at once
-                found |= Sample.of(recent.codebook, *read(date.fromordinal(day))).by_day()
+                found |= reference.sample(recent.codebook, *reference.read(date.fromordinal(day))).by_day()
         kept = sorted(found.keys() & {*wanted, *recent.samples})
         recent.samples.clear()
         recent.samples.update((day, found[day]) for day in kept)

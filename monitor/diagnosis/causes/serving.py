@@ -31,7 +31,11 @@ class ServingBreak(RowDiagnosis):
     name, origin = "serving", "serving"
 
     def propose(self, alarm: Alarm, evidence: Evidence) -> Hypothesis | None:
-        lasting, evidence = [each.witness for each in evidence.lasting if each.origin == "serving"], evidence.given(())
+        lasting = [each.witness for each in evidence.lasting if each.origin == "serving"]
+        imitated = evidence.reference.fidelity is not None
+        if imitated and any(each.is_break for each in evidence.lasting):  # a surrogate may be wrong about such rows
+            lasting.append("differs")
+        evidence = evidence.given(())
         sums, whole, today = evidence.day.sums, evidence.reference.whole, evidence.recent.samples.get(evidence.today)
         if today is None:
             return None
@@ -39,6 +43,7 @@ class ServingBreak(RowDiagnosis):
         count, usual = sums.total[Total.MISMATCHED], (whole.total[Total.MISMATCHED] + 1) / (whole.rows + 1)
         if "differs" not in lasting and count and _is_more(count, sums.rows, usual):
             found = self.new((), evidence.today, kind="prediction_mismatch", witness="differs", sure=True)
+            found = replace(found, figures={"imitated": 1.0}) if imitated else found
         if not found and "unanswered" not in lasting and (count := np.isnan(today.served).sum()):
             usual = max(
                 np.isnan(rows.served).mean() for rows in (evidence.recent.frozen, evidence.before(evidence.today))
@@ -71,6 +76,8 @@ class ServingBreak(RowDiagnosis):
         if hypothesis.witness == "unanswered":
             return f"No prediction {'was' if past else 'is'} logged for {share}"
         reason = f" ({hypothesis.note})" if hypothesis.note else ""
+        if "imitated" in hypothesis.figures:
+            return f"Served predictions {'were' if past else 'are'} far from the surrogate's in {share}{reason}"
         return f"Served predictions {'differed' if past else 'differ'} from the model's own in {share}{reason}"
 
 

@@ -88,12 +88,16 @@ class WorseVersion(RowDiagnosis):
         # It may have been trained on the rows before it, so to lose on those too says much.
         earlier = evidence.labelled(evidence.before(first_day)) or evidence.labelled(evidence.frozen)
         earlier = earlier.take(~earlier.guessed).thinned(_ROWS)
+        # A surrogate only comes near its version, so what was served must also have lost more than before.
+        imitated = evidence.reference.fidelity is not None
+        if imitated and evidence.loss_change(first_day) < parameters.version_rise:
+            return None
         if len(own) and (worse < parameters.version_rise or z < parameters.confirm_z / 2):
             return None
         if not len(own) and evidence.age(first_day):
             return None  # nothing is new since its first night
         worse_before, z_before = _gap(earlier, new, old, evidence)
-        proven_before = worse_before >= parameters.version_rise and z_before >= parameters.step_z
+        proven_before = not imitated and worse_before >= parameters.version_rise and z_before >= parameters.step_z
         if not proven_before and not (z >= parameters.step_z and len(np.unique(own.day)) >= 2):
             return None
         found = self.new(

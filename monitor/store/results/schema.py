@@ -50,6 +50,16 @@ models = Table(
     Column("last_run_at", DateTime(timezone=True), nullable=False),
     Column("last_success_at", DateTime(timezone=True)),
     Column("left_on", Date),  # when a run first found the model missing from the config
+    Column("fidelity", Double),  # of its surrogate, if it has one
+    Column("fidelity_days", Integer),  # the held-out days behind that
+)
+
+surrogate_parts = Table(
+    "surrogate_parts",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("part", Text, primary_key=True),  # state, memory, base, or a version's correction
+    Column("content", LargeBinary, nullable=False),
 )
 
 baselines = Table(

@@ -75,7 +75,7 @@ class FileChecker:
             if not roles.id:
                 raise InputError(f"{path} has labels and no features, but rows have no id to match; add columns.id.")
             names.require([roles.id], found, file.names, place)
-            self.has_labels, self._positions = True, {name: found[name] for name in (roles.id, roles.label)}
+            self.has_labels, self._positions = True, {name: found[name] for name in (roles.id, roles.label) if name}
             return
         if roles.features:
             names.require([roles.features], found, file.names, place)
@@ -174,7 +174,7 @@ class FileChecker:
         self, columns: dict[str, pa.Array], number_format: NumberFormat, date_format: str
     ) -> dict[str, pa.Array]:
         rule = self._expected.labels
-        label = Input(self._roles.label, "number" if rule.accepts else "category", tuple(rule.classes))
+        label = Input(self._roles.label or "", "number" if rule.accepts else "category", tuple(rule.classes))
         stamp = Input(self._roles.timestamp, "number" if date_format in times.COUNTED else "category")
         named = {each.name: each for each in (Input(self._roles.id or "", "category"), label, stamp)} | self._wanted
         kinds = {name: named.get(name) or Input(name, "unknown") for name in columns}
@@ -195,8 +195,8 @@ class FileChecker:
         if roles.id:
             with self._column(roles.id):
                 log["id"] = values.without_nul(values.checked_ids(columns[roles.id]))
-        with self._column(roles.label):
-            log["label"] = expected.labels.checked(columns.get(roles.label, pa.nulls(rows, pa.string())))
+        with self._column(roles.label or ""):
+            log["label"] = expected.labels.checked(columns.get(roles.label or "", pa.nulls(rows, pa.string())))
         if self.labels_only:
             return Checked(pa.table(log), None)
         with self._column(roles.timestamp):

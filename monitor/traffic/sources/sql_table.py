@@ -41,7 +41,7 @@ class _Relation:
         """`name` is `table` or `schema.table`. A part needs double quotes only if it holds a point."""
         *outer, own = next(csv.reader([name.replace("\0", "")], delimiter="."), None) or [""]
         schema = ".".join(outer) or None
-        everything = sql.select(sql.literal_column("*")).select_from(sql.table(own, schema=schema))
+        everything: Select[Any] = sql.select(sql.literal_column("*")).select_from(sql.table(own, schema=schema))
         try:
             [empty, *_] = database.select(everything.where(sql.literal_column("1") == sql.literal_column("0")))
         except MissingTableError as error:
@@ -50,8 +50,8 @@ class _Relation:
                 f"source.url_env names. {str(error).rpartition('; ')[0]}."
             ) from None
         # Quoted always, as a name may be a keyword; but a dialect that folds capitals reports them in lower case.
-        columns = (sql.column(quoted_name(each, None if database.folds_names else True)) for each in empty.schema.names)
-        return cls(name, sql.table(own, *columns, schema=schema))
+        quoted = (quoted_name(each, None if database.folds_names else True) for each in empty.schema.names)
+        return cls(name, sql.table(own, *map(sql.column, quoted), schema=schema))
 
     @property
     def place(self) -> str:
