@@ -211,7 +211,7 @@ def test_the_command_marks_estimates(open_shop, performance):
     assert [(each["start"], each["segment"]) for each in entries[:2]] == [("2022-01-10", s) for s in ("north", "south")]
     assert entries[0]["intervals"]["mae"][0] < entries[0]["metrics"]["mae"] < entries[0]["intervals"]["mae"][1]
     lines = CliRunner().invoke(app, [*command, "--since", str(day(30))]).stdout.splitlines()
-    assert [line.count("~") for line in lines] == [0, 0, 4]
+    assert [line.count("~") for line in lines] == [0, 0, 5]
 
 
 def test_a_week_whose_labels_have_only_begun_to_come_shows_its_estimate_too(open_shop, performance):
@@ -220,4 +220,4 @@ def test_a_week_whose_labels_have_only_begun_to_come_shows_its_estimate_too(open
     performance(shop)
     command = ["performance", "shop", "--config", str(shop.folder / "monitor.yaml"), "--every", "week"]
     lines = CliRunner().invoke(app, [*command, "--since", str(day(35))]).stdout.splitlines()
-    assert [(line.split()[0], line.count("~")) for line in lines[1:]] == [(str(day(35)), 0), (str(day(35)), 4)]
+    assert [(line.split()[0], line.count("~")) for line in lines[1:]] == [(str(day(35)), 0), (str(day(35)), 5)]
