@@ -1,5 +1,6 @@
 """Lists, shares, numbers and dates as people read them."""
 
+import math
 from collections.abc import Sequence
 from datetime import date
 
@@ -34,9 +35,18 @@ def number(value: float, signed: bool = False) -> str:
     return format(value + 0.0, sign + digits).replace("-", "−")
 
 
-def rough(value: float, digits: int = 2) -> str:
+def rough(value: float) -> str:
     """For a mean of noisy rows, whose third digit is luck."""
-    return number(float(f"{value:.{digits}g}"))
+    return number(float(f"{value:.2g}"))
+
+
+def to_scale(value: float, scale: float, signed: bool = False) -> str:
+    """With no digit beyond the first of `scale`, such as the half width of an interval."""
+    if not (0 < scale < math.inf and 1e-6 < max(abs(value), scale) < 1e11):
+        return number(value, signed)
+    places = min(-math.floor(math.log10(scale)), 8)
+    shown = round(value, places) + 0.0
+    return format(shown, f"{'+' if signed and shown else ''},.{max(places, 0)}f").replace("-", "−")
 
 
 def apart(first: float, second: float, shares: bool = False) -> tuple[str, str]:
@@ -44,8 +54,10 @@ def apart(first: float, second: float, shares: bool = False) -> tuple[str, str]:
     if shares:
         plain = percent(first), percent(second)
         return plain if plain[0] != plain[1] else (f"{first:.1%}", f"{second:.1%}")
-    digits = 2 if abs(first - second) > 0.2 * max(abs(first), abs(second)) else 3
-    return rough(first, digits), rough(second, digits)
+    larger = max(abs(first), abs(second))
+    if abs(first - second) > 0.1 * larger:
+        return rough(first), rough(second)
+    return to_scale(first, larger / 100), to_scale(second, larger / 100)
 
 
 def percent(share: float, signed: bool = False) -> str:
@@ -57,6 +69,14 @@ def percent(share: float, signed: bool = False) -> str:
 def day_words(day: date) -> str:
     """A date such as 4 May 2022."""
     return f"{day.day} {_MONTHS.split()[day.month - 1]} {day.year}"
+
+
+def days_words(first: date, last: date) -> str:
+    """A range such as 4 to 17 May 2022, which names nothing twice."""
+    if first == last:
+        return day_words(first)
+    shared = 0 if first.year != last.year else 1 if first.month != last.month else 2
+    return f"{' '.join(day_words(first).split()[: 3 - shared])} to {day_words(last)}"
 
 
 WITHOUT_LABELS = (

@@ -15,7 +15,7 @@ import pandas as pd
 import pyarrow as pa
 
 from monitor.analysis.detecting import Findings
-from monitor.analysis.keywords import day_of, told_in_keywords
+from monitor.analysis.keywords import day_of, in_keywords, told_in_keywords
 from monitor.errors import InputError
 from monitor.models.model import Model
 from monitor.performance.sums import PerformanceSums
@@ -146,16 +146,19 @@ class Analysis:
                 sums=partial(self._sums_of, version),
                 explainer=partial(self._explainer, version),
                 read=root.for_version(version).read,
+                watched=lambda: self._findings.days.watched,
             )
             for version in self._versions
         ]
         state = "ok" if judged or not root.settings.columns.label else "waiting_for_labels"
+        upkeep = list(map(in_keywords, self._findings.warnings))
+        warned = {"upkeep": upkeep, "warnings": [line for line in self.warnings if line not in upkeep]}
         return Subject(
             root.name,
             root.settings,
             versions,
             self._findings.stored,
-            {"state": state, "detail": self._headline, "judged_through": judged, "warnings": self.warnings},
+            {"state": state, "detail": self._headline, "judged_through": judged, **warned},
             performance=self._performance,
             traffic=lambda: root.traffic,
         )

@@ -61,7 +61,9 @@ class StruckRows:
             measure = "wrong" if rise.mean() > _SIGMAS * rise.std() / np.sqrt(len(rise)) else "chance"
             measure = "wrong" if _mean_error(actual, measure, self.evidence) is None else measure  # no positive row
         served, repaired = (_mean_error(each, measure, self.evidence) for each in (actual, right))
-        biases = [self._bias(where, own) for where, own in self._sides(counts)]
+        # The clause of a change in the world gives its direction, in these very units.
+        is_told = self.fault.origin == "world" and not self._classes
+        biases = [] if is_told else [self._bias(where, own) for where, own in self._sides(counts)]
         # The right prediction for a change in the world is fitted to these very labels, so it proves nothing.
         return replace(
             self._common(measure, served or 0.0, len(actual.loss)),
@@ -152,9 +154,10 @@ def _errors(scored: Scored, measure: Measure, evidence: Evidence) -> Floats:
     """Each row's figure; NaN for a negative row, where the chance given to positive ones is asked for."""
     prediction, target = scored.prediction, scored.target
     if measure == "distance":
-        return np.abs(prediction - target)[:, 0]
+        distance: Floats = np.abs(prediction - target)[:, 0]
+        return distance
     if measure == "wrong":
-        return 1.0 * (decided(prediction, evidence.reference.threshold) != decided(target, 0.5))
+        return np.where(decided(prediction, evidence.reference.threshold) == decided(target, 0.5), 0.0, 1.0)
     return np.where(target.any(axis=1), (prediction * target).sum(axis=1), np.nan)
 
 

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from rich.console import RenderableType
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.errors import InputError
@@ -58,14 +56,17 @@ class Clusters(Printable):
         keys = ("description", "share_of_rows", "added_loss", "share_of_added_loss")
         return {"clusters": [{key: getattr(cluster, key) for key in keys} for cluster in self.clusters]}
 
+    def components(self) -> tuple[Floats, Floats]:
+        """The rows in the plane of the first two principal components, and the share of the variance in each."""
+        centred = np.pad(self._vectors - self._vectors.mean(axis=0), [(0, 0), (0, 1)])
+        variances, directions = np.linalg.eigh(centred.T @ centred)
+        return centred @ directions[:, :-3:-1], np.maximum(variances[:-3:-1], 0) / (variances.sum() or 1.0)
+
     def plot(self) -> "Figure":
         from monitor.explain.plots.clusters import cluster_map
 
-        centred = np.pad(self._vectors - self._vectors.mean(axis=0), [(0, 0), (0, 1)])
-        variances, directions = np.linalg.eigh(centred.T @ centred)
-        shares = np.maximum(variances[:-3:-1], 0) / (variances.sum() or 1.0)
         members, names = zip(*((cluster.rows, cluster.description) for cluster in self.clusters), strict=True)
-        return cluster_map(centred @ directions[:, :-3:-1], shares, members, names)
+        return cluster_map(*self.components(), members, names)
 
     def __rich__(self) -> RenderableType:
         rows = [(c.description, percent(c.share_of_rows), percent(c.share_of_added_loss)) for c in self.clusters]
@@ -94,6 +95,9 @@ def clusters_of(
 
     `gains` is the added loss of each later row, where a repair has measured it.
     """
+    from sklearn.cluster import KMeans  # slow to import, and most reports need none of it
+    from sklearn.exceptions import ConvergenceWarning
+
     if len(rows.frame) - rows.split < LEAST_ROWS:
         raise InputError(f"Clustering needs at least {LEAST_ROWS} labelled rows.")
     names = rows.telling(DIMENSIONS, blamed, ignored)

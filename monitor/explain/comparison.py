@@ -41,6 +41,16 @@ class BeforeAndAfter:
         shares = np.concatenate([side / side.sum() for side in weights])
         return cls(explainer.columns, frame, all_labels, len(frames[0]), shares, loss, explained.values)
 
+    def first(self, most: int) -> Self:
+        """With only the first rows of each side."""
+        sides = np.arange(self.split)[:most], np.arange(self.split, len(self.frame))[:most]
+        kept, shares = (
+            np.concatenate(sides),
+            np.concatenate([self.shares[own] / self.shares[own].sum() for own in sides]),
+        )
+        frame, labels = (each.iloc[kept].reset_index(drop=True) for each in (self.frame, self.labels))
+        return type(self)(self.columns, frame, labels, len(sides[0]), shares, self.loss[kept], self.shap_loss[kept])
+
     @property
     def before(self) -> slice:
         return slice(self.split)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from rich.console import Group, RenderableType
-from sklearn.linear_model import Ridge
 
 from monitor.arrays import Flags, Floats
 from monitor.errors import InputError
@@ -90,6 +89,8 @@ def lime_fits(case: Case, features: int, samples: int, seed: int) -> list[LimeFi
 
 def sparse_fit(agrees: Flags, outcomes: Floats, closeness: Floats, features: int) -> tuple[float, Floats, float]:
     """Ridge regression on the conditions that weigh most in a first fit to all of them."""
+    from sklearn.linear_model import Ridge
+
     design = agrees.astype(float)
     # Ranked by weight times spread, or a condition that nearly always holds would win by its noise.
     first = Ridge(alpha=0.01).fit(design, outcomes, sample_weight=closeness).coef_

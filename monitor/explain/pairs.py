@@ -10,7 +10,6 @@ from monitor.explain.case import Case
 from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.interactions import pair_values
 
-PARTNERS = 2  # background rows for each row; over many rows, their noise averages out
 BLOCK_ROWS = 2000
 CLEAR_SIGMAS = 4
 LEAST_SHARE_OF_LOSS = 0.002
@@ -45,7 +44,8 @@ def pair_changes(explainer: LossExplainer, rows: BeforeAndAfter, focus: list[str
     is_after = np.arange(len(rows.frame)) >= rows.split
     sums = np.zeros((4, len(focus), len(rows.columns)))
     for block in np.array_split(np.arange(len(is_after)), 1 + len(is_after) // BLOCK_ROWS):
-        partners = rng.integers(len(explainer.background), size=(len(block), PARTNERS))
+        # One background row for each row will do: over many rows, their noise averages out.
+        partners = rng.integers(len(explainer.background), size=(len(block), 1))
         joint, shares = 2 * pair_values(case, focus, block, partners), rows.shares[block]
         weighings = (shares * ~is_after[block], joint), (shares * is_after[block], joint)
         for total, (weights, values) in zip(

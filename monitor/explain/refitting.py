@@ -8,9 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.metrics import d2_log_loss_score, r2_score
 
 from monitor.arrays import Floats
 from monitor.errors import InputError
@@ -38,6 +35,10 @@ def shapley_regression(
 
     The score is R², or for a classifier the share of the log loss explained. Exact up to `EXACT_FEATURES` features.
     """
+    from sklearn.base import clone, is_classifier
+    from sklearn.dummy import DummyClassifier, DummyRegressor
+    from sklearn.metrics import d2_log_loss_score, r2_score
+
     if not isinstance(rows, pd.DataFrame) or not 0 < rows.shape[1] <= MAX_FEATURES or rows.columns.has_duplicates:
         raise InputError(f"Give the rows as a DataFrame of 1 to {MAX_FEATURES} features, each with its own name.")
     if row is not None and (not isinstance(row, pd.DataFrame) or len(row) != 1 or held_out is not None):

@@ -29,7 +29,9 @@ class Parliament(Printable):
     def plot(self, reference: "Parliament | None" = None) -> "Figure":
         from monitor.explain.plots.parliament import parliaments
 
-        return parliaments({"Reference": reference.seats, "Now": self.seats} if reference else {"": self.seats})
+        return parliaments(
+            {"Reference": reference.seats, "Compared days": self.seats} if reference else {"": self.seats}
+        )
 
     def __rich__(self) -> RenderableType:
         return seat_table(self.seats, self.votes)

@@ -1,8 +1,7 @@
 """A change to the inputs that would undo a fault."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,3 @@ class Repair:
         if self.action == "swap_values":
             return dict(zip(self.values, self.values[::-1], strict=True))
         return dict(zip(self.values[::2], self.values[1::2], strict=True))
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        """Reads `details["repair"]`."""
-        lists = tuple(stored["columns"]), tuple(stored["values"])
-        return cls(stored["action"], *lists, stored["factor"], stored["offset"], stored.get("partial", False))

@@ -1,8 +1,7 @@
 """Which rows an incident concerns, by the names of columns and values."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -46,10 +45,6 @@ class Condition:
     def __str__(self) -> str:
         return f"{listed([self.column])} is {self.range_words}"
 
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(**{**stored, "values": tuple(stored["values"])})
-
 
 @dataclass(frozen=True)
 class Selection:
@@ -82,11 +77,3 @@ class Selection:
     def __str__(self) -> str:
         """As in "room is 6 or 13 and site is south"; empty for all rows."""
         return " and ".join(filter(None, [" or ".join(map(str, self.any_of)), str(self.within or "")]))
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any] | None) -> Self:
-        """Reads `details["rows"]`, which `dataclasses.asdict` wrote."""
-        if not stored:
-            return cls()
-        within = stored["within"] and Condition.from_json(stored["within"])
-        return cls(tuple(map(Condition.from_json, stored["any_of"])), within)

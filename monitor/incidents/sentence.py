@@ -1,6 +1,5 @@
 """An incident in one plain sentence."""
 
-from dataclasses import replace
 from datetime import date
 
 from monitor.incidents.incident import Harm, Hypothesis, Incident, State
@@ -23,10 +22,7 @@ _REMEDIES = {
 
 def summary(incident: Incident) -> str:
     """What broke, where and when, and what that costs."""
-    parts, harm = incident.parts, incident.harm
-    sentence = "; ".join(_clause(part, incident) for part in parts[:_PARTS_TOLD])
-    if more := len(parts[_PARTS_TOLD:]):
-        sentence += f"; {more} more {'inputs' if more > 1 else 'input'} broke then"
+    sentence, harm = event(incident), incident.harm
     if harm and harm.added_loss is not None and incident.lead.is_fault:
         sentence += _cost(harm.added_loss, harm, incident)
         if harm.fidelity is not None and incident.lead.origin in ("input", "serving", "model"):
@@ -34,6 +30,14 @@ def summary(incident: Incident) -> str:
     if incident.lead.origin == "model" and incident.is_open and incident.is_page:
         sentence += f"; roll back to version {listed(incident.lead.values[1:])}"
     return WITHDRAWN * (incident.state == State.WITHDRAWN) + sentence
+
+
+def event(incident: Incident) -> str:
+    """What broke, where and when."""
+    sentence = "; ".join(_clause(part, incident) for part in incident.parts[:_PARTS_TOLD])
+    if more := len(incident.parts[_PARTS_TOLD:]):
+        sentence += f"; {more} more {'inputs' if more > 1 else 'input'} broke then"
+    return sentence
 
 
 def _clause(part: Hypothesis, incident: Incident) -> str:
@@ -58,7 +62,8 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
     days = f" {_span(harm.first, harm.last)}" if partly else ""
     if harm.refuted:
         return ": labels show little or no harm"
-    size = _in_units(harm, incident)
+    is_over = bool(incident.recovered or incident.resolved)
+    size = how_bad(harm.errors, is_over, names_rows=False) if harm.errors else ""  # the clause has named the rows
     if size and harm.errors and not harm.errors.label:  # no loss is known for the harm to be a share of
         return f": {size}{days} (the model has no labels to confirm it)"
     if not harm.confirmed:
@@ -69,14 +74,6 @@ def _cost(added_loss: float, harm: Harm, incident: Incident) -> str:
     if not repair or repair.action not in _REMEDIES or len(incident.parts) > 1 or harm.removed is None:
         return cost
     return f"{cost}; {_REMEDIES.get(repair.action, 'repairing it')} removes {harm.removed:.0%} of the added loss"
-
-
-def _in_units(harm: Harm, incident: Incident) -> str:
-    if not harm.errors:
-        return ""
-    # The clause has named the rows, and for a change in the world its direction too.
-    errors = replace(harm.errors, biases=()) if incident.lead.origin == "world" else harm.errors
-    return how_bad(errors, past=bool(incident.recovered or incident.resolved), names_rows=False)
 
 
 def _span(first: int, last: int) -> str:

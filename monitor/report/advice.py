@@ -2,9 +2,9 @@
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from monitor.incidents.selection import Selection
+from monitor.incidents.sentence import event
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import Subject
 from monitor.wording import day_words, listed
@@ -12,10 +12,9 @@ from monitor.wording import day_words, listed
 
 @dataclass(frozen=True)
 class Advice:
-    """Templates for one kind of incident. Without `what`, the incident's own summary says it."""
+    """What to do about one kind of incident."""
 
     action: str
-    what: str = ""
     acceptable: bool = False  # whether the change may simply be the new normal
 
 
@@ -25,25 +24,15 @@ _KEEP_OUT = " Do not retrain on these days until their labels are loaded again."
 # By origin and kind. The empty kind stands for all others of its origin.
 _ADVICE = {
     "input": {
-        "swap": Advice(
-            _SOURCE + "what changed on {day} in a mapping, a join or an export.", "{swapped} {look} swapped"
-        ),
-        "stuck": Advice(
-            _SOURCE + "whether a feed stopped on {day}, or a default replaced real values.", "{features} {is} stuck{at}"
-        ),
-        "missing": Advice(_SOURCE + "whether a link broke or a field was renamed on {day}.", "{features} {is} missing"),
-        "units": Advice(
-            _SOURCE + "whether the unit changed on {day}.", "{features} {is} arriving in another unit{factor}"
-        ),
+        "swap": Advice(_SOURCE + "what changed on {day} in a mapping, a join or an export."),
+        "stuck": Advice(_SOURCE + "whether a feed stopped on {day}, or a default replaced real values."),
+        "missing": Advice(_SOURCE + "whether a link broke or a field was renamed on {day}."),
+        "units": Advice(_SOURCE + "whether the unit changed on {day}."),
         "new_category": Advice(
             _SOURCE + "whether a value was added or respelled on {day}. A truly new one needs retraining.",
-            "{features} {has} new values{which}",
             acceptable=True,
         ),
-        "scrambled": Advice(
-            _SOURCE + "whether a join, a key or a sort order changed on {day}.",
-            "The values of {features} {look} as usual, but {seem} to belong to other rows",
-        ),
+        "scrambled": Advice(_SOURCE + "whether a join, a key or a sort order changed on {day}."),
         "input_shift": Advice(
             "Nothing, unless the move is a surprise. Then ask the owner of the data behind {features}."
         ),
@@ -63,26 +52,20 @@ _ADVICE = {
         ),
     },
     "model": {
-        "worse_version": Advice(
-            "Roll back to version {old}, and ask the model's owner how version {new} was trained.",
-            "Version {new} {does} worse than version {old} on the same rows{risen}",
-        ),
+        "worse_version": Advice("Roll back to version {old}, and ask the model's owner how version {new} was trained."),
         "": Advice("Ask whoever released the version what changed on {day}."),
     },
     "world": {
         "shift": Advice(
             _SOURCE + "about a release or a change of practice on {day}. If the data is right, retrain.",
-            "{rows} stopped behaving as the model learned",
             acceptable=True,
         ),
         "drift": Advice(
             "Tell the model's owner. The data may well be right, and the model in need of retraining on recent days.",
-            "{rows} {have} slowly moved away from what the model learned",
             acceptable=True,
         ),
         "model_wide": Advice(
             _LABELS + "whether their unit or definition changed on {day}. If not, retrain.",
-            "The whole model {is} off, with no one feature at fault",
             acceptable=True,
         ),
         "performance": Advice(
@@ -104,15 +87,20 @@ _STATES = {
 }
 
 
-def quiet_headline(incidents: Sequence[ReportedIncident], state: str) -> str:
-    """For a model without an open page. It never reads as healthy unless the newest days were judged."""
+def verdict(incidents: Sequence[ReportedIncident], state: str) -> tuple[str, str]:
+    """The headline for a model without an open page, and a line under it. Only judged days read as healthy."""
     if state != "ok":
-        return f"{_STATES.get(state, state)}: the model's health is not known"
-    if any(incident.is_open and incident.kind == "performance" for incident in incidents):
-        return "Nothing broke, but the model has got worse"
-    if any(incident.is_open for incident in incidents):
-        return "Something has moved, but no harm is shown"
-    return "No harm is showing now" if incidents else "No harm found"
+        return f"{_STATES.get(state, state)}: the model's health is not known", ""
+    notices = [each for each in incidents if each.is_open]
+    if any(each.kind == "performance" for each in notices):
+        return (
+            "Nothing broke, but the model has got worse",
+            "It can wait for working hours; the notice says what to do.",
+        )
+    closed = sum(each.is_page and not each.is_withdrawn for each in incidents)
+    earlier = {0: "", 1: " The one earlier page is closed."}.get(closed, f" The {closed} earlier pages are closed.")
+    moved = " Something has moved, as told below, but no harm is shown." * bool(notices)
+    return "Nothing needs doing", f"No page is open.{moved}{earlier}"
 
 
 def _advice_on(incident: ReportedIncident) -> Advice:
@@ -122,53 +110,23 @@ def _advice_on(incident: ReportedIncident) -> Advice:
 
 
 def _words(incident: ReportedIncident) -> dict[str, str]:
-    tense, repair = incident.tense, incident.repair
-    features, values = listed(incident.blamed), listed(incident.values)
-    new, old = (listed([name]) for name in [*incident.values, "", ""][:2])
-    conversion = (
-        [f"× {repair.factor:.4g}"] * (repair.factor != 1) + [f"{repair.offset:+.5g}"] * bool(repair.offset)
-        if repair
-        else []
-    )
-    where = Selection(incident.rows.any_of)
+    features, (new, old) = listed(incident.blamed), incident.versions or ("", "")
     return {
         "features": features or "the inputs",
         "reading": f", and how it reads {features}" if features else "",
-        "risen": f"; the SHAP loss of {features} rose most" if features else "",
         "day": day_words(incident.started_on),
-        "swapped": f"The values {values} of {features}" if values else features,
-        "at": f" at {values}" if values else "",
-        "which": f" ({values})" if values else "",
-        "factor": f" ({' '.join(conversion)})" if conversion else "",
-        "rows": f"Rows where {where}" if str(where) else f"The effects of {features}",
-        "new": new,
-        "old": old,
-        "is": tense("is", "was"),
-        "has": tense("has", "had"),
-        "have": tense("have", "had"),
-        "look": tense("look", "looked"),
-        "seem": tense("seem", "seemed"),
-        "does": tense("does", "did"),
+        "new": listed([new]),
+        "old": listed([old]),
     }
 
 
 def what_happened(incident: ReportedIncident) -> str:
-    advice = _advice_on(incident)
+    """In the detector's words."""
     if incident.is_withdrawn:
         blamed = listed(incident.blamed) if incident.origin in ("input", "world") else ""
         evidence = "rows" if incident.origin in ("label", "serving") else "labels"
         return f"The page on {blamed or 'this model'} was withdrawn: the {evidence} did not bear it out"
-    if not advice.what:
-        return incident.summary if incident.is_open else f"It said: “{incident.summary}”"
-    # Of inputs that broke together, the kind is the first one's.
-    others = incident.blamed[1:] if incident.is_break else incident.companions
-    own = [name for name in incident.blamed if name not in others]
-    sentence = advice.what.format_map(_words(replace(incident, blamed=own)))
-    if incident.is_partial:
-        sentence += " in some rows"
-    sentence += f", only where {incident.rows.within}" if incident.rows.within else ""
-    sentence += ", but not every day" * bool(incident.spared_days)
-    return sentence + (f"; {listed(others)} broke with it" if others else "")
+    return event(incident.found)
 
 
 def what_to_do(incident: ReportedIncident) -> str:
@@ -193,6 +151,8 @@ def commands(subject: Subject, incident: ReportedIncident, example_id: str | Non
         found.append(("Silence it meanwhile", f"monitor mute {incident.id} --for 3d"))
         if _advice_on(incident).acceptable:
             found.append(("Take it as the new normal", f"monitor accept {incident.id}"))
+    if incident.lead.is_fault and not incident.is_withdrawn:
+        found.append(("List the rows that it struck", f"monitor affected {incident.id} --out rows.csv"))
     if example_id is not None and (words := [subject.name, example_id]) and all(map(str.isprintable, words)):
         method = [] if incident.confirmed else ["--method", "shap"]
         dashes = ["--"] * any(word.startswith("-") for word in words)

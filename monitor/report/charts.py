@@ -1,18 +1,16 @@
 """An incident's charts, zoomed to it, as data for the page's script."""
 
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from monitor.explain.words import loss_words
 from monitor.report.exhibit import Exhibit
-from monitor.report.harm import HarmInWords, fix_words, place_words
 from monitor.report.history import BEFORE_DAYS, DailyHistory
 from monitor.report.incident import ReportedIncident
-from monitor.report.scored import AFTER_DAYS, CHARTED_DAYS, ScoredRows, fixed
+from monitor.report.scored import AFTER_DAYS, CHARTED_DAYS, ScoredRows
 from monitor.wording import listed, printable
 
 VALUES = 4
@@ -50,8 +48,8 @@ class IncidentCharts:
                 drawn.append({"name": printable(name), "y": y} | ({style: True} if style else {}))
         span = span_of(self.history, self.incident) | {"name": "incident"}
         span["last"] = min(span["last"], self.calendar[-1].date().isoformat())
-        chart = {"x": list(self.calendar.strftime("%Y-%m-%d")), "lines": drawn, "spans": [span], **look}
-        return Exhibit(title, caption, chart=chart)
+        days = list(self.calendar.strftime("%Y-%m-%d"))
+        return Exhibit(title, caption, [{"kind": "lines", "x": days, "lines": drawn, "spans": [span], **look}])
 
     def of_totals(self) -> list[Exhibit]:
         """What the stored days show of all rows."""
@@ -111,16 +109,12 @@ class IncidentCharts:
             shown = moved.index[moved.index == "1"] if flags else moved.nlargest(self._values_shown(moved)).index
             lines += [(f"{feature} is {value}" if flags else value, shares[value], "") for value in shown]
         title = "Share of rows" if flags else f"Share of rows by the value of {name}"
-        caption = "“(unseen)” is any value that the reference does not have." * any(
-            name == "(unseen)" for name, _, _ in lines
-        )
-        return [self._chart(title, caption, lines, percent=True, zero=True)]
+        return [self._chart(title, "", lines, percent=True, zero=True)]
 
     def of_relation(self, scored: ScoredRows) -> list[Exhibit]:
         """How the first blamed feature goes with the number that it used to go with best. It needs no labels."""
         table = scored.table[scored.table["in_segment"]]
-        frames = [rows.features.select_dtypes("number").set_axis(index) for _, rows, index in scored.rows_of(table)]
-        others = pd.concat(frames).drop(columns=self.incident.blamed, errors="ignore")
+        others = scored.numbers().loc[table.index].drop(columns=self.incident.blamed, errors="ignore")
         with np.errstate(invalid="ignore", divide="ignore"):  # a constant has no correlation
             usual = others.corrwith(table["value"][table["period"] == "before"]).abs()
             if not usual.max() > LEAST_CORRELATION:
@@ -140,43 +134,37 @@ class IncidentCharts:
         long = sum(map(self.incident.spans, self.history.days.index)) > 2 * CHARTED_DAYS
         return f"Of the incident, the first and last {CHARTED_DAYS} days are drawn." * long
 
-    def of_harm(self, scored: ScoredRows, harm: HarmInWords) -> list[Exhibit]:
-        """The measure of the headline, day by day, and what the repair does to the loss."""
-        incident, table, classes = self.incident, scored.table, scored.explainer.classes
-        mirrors = len(incident.groups) == 2 and harm.measure != "prediction" and table["error"].notna().any()
-        measure = "error" if mirrors else harm.measure
-        loss = loss_words(scored.explainer.loss_name)
+    def of_errors(self, scored: ScoredRows) -> list[Exhibit]:
+        """What the headline tells, day by day: in the incident's rows and in the others, as they were served."""
+        incident, table, classes, errors = self.incident, scored.table, scored.explainer.classes, self.incident.errors
+        mirrors = len(incident.groups) == 2 or bool(errors and errors.biases) or incident.origin == "world"
+        measure = "error" if mirrors and table["error"].notna().any() else "miss"
+        if measure == "miss" and errors and errors.measure == "chance":
+            measure = "loss"
+        measure = measure if incident.confirmed else "prediction"
         title, caption = {
             "error": ("Prediction minus label", "Above zero, predictions are too high."),
             "miss": ("Share of wrong predictions" if classes else "How far predictions are off", "Lower is better."),
-            "loss": (f"Loss ({loss})", "Lower is better."),
+            "loss": ("Loss", "Lower is better."),
             "prediction": ("Predictions", "This needs no labels."),
         }[measure]
-        began = table["day"] >= pd.Timestamp(incident.started_on)
-        within = began & (table["day"] < pd.Timestamp(incident.ended_on or date(9999, 1, 1)))
-        within &= ~table["day"].isin(pd.DatetimeIndex(sorted(incident.spared_days)))
-        group = table["group"]
-        name = place_words(scored).split(" ", 2)[-1] or "all rows"
-        if incident.is_break and (not incident.rows.any_of or scored.share_concerned > 0.5):
+        group, names = table["group"], [str(each) or "all rows" for each in incident.groups]
+        if incident.versions:
+            names = [f"version {listed(incident.versions[:1])}"]
+        elif incident.origin == "serving":
+            names = ["not the model's prediction"]
+        elif incident.is_break and (not incident.rows.any_of or scored.share_concerned > 0.5):
             # Before a break, its rows cannot be told from the others.
-            group, name = table["in_segment"].astype(int) - 1, str(incident.rows.within or "all rows")
+            group, names = table["in_segment"].astype(int) - 1, [str(incident.rows.within or "all rows")]
         elif incident.is_break:
-            group = group.where(within, -1)
-        names = list(map(str, incident.groups)) if len(incident.groups) > 1 else [name]
+            group = group.where(table["day"].isin([day for day in self.calendar if incident.covers(day.date())]), -1)
         lines: list[Line] = [(own, _daily(table[group == k], measure), "") for k, own in enumerate(names)]
-        mended = fixed(table[within & (group >= 0)])
-        if scored.has_fix and measure != "loss" and len(names) == 1:
-            lines.append((fix_words(scored), _daily(mended, measure), "dashed"))
         lines.append(("other rows", _daily(table[group < 0], measure), "muted"))
+        if measure == "miss" and errors and errors.usual is not None:
+            lines.append(("usual", pd.Series(errors.usual, self.calendar), "dashed"))
         caption = f"Daily means. {caption} {self._gap_words()}"
         shares = bool(classes) and measure != "loss"
-        charts = [self._chart(title, caption, lines, percent=shares, zero=measure != "prediction")]
-        if scored.has_fix and measure != "prediction":
-            lines = [("as logged", _daily(table[group >= 0], "loss"), "")]
-            lines.append((fix_words(scored), _daily(mended, "loss"), "dashed"))
-            caption = f"The {loss} of the same rows, scored both ways. Lower is better."
-            charts[measure != "loss" :] = [self._chart(f"Loss as logged and {lines[1][0]}", caption, lines, zero=True)]
-        return charts
+        return [self._chart(title, caption, lines, percent=shares, zero=measure != "prediction")]
 
 
 def _daily(table: pd.DataFrame, column: str) -> pd.Series:

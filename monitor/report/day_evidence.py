@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from datetime import date, timedelta
 
 from monitor.explain.credit import steps
-from monitor.explain.plots.waterfall import waterfall
 from monitor.explain.seats import apportion
-from monitor.report import votes
+from monitor.report import dots, votes
+from monitor.report.bars import waterfall
 from monitor.report.exhibit import Exhibit
-from monitor.report.harm import span_words
 from monitor.report.history import DailyHistory
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import Subject
-from monitor.wording import day_words
+from monitor.wording import day_words, days_words
 
 SEATS = 100
 DRIFT_ROWS = 8
@@ -22,7 +21,7 @@ _METHODS = {"wasserstein": "Wasserstein", "jensenshannon": "Jensen–Shannon", "
 
 
 def loss_bridge(
-    history: DailyHistory, before: Sequence[date], days: Sequence[date], blamed: Sequence[str], end: str
+    history: DailyHistory, before: Sequence[date], days: Sequence[date], blamed: Sequence[str], ends: tuple[str, str]
 ) -> list[Exhibit]:
     start, finish = history.loss(before), history.loss(days)
     if start is None or finish is None:
@@ -31,21 +30,23 @@ def loss_bridge(
     named.append(("everything else", finish - start - sum(change for _, change in named)))
     serving = " the logged predictions that are not the model's," * history.has_mismatches([*before, *days])
     caption = (
-        f"Change in mean SHAP loss of all rows, from {span_words(before)}, to {span_words(days)}. “Everything else” "
+        f"Change in mean SHAP loss of all rows, from {days_words(before[0], before[-1])} (“{ends[0]}”) "
+        f"to {days_words(days[0], days[-1])} (“{ends[1]}”). “Everything else” "
         f"is the features that stayed within their noise,{serving} and the labels themselves."
     )
-    return [Exhibit.of("What each feature added", caption, waterfall(start, named, "mean loss", ends=("Before", end)))]
+    return [Exhibit("What each feature added", caption, bars=[waterfall(start, named, ends)])]
 
 
 def seats_by_importance(history: DailyHistory, days: Sequence[date]) -> list[Exhibit]:
     version = history.main_version(days)
     days = history.served_by(version, days)
-    before, now = (apportion(side, SEATS) for side in votes.by_shap(history, version, days))
+    before, later = (apportion(side, SEATS).seats for side in votes.by_shap(history, version, days))
     caption = (
-        f"{SEATS} seats shared by D'Hondt's method, with mean |SHAP| as the votes. “Now” is "
-        f"{span_words(days)}. Seats show what the model leans on, not whether it is right."
+        f"{SEATS} seats shared by D'Hondt's method, with mean |SHAP| as the votes. Seats show what the model leans "
+        "on, not whether it is right."
     )
-    return [Exhibit.of("Seats by importance", caption, now.plot(before))]
+    chart = dots.parliaments({"Reference": before, days_words(days[0], days[-1]): later})
+    return [Exhibit("Seats by importance", caption, [chart])]
 
 
 def seats_by_loss(history: DailyHistory, incident: ReportedIncident) -> list[Exhibit]:
@@ -54,7 +55,7 @@ def seats_by_loss(history: DailyHistory, incident: ReportedIncident) -> list[Exh
         return []
     parliament = apportion(added, SEATS)
     caption = f"{SEATS} seats shared by D'Hondt's method, with each feature's clear rise in SHAP loss as its votes."
-    return [Exhibit.of("Seats by added loss", caption, parliament.plot())]
+    return [Exhibit("Seats by added loss", caption, [dots.parliaments({"": parliament.seats})])]
 
 
 def drift_scores(subject: Subject, days: Sequence[date], blamed: Sequence[str]) -> list[Exhibit]:

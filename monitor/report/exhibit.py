@@ -1,48 +1,45 @@
-"""One piece of evidence on the page, and the pictures in it."""
+"""One piece of evidence on the page."""
 
-import base64
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
-
-from matplotlib.figure import Figure
+from typing import Any, Literal, Self
 
 from monitor.errors import InputError, MonitorError
-from monitor.explain.plots.style import save
+
+Chart = dict[str, Any]  # what the page's script draws; its `kind` is one of those in charts.js
 
 
 @dataclass(frozen=True)
-class Picture:
-    """An SVG image as a data address. Shown through <img>, nothing in it can run or load anything."""
+class Bar:
+    """One line of a bar chart. It reaches from `left` to `right`, as shares of the chart's width."""
 
-    source: str
-    width: int
-    height: int
+    name: str
+    figure: str
+    left: float
+    right: float
+    tone: Literal["up", "down", "plain", "level"]
 
-    @classmethod
-    def of(cls, figure: Figure) -> Self:
-        drawn = io.BytesIO()
-        save(figure, drawn, "svg")
-        width, height = (round(100 * inches) for inches in figure.get_size_inches())
-        return cls("data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode(), width, height)
+
+@dataclass(frozen=True)
+class Bars:
+    """A bar chart, which the page draws without a script."""
+
+    bars: Sequence[Bar]
+    title: str = ""
 
 
 @dataclass(frozen=True)
 class Exhibit:
-    """A title and a caption over a chart, pictures or a table."""
+    """A title and a caption over charts or a table."""
 
     title: str
     caption: str
-    pictures: Sequence[Picture] = ()
-    chart: dict[str, Any] | None = None  # drawn by the page's script
+    charts: Sequence[Chart] = ()
+    bars: Sequence[Bars] = ()
     table: Sequence[Sequence[str]] = ()  # the first row is the heading
+    copied: str = ""  # what the table's button puts on the clipboard
     command: str = ""
     wide: bool = False
-
-    @classmethod
-    def of(cls, title: str, caption: str, *figures: Figure, table: Sequence[Sequence[str]] = ()) -> Self:
-        return cls(title, caption, [Picture.of(figure) for figure in figures], table=table)
 
     @classmethod
     def missing(cls, title: str, cause: Exception) -> Self:

@@ -100,6 +100,10 @@ def explain_incident(project: Project, name: str, incident_id: int, question: Qu
         )
     if evidence.incident.origin == "serving" and question.method != "clusters":
         logger.warning("This explains the model's own predictions; the fault of this incident lies in the service.")
+    if evidence.is_estimate and question.of_loss:
+        logger.warning(
+            "No labels have confirmed this incident, so each row's right prediction stands in for its label."
+        )
     if question.method == "clusters":
         return evidence.clustered(question.seed)
     during = evidence.sides[1]

@@ -1,22 +1,28 @@
 """Every feature's and segment's daily series, packed for the page's script."""
 
-import base64
-import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from monitor.arrays import Floats
+from monitor.errors import InputError, MonitorError
+from monitor.report import samples
 from monitor.report.history import DailyHistory
+from monitor.report.packing import packed
 from monitor.wording import printable
 
-BY_VALUE_NUMBERS = 1_200_000  # about 2 MB in the page
+BY_VALUE_NUMBERS = 600_000  # about 1 MB in the page
 HEAT_ROWS = 12
+RANGED_COLUMNS = 200
+_RANGE = ("median", "min", "max")
 
 
 def explorer_data(history: DailyHistory) -> dict[str, Any]:
     """Each feature has its SHAP loss. The most telling ones, as many as fit, also have their series by value."""
-    columns, room = [], BY_VALUE_NUMBERS
+    columns, room, ranges = [], BY_VALUE_NUMBERS, _daily_ranges(history)
     for name in history.most_telling:
         explained = name in history.shap_loss
         whole = history.shap_loss[name].to_numpy() if explained else np.full(len(history.days), np.nan)
@@ -26,9 +32,15 @@ def explorer_data(history: DailyHistory) -> dict[str, Any]:
             values = [printable(value) for value in split.rows.columns]
             series += [split.rows.to_numpy().T, split.loss.to_numpy().T, split.shap_loss.to_numpy().T]
             room -= 3 * split.rows.size
-        columns.append(
-            {"name": printable(name), "explained": explained, "values": values, "series": packed(np.vstack(series))}
-        )
+        column = {
+            "name": printable(name),
+            "explained": explained,
+            "values": values,
+            "series": packed(np.vstack(series)),
+        }
+        if name in history.ranged:
+            column["range"] = packed(ranges[name].to_numpy().T) if name in ranges else None
+        columns.append(column)
     loud = [name for name in history.most_telling if name in history.shap_loss][:HEAT_ROWS]
     return {
         "days": [day.isoformat() for day in history.days.index],
@@ -38,11 +50,33 @@ def explorer_data(history: DailyHistory) -> dict[str, Any]:
     }
 
 
-def packed(series: Floats) -> str:
-    """Single precision, deflated, in base64. Fractions keep four digits; like bytes lie together, to shrink more."""
-    with np.errstate(over="ignore"):
-        numbers = np.ascontiguousarray(series, dtype="<f4").ravel()
-    bits = numbers.view("<u4")
-    short = np.where(np.isfinite(numbers) & (numbers != np.round(numbers)), (bits + 0x80) & 0xFFFFFF00, bits)
-    planes = short.astype("<u4").view(np.uint8).reshape(-1, 4).T
-    return base64.b64encode(zlib.compress(planes.tobytes())).decode()
+def _daily_ranges(history: DailyHistory) -> dict[str, pd.DataFrame]:
+    """Each number's daily median, lowest and highest value. The stored sums lack these, so rows are read."""
+    names = [name for name in history.most_telling if name in history.ranged][:RANGED_COLUMNS]
+    columns, frames = {history.ranged[name] for name in names}, []
+    days = _worth_reading(history) if names else []
+    # Without the model file or the rows, the page still has the rows by value.
+    with suppress(InputError, MonitorError):
+        frames = [
+            rows.features[[name for name in rows.features if name in columns]]
+            .select_dtypes("number")
+            .set_axis(rows.log["day"])
+            for version, _ in history.served
+            if (own := history.served_by(version, days))
+            for rows in samples.batches(history, version, own)
+        ]
+    if not frames:
+        return {}
+    by_day, calendar = pd.concat(frames).groupby(level=0), pd.DatetimeIndex(history.days.index)
+    found = {figure: by_day.agg(figure).reindex(calendar) for figure in _RANGE}
+    known = [name for name in names if history.ranged[name] in found["median"]]
+    return {name: pd.DataFrame({figure: found[figure][history.ranged[name]] for figure in _RANGE}) for name in known}
+
+
+def _worth_reading(history: DailyHistory) -> Sequence[date]:
+    """All days of a small history. Of a big one, the newest and those around each open page's onset, as many as fit."""
+    days, rows = history.days.index, history.days["rows"]
+    anchors = [days[-1], *(each.started_on for each in history.incidents if each.is_page and each.is_open)]
+    nearest = sorted(days, key=lambda day: min(abs((day - anchor).days) for anchor in anchors))
+    cells = rows.loc[nearest].cumsum() * len(history.newest_version.baseline.inputs)
+    return sorted(cells.index[cells <= samples.READ_CELLS])

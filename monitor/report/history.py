@@ -1,19 +1,23 @@
-"""A model's daily sums as tables, over all its versions. It needs neither the model nor the traffic."""
+"""A model's daily sums as tables, over all its versions. They need neither the model nor the traffic."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from monitor.arrays import Floats
+from monitor.explain.bins import bounds
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
+from monitor.stats.feature_slices import FeatureSlices
 from monitor.stats.means import whole_day
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import BySlice, Sums, Total
+from monitor.traffic.rows import Rows
 
 RECENT_DAYS = 28
 INCIDENT_DAYS = 60
@@ -41,6 +45,7 @@ class DailyHistory:
         self.subject = subject
         self.served: list[tuple[ServedVersion, pd.DataFrame]] = []  # each version's part of `days`
         self.wild_days: set[date] = set()
+        self.rows_read: dict[int, Rows | None] = {}  # of a small history, by the version's place in `served`
         self._by_slice: dict[Slicing, dict[date, Floats]] = {}
         for version in subject.versions:
             slicing, totals = version.baseline.slicing, {}
@@ -74,11 +79,14 @@ class DailyHistory:
         later = [day for day in self._usable if day > self.newest_version.reference.end]
         return self.tame(self._judged(later)[-RECENT_DAYS:])
 
+    def judged_days(self) -> list[date]:
+        return self._judged(self._usable)
+
     def days_of(self, incident: ReportedIncident) -> list[date]:
         """The days that show an incident best: its newest, and if enough are left, those that no other page shares."""
         own = [day for day in self._usable if incident.covers(day)]
-        if not incident.ended_on:  # a fault may have grown, or come back
-            own = [day for day in own if day >= incident.measured_from] or own
+        if incident.harm and not incident.ended_on:  # a fault may have grown, or come back
+            own = [day for day in own if day.toordinal() >= incident.harm.first] or own
         own = self._judged(own) if incident.confirmed else own
         pages = self.other_pages(incident, own)
         alone = [day for day in own if not any(page.covers(day) for page in pages)]
@@ -100,7 +108,7 @@ class DailyHistory:
     @cached_property
     def incidents(self) -> list[ReportedIncident]:
         """Most urgent first: open before resolved, pages before notices, then the newest."""
-        found = map(ReportedIncident.from_stored, self.subject.incidents)
+        found = map(ReportedIncident, self.subject.incidents)
         return sorted(found, key=lambda each: (each.is_open, each.is_page, each.opened_on, each.id), reverse=True)
 
     def other_pages(self, incident: ReportedIncident, days: Sequence[date]) -> list[ReportedIncident]:
@@ -137,6 +145,12 @@ class DailyHistory:
         return list(dict.fromkeys(name for slicing in self._by_slice for name in slicing.names))
 
     @cached_property
+    def ranged(self) -> dict[str, str]:
+        """The features and segments that are numbers with a range to speak of, each with its column."""
+        features = (each for slicing in self._by_slice for each in slicing.features)
+        return {each.name: each.columns[0] for each in features if len(each.points) > 2 and len(each.columns) == 1}
+
+    @cached_property
     def _stacked(self) -> list[tuple[Slicing, list[date], Floats]]:
         """For each slicing, its days and their sums: (days, kept sums, slices)."""
         return [(each, list(days), np.stack(list(days.values()))) for each, days in self._by_slice.items() if days]
@@ -168,12 +182,12 @@ class DailyHistory:
         return totals / weights
 
     def by_value(self, name: str) -> ByValue:
-        """Only values that had rows. A category that is spelled like a special slice is one with it."""
+        """Only values that had rows."""
         blocks = []
         for slicing, days, sums in self._stacked:
             if name in slicing.names:
                 own = slicing.of_feature(slicing.names.index(name))
-                places, labels = pd.factorize(pd.Index([slicing.labels[k] for k in own]))
+                places, labels = pd.factorize(pd.Index(_value_words(slicing.features[slicing.names.index(name)])))
                 blocks.append((sums[:, :, own] @ np.eye(len(labels))[places], days, labels))
         rows, weight, loss, judged, shap_loss = (
             self._daily([pd.DataFrame(sums[:, k], days, labels) for sums, days, labels in blocks])
@@ -218,3 +232,14 @@ class DailyHistory:
 def _totals(sums: Sums, slicing: Slicing) -> Floats:
     counts = sums.total[[Total.ROWS, Total.LABELLED, Total.MISMATCHED, Total.LOSS]]
     return np.append(counts, whole_day(sums.by_slice[[BySlice.WEIGHT, BySlice.CAPPED_LOSS]], slicing))
+
+
+def _value_words(feature: FeatureSlices) -> list[str]:
+    """Its slices, in words that need no glossary."""
+    *words, _, missing = feature.labels
+    if feature.kind == "bins":
+        words = [f"{low} to {high}" for low, high in pairwise(bounds(np.array(feature.points)))]
+    elif feature.kind == "categories":
+        words[-1] = "(rare in the reference)"
+    unseen = {"bins": "(outside the reference's range)", "one_hot": "(several at once)"}
+    return [*words, unseen.get(feature.kind, "(not in the reference)"), missing]

@@ -1,76 +1,91 @@
-"""An incident as the report reads it."""
+"""A stored incident as the report speaks of it: in dates, and with what people have done about it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
-from typing import Any, Self
+from functools import cached_property
 
+from monitor.diagnosis.label_errors import sides_of
 from monitor.errors import InputError
-from monitor.incidents.repair import Repair
+from monitor.incidents.incident import Harm, Hypothesis, Incident, State
+from monitor.incidents.label_errors import LabelErrors
 from monitor.incidents.selection import Selection
 from monitor.report.subject import Entry
-
-_REPEATABLE = ("rescale", "swap_values", "swap_columns", "rename", "recode")  # repairs that their stored form defines
+from monitor.watching.known_faults import incident_of
 
 
 @dataclass(frozen=True)
 class ReportedIncident:
-    """A row of `incidents`, with its details unpacked."""
+    """A view of a row of `incidents`. Every figure is the detector's."""
 
-    id: int
-    is_page: bool
-    origin: str
-    kind: str
-    summary: str
-    blamed: list[str]  # broken, or misread by the service; of a worse version, those whose SHAP loss rose
-    companions: list[str]  # those of the blamed that broke on the same day, each in its own way
-    echoes: list[str]
-    values: list[str]
-    rows: Selection
-    started_on: date
-    measured_from: date  # the first day behind the figures of its summary
-    spared_days: frozenset[date]  # within its span, on which it did not show
-    opened_on: date
-    recovered_on: date | None
-    resolved_on: date | None
-    is_withdrawn: bool
-    confirmed: bool
-    has_added_loss: bool
-    is_partial: bool  # only some rows have the fault, and no condition on the columns tells which
-    repair: Repair | None  # of the inputs, if the report can make it
-    loss_removed: float | None  # by the repair, as a share of the added loss
-    example_ids: list[str]
-    actions: list[dict[str, Any]]
+    row: Entry
 
-    @classmethod
-    def from_stored(cls, row: Entry) -> Self:
-        details = row["details"]
-        repair, recovered, measured = (details.get(key) for key in ("repair", "recovered_on", "measured"))
-        blamed = details.get("at_fault", row["features"]) if row["origin"] in ("input", "world") else row["features"]
-        is_repeatable = repair and row["origin"] == "input" and repair["action"] in _REPEATABLE
-        # A worse model concerns all rows; the stored ones are only where it is worst.
-        rows = Selection.from_json(None if row["kind"] == "performance" else details.get("rows"))
-        is_marked = repair and repair["action"] == "impute" and rows.any_of  # overwritten values tell their own rows
-        return cls(
-            **{key: row[key] for key in ("id", "origin", "kind", "summary", "started_on", "opened_on", "resolved_on")},
-            is_page=row["severity"] == "page",
-            blamed=list(blamed),
-            companions=details.get("broke_with_it", []),
-            echoes=[name for name in row["features"] if name not in blamed],
-            values=list(row["category_values"]),
-            rows=rows,
-            measured_from=date.fromisoformat(measured["first"]) if measured else row["started_on"],
-            spared_days=frozenset(map(date.fromisoformat, details.get("spared_days", ()))),
-            recovered_on=date.fromisoformat(recovered) if recovered else None,
-            is_withdrawn=details.get("withdrawn", False),
-            confirmed=details.get("confirmed", row["added_loss"] is not None),
-            has_added_loss=row["added_loss"] is not None,
-            is_partial=bool(repair and repair.get("partial") and not is_marked),
-            repair=Repair.from_json(repair) if is_repeatable else None,
-            loss_removed=repair.get("loss_removed") if repair else None,
-            example_ids=details.get("example_ids", []),
-            actions=row.get("actions", []),
-        )
+    @cached_property
+    def found(self) -> Incident:
+        return incident_of(self.row)
+
+    @property
+    def lead(self) -> Hypothesis:
+        return self.found.lead
+
+    @property
+    def id(self) -> int:
+        return int(self.row["id"])
+
+    @property
+    def is_page(self) -> bool:
+        return bool(self.row["severity"] == "page")
+
+    @property
+    def origin(self) -> str:
+        return self.lead.origin
+
+    @property
+    def kind(self) -> str:
+        return self.lead.kind
+
+    @property
+    def summary(self) -> str:
+        return str(self.row["summary"])
+
+    @property
+    def blamed(self) -> list[str]:
+        """Features that broke, or that the service misreads; of a worse version, those whose SHAP loss rose."""
+        return list(dict.fromkeys(name for part in self.found.parts for name in part.features))
+
+    @property
+    def values(self) -> list[str]:
+        return list(self.row["category_values"])
+
+    @property
+    def rows(self) -> Selection:
+        """A model that has got worse concerns all rows; the detector's are only where it is worst."""
+        return Selection() if self.kind == "performance" else self.lead.rows
+
+    @property
+    def groups(self) -> list[Selection]:
+        """Its rows: the two sides of a swap, or else all of them as one."""
+        return sides_of(self.lead) or [self.rows]
+
+    @property
+    def harm(self) -> Harm | None:
+        return self.found.harm
+
+    @property
+    def errors(self) -> LabelErrors | None:
+        return self.harm.errors if self.harm else None
+
+    @property
+    def confirmed(self) -> bool:
+        return bool(self.harm and self.harm.confirmed)
+
+    @property
+    def has_added_loss(self) -> bool:
+        return self.harm is not None and self.harm.added_loss is not None
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return self.found.state == State.WITHDRAWN
 
     @property
     def is_break(self) -> bool:
@@ -90,21 +105,37 @@ class ReportedIncident:
         return self.blamed[0] if self.blamed and self.origin != "model" else self.kind.replace("_", " ")
 
     @property
+    def started_on(self) -> date:
+        return date.fromordinal(self.found.started)
+
+    @property
+    def opened_on(self) -> date:
+        return date.fromordinal(self.found.paged or self.found.noticed)
+
+    @property
+    def recovered_on(self) -> date | None:
+        return date.fromordinal(self.found.recovered) if self.found.recovered else None
+
+    @property
+    def resolved_on(self) -> date | None:
+        """The row's, since `accept` closes an incident that the detector still follows."""
+        resolved: date | None = self.row["resolved_on"]
+        return resolved
+
+    @property
     def is_open(self) -> bool:
         return self.resolved_on is None
 
-    @property
+    @cached_property
     def ended_on(self) -> date | None:
         """The first day that is no longer part of it."""
         return self.recovered_on or self.resolved_on
 
-    @property
-    def groups(self) -> list[Selection]:
-        """Its rows: the two sides of a swap, which err in opposite directions, or else all of them as one."""
-        sides = [replace(each, values=(value,)) for each in self.rows.any_of for value in each.values]
-        if (self.origin, self.kind) == ("input", "swap") and len(sides) == 2:
-            return [Selection((side,), self.rows.within) for side in sides]
-        return [self.rows]
+    @cached_property
+    def spared_days(self) -> frozenset[date]:
+        """Within its span, on which it did not show."""
+        spared = (day for day in self.lead.gaps if not any(part.covers(day) for part in self.found.parts))
+        return frozenset(map(date.fromordinal, spared))
 
     def spans(self, day: date) -> bool:
         return day == self.started_on or self.started_on < day < (self.ended_on or date.max)

@@ -1,4 +1,4 @@
-"""How the model is doing: its metrics now and on the reference, over time and by segment."""
+"""How the model is doing: its newest metrics and the reference's, over time and by segment."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,15 +10,16 @@ import numpy as np
 from monitor.errors import InputError, MonitorError
 from monitor.explain.background import caveat_of
 from monitor.explain.words import loss_words
+from monitor.incidents.label_errors import of_label
 from monitor.performance.metrics import TITLES
 from monitor.performance.periods import Every, PeriodPerformance
 from monitor.report import day_evidence
 from monitor.report.exhibit import Exhibit, attempted
-from monitor.report.explorer import packed
-from monitor.report.harm import label_words, span_words
 from monitor.report.history import RECENT_DAYS, DailyHistory
+from monitor.report.packing import packed
 from monitor.report.subject import PerformanceReader
-from monitor.wording import day_words, listed, number, percent, printable
+from monitor.report.versions import versions_of
+from monitor.wording import apart, day_words, days_words, listed, printable, rough, to_scale
 
 DAILY_ENTRIES = 20_000  # days × values of all segments; beyond it they come by week only
 _BY_SEGMENT = ("mae", "bias", "loss", "roc_auc", "accuracy")
@@ -41,27 +42,40 @@ class Overview:
 class ShownPeriod:
     """Days whose metrics are shown as one."""
 
-    name: str
     first: date
     last: date
     is_estimate: bool = False
+    is_reference: bool = False
+
+    @property
+    def name(self) -> str:
+        """Its days. A report is read later than it is written, and labels come late, so nothing is called "now"."""
+        return "Reference" if self.is_reference else str(self) + ", estimated" * self.is_estimate
 
     def numbers(self, entry: PeriodPerformance) -> dict[str, float | None]:
         return entry.estimated if self.is_estimate else entry.metrics
 
+    def cell(self, entry: PeriodPerformance, name: str, with_interval: bool = False) -> str:
+        """With as many digits as its interval bears out."""
+        value, interval = self.numbers(entry)[name], None if self.is_estimate else entry.intervals[name]
+        if value is None or not interval:
+            return "–" if value is None else "+" * (name == "bias" and value > 0) + rough(value)
+        middle, *ends = (to_scale(each, (interval[1] - interval[0]) / 3, name == "bias") for each in (value, *interval))
+        return f"{middle} ({' to '.join(ends)})" if with_interval else middle
+
     def __str__(self) -> str:
-        return day_words(self.first) + f" to {day_words(self.last)}" * (self.last > self.first)
+        return days_words(self.first, self.last)
 
 
 def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
-    overview, subject, now = Overview(), history.subject, _now(history)
+    overview, subject, newest = Overview(), history.subject, _newest_days(history)
     try:
         explainer = history.newest_version.explainer()
         overview.loss, overview.caveat = loss_words(explainer.loss_name), caveat_of(explainer)
     except (InputError, MonitorError) as error:
         overview.tables.append(Exhibit.missing("The model itself", error))
     if subject.performance:
-        periods = _periods(history, now)
+        periods = _periods(history, newest)
         whole = {
             each: found[0] for each in periods if (found := subject.performance(None, None, each.first, each.last))
         }
@@ -75,18 +89,17 @@ def overview_of(history: DailyHistory, in_depth: bool) -> Overview:
             overview.tables += [
                 _by_segment(subject.performance, name, list(whole)) for name in subject.settings.segments
             ]
-    overview.sentences = overview.sentences or [_loss_sentence(history, now)]
+    overview.sentences = overview.sentences or [_loss_sentence(history, newest)]
     overview.doubts = list(_doubts(history))
-    if len({version.name for version, _ in history.served}) > 1:
-        overview.tables.append(_versions(history))
-    if in_depth and now:
+    overview.tables += versions_of(history)
+    if in_depth and newest:
         blamed = [
             name for each in history.incidents if each.is_open and each.origin != "serving" for name in each.blamed
         ]
         reference = history.reference_days(history.newest_version)
-        overview.details += day_evidence.loss_bridge(history, reference, now, blamed, "Now")
-        overview.details += attempted("Seats by importance", lambda: day_evidence.seats_by_importance(history, now))
-        overview.details += day_evidence.drift_scores(subject, [now[0], history.days.index[-1]], blamed)
+        overview.details += day_evidence.loss_bridge(history, reference, newest, blamed, ("Reference", "Later"))
+        overview.details += attempted("Seats by importance", lambda: day_evidence.seats_by_importance(history, newest))
+        overview.details += day_evidence.drift_scores(subject, [newest[0], history.days.index[-1]], blamed)
     return overview
 
 
@@ -104,81 +117,62 @@ def _onset(history: DailyHistory) -> date:
     return max((each.started_on for each in history.incidents if each.is_page and not each.ended_on), default=date.min)
 
 
-def _now(history: DailyHistory) -> list[date]:
+def _newest_days(history: DailyHistory) -> list[date]:
     recent = history.recent_days()
     return [day for day in recent if day >= _onset(history)] or recent
 
 
-def _periods(history: DailyHistory, now: Sequence[date]) -> list[ShownPeriod]:
+def _periods(history: DailyHistory, newest: Sequence[date]) -> list[ShownPeriod]:
     reference, days = history.newest_version.reference, history.days
-    found = [ShownPeriod("Reference", reference.start, reference.end)]
-    labelled = [day for day in now if days.at[day, "labelled"]]
+    found = [ShownPeriod(reference.start, reference.end, is_reference=True)]
+    labelled = [day for day in newest if days.at[day, "labelled"]]
     if labelled:
-        name = "Now" if labelled[-1] == days.index[-1] else "Newest labelled"
-        found.append(ShownPeriod(name, labelled[0], labelled[-1]))
+        found.append(ShownPeriod(labelled[0], labelled[-1]))
     waiting = [day for day in days.index[-RECENT_DAYS:] if day > found[-1].last and day >= _onset(history)]
-    return found + ([ShownPeriod("Now, estimated", waiting[0], waiting[-1], is_estimate=True)] if waiting else [])
+    return found + ([ShownPeriod(waiting[0], waiting[-1], is_estimate=True)] if waiting else [])
 
 
 def _sentences(history: DailyHistory, whole: dict[ShownPeriod, PeriodPerformance]) -> list[str]:
     settings = history.subject.settings
     key = {"regression": "mae", "binary": "roc_auc"}.get(settings.task, "accuracy")
-    label = label_words(settings.columns.label or "label")
     words = {
-        "mae": "predictions of {label} were off by {value} on average",
+        "mae": "predictions{label} were off by {value} on average",
         "roc_auc": "the model ranked a positive row above a negative one in {value} of pairs (ROC AUC)",
-        "accuracy": "{value} of predictions of {label} were right",
+        "accuracy": "{value} of predictions{label} were right",
     }[key]
-    shown = number if key == "mae" else percent
-    known = {each: shown(value) for each, entry in whole.items() if (value := each.numbers(entry)[key]) is not None}
-    usual = [f", against {value} on the reference" for each, value in known.items() if each.name == "Reference"]
-    return [
-        f"{'From' if each.last > each.first else 'On'} {each}, "
-        + words.format(label=label, value="an estimated " * each.is_estimate + value)
-        + "".join(usual)
-        + (". Those days still wait for labels." if each.is_estimate else ".")
-        for each, value in known.items()
-        if each.name != "Reference"
-    ]
+    known = {each: value for each, entry in whole.items() if (value := each.numbers(entry)[key]) is not None}
+    usual, sentences = next((value for each, value in known.items() if each.is_reference), None), []
+    for each in (each for each in known if not each.is_reference):
+        size, other = apart(known[each], usual or 0.0, shares=key != "mae")
+        sentences.append(
+            f"{'From' if each.last > each.first else 'On'} {each}, "
+            + words.format(
+                label=of_label(settings.columns.label or ""), value="an estimated " * each.is_estimate + size
+            )
+            + f", against {other} on the reference" * (usual is not None)
+            + (". Those days still wait for labels." if each.is_estimate else ".")
+        )
+    return sentences
 
 
-def _loss_sentence(history: DailyHistory, now: Sequence[date]) -> str:
+def _loss_sentence(history: DailyHistory, newest: Sequence[date]) -> str:
     """What can be said where the other metrics are unknown."""
-    loss, usual = history.loss(now), history.loss(history.reference_days(history.newest_version))
+    loss, usual = history.loss(newest), history.loss(history.reference_days(history.newest_version))
+    if not history.subject.settings.columns.label:
+        return "The model has no labels, so its errors are not known."
     if loss is None or usual is None:
         return "No day after the reference has been measured with labels yet."
-    return f"Over {span_words(now)}, the mean loss was {number(loss)}, against {number(usual)} on the reference."
-
-
-def _versions(history: DailyHistory) -> Exhibit:
-    table = [["Version", "From", "To", "Rows", "Loss"]]
-    for version, days in sorted(history.served, key=lambda entry: entry[1].index[0], reverse=True):
-        loss = days["summed_loss"].sum() / days["weight"].sum() if days["weight"].any() else None
-        table.append(
-            [version.name, *map(day_words, days.index[[0, -1]]), f"{days['rows'].sum():,.0f}", _cell("loss", loss)]
-        )
-    return Exhibit(
-        "Versions",
-        f"All {len(table) - 1}, newest first. Each loss is on the rows that the version served, in its season.",
-        table=table,
-        wide=True,
-    )
-
-
-def _cell(name: str, value: float | None) -> str:
-    return "–" if value is None else number(value, signed=name == "bias")
+    later, earlier = apart(loss, usual)
+    return f"Over {days_words(newest[0], newest[-1])}, the mean loss was {later}, against {earlier} on the reference."
 
 
 def _all_rows(whole: dict[ShownPeriod, PeriodPerformance]) -> Exhibit:
-    def with_interval(each: ShownPeriod, name: str) -> str:
-        interval = None if each.is_estimate else whole[each].intervals[name]
-        ends = f" ({' to '.join(_cell(name, end) for end in interval)})" if interval else ""
-        return _cell(name, each.numbers(whole[each])[name]) + ends
-
     names = next(iter(whole.values())).metrics
     table = [["Metric", *(each.name for each in whole)], ["Rows", *(f"{entry.rows:,}" for entry in whole.values())]]
-    table += [[TITLES[name], *(with_interval(each, name) for each in whole)] for name in names]
-    caption = " ".join(f"{each.name}: {each}." for each in whole) + " In brackets, 95% intervals."
+    table += [[TITLES[name], *(each.cell(whole[each], name, True) for each in whole)] for name in names]
+    caption = (
+        "".join(f"The reference is {each}. " for each in whole if each.is_reference) + "In brackets, 95% intervals."
+    )
     if any(each.is_estimate and entry.includes_harm for each, entry in whole.items()):
         caption += " The estimate includes the harm of the broken input."
     return Exhibit("All rows", caption, table=table, wide=True)
@@ -198,7 +192,7 @@ def _by_segment(read: PerformanceReader, segment: str, periods: list[ShownPeriod
     names = [name for name in _BY_SEGMENT if name in next(iter(entries[newest].values())).metrics]
     values = sorted(entries[newest], key=lambda value: -(newest.numbers(entries[newest][value])["loss"] or 0))
     table = [
-        [value, each.name, f"{own[value].rows:,}", *(_cell(name, each.numbers(own[value])[name]) for name in names)]
+        [value, each.name, f"{own[value].rows:,}", *(each.cell(own[value], name) for name in names)]
         for value in values
         for each, own in entries.items()
         if value in own

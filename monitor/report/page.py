@@ -55,6 +55,8 @@ def _parts(subject: Subject, incident_id: int | None, progress: Progress) -> dic
     has_days = bool(len(history.days))
     overview = overview_of(history, in_depth=not single) if has_days else None
     pages = [each for each in incidents if each.is_page and not each.is_withdrawn and has_days]
+    headline, subline = (sections[0].headline, "") if leads else advice.verdict(incidents, status["state"])
+    labelled = history.days.index[history.days["labelled"] > 0]
     return {
         "subject": subject,
         "status": status,
@@ -63,19 +65,17 @@ def _parts(subject: Subject, incident_id: int | None, progress: Progress) -> dic
         "versions": list(dict.fromkeys(version.name for version, _ in history.served)),
         "newest_version": history.newest_version if has_days else None,
         "lead": sections[0] if leads else None,
-        "headline": sections[0].headline if leads else advice.quiet_headline(incidents, status["state"]),
-        "sections": sections,
+        "headline": headline,
+        "subline": subline,
+        "labels_through": labelled[-1] if len(labelled) else None,
+        # In the page's order: what is going on comes before the model's performance, and what is over after it.
+        "upper": [each for each in sections if each.incident.is_open or single],
+        "lower": [each for each in sections if not each.incident.is_open and not single],
         "others": [(each, advice.what_happened(each)) for each in incidents if each not in shown],
         "overview": overview,
         "wild_days": sorted(history.wild_days),
         "mismatched": history.days["mismatched"].sum() / history.days["rows"].sum() if has_days else 0,
         "data": {
-            "charts": {
-                f"{section.incident.id}-{place}": exhibit.chart
-                for section in sections
-                for place, exhibit in enumerate(section.evidence)
-                if exhibit.chart
-            },
             "spans": [span_of(history, each) | {"name": f"#{each.id}", "quiet": not each.is_open} for each in pages],
             "performance": overview.series if overview else None,
             "explorer": explorer_data(history) if has_days else None,
@@ -93,13 +93,12 @@ def _render(parts: dict[str, Any]) -> str:
         finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
     templates.filters |= {"day": day_words, "percent": percent}
-    sources = [files("plotly") / "package_data" / "plotly.min.js", files("monitor.report") / "templates" / "report.js"]
-    scripts = [
-        Markup(source.read_text(encoding="utf-8")) for source in sources if parts["days"] or "report" in source.name
-    ]
-    # The page's policy allows these scripts by their hashes, so that no text of a user's could ever run.
-    hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
-    return templates.get_template("report.html").render(parts, scripts=scripts, hashes=hashes).lstrip()
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    sources = (files("monitor.report") / "templates" / name for name in ("charts.js", "report.js"))
+    script = Markup("\n".join(source.read_text(encoding="utf-8") for source in sources))
+    # The page's policy allows this script by its hash, so that no text of a user's could ever run.
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return templates.get_template("report.html").render(parts, script=script, digest=digest).lstrip()
 
 
 def _if_stale(status: Entry) -> dict[str, str]:

@@ -14,24 +14,23 @@ from monitor.explain.clusters import Clusters, clusters_of
 from monitor.explain.comparison import BeforeAndAfter
 from monitor.explain.credit import SERVING, steps
 from monitor.explain.pairs import PairChanges, pair_changes
-from monitor.explain.plots.bars import before_and_after
-from monitor.explain.plots.graph import flow_graph
-from monitor.explain.plots.scatter import beeswarm, dependence, shades
-from monitor.explain.plots.waterfall import waterfall
+from monitor.explain.plots.layouts import graph_nodes
 from monitor.explain.trees import has_trees
 from monitor.explain.words import cell, cells, loss_words
-from monitor.report import samples
+from monitor.report import bars, dots, samples
 from monitor.report.exhibit import Exhibit
 from monitor.report.history import DailyHistory
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
 from monitor.traffic.rows import Rows
-from monitor.wording import listed, number, percent, printable
+from monitor.watching.repairing import Repairer
+from monitor.wording import listed, number, percent, printable, rough
 
 SWARM_FEATURES = 6
 WORST_ROWS = 2
 FLOW_ROWS = 2000
 PAIRS = 4
+DRAWN_ROWS = 1500  # of each side; more dots would only cover each other
 
 
 @dataclass
@@ -44,33 +43,68 @@ class RowEvidence:
     ignored: list[str]  # blamed by other pages of the same days
     sides: tuple[Rows, Rows]
     rows: BeforeAndAfter
+    right: Floats | None = None  # the right predictions of the incident's rows, where they stand in for labels
 
     @classmethod
     def gather(cls, history: DailyHistory, incident: ReportedIncident) -> Self:
         days = history.days_of(incident)
         if not days:
             raise InputError(f"The days of incident {incident.id} are excluded, or no longer stored.")
-        version = history.main_version([day for day in days if history.days.at[day, "labelled"]] or days)
-        during = samples.rows_on(history, version, days, labelled=True)
+        labelled = [day for day in days if history.days.at[day, "labelled"]]
+        # The first labels are seldom a fair sample.
+        is_estimate = _has_right_predictions(incident) and not (incident.confirmed and labelled)
+        if not labelled and not is_estimate:
+            raise InputError(
+                f"Incident {incident.id} has no labels yet, and no repair to stand in for them; `monitor report` shows "
+                "what was logged, and `monitor explain MODEL ID --method shap` explains a row."
+            )
+        version, right = history.main_version(days if is_estimate else labelled), None
+        during = samples.rows_on(history, version, days, labelled=not is_estimate)
         samples.require_columns(incident, during)
+        if is_estimate:
+            right = _right_predictions(version, incident, during)
+            during = replace(during, log=during.log.assign(label=_as_labels(right, version.explainer().classes)))
         sides = samples.reference_rows(history, version, labelled=True), during
-        rows = samples.compared(version.explainer(), *sides)
-        blamed, echoes = (
-            [name for name in names if name in rows.columns] for names in (incident.blamed, incident.echoes)
-        )
         ignored = [name for page in history.other_pages(incident, days) for name in page.blamed]
-        return cls(history.subject, version, replace(incident, blamed=blamed, echoes=echoes), ignored, sides, rows)
+        return cls(
+            history.subject, version, incident, ignored, sides, samples.compared(version.explainer(), *sides), right
+        )
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.right is not None
+
+    @property
+    def _blamed(self) -> list[str]:
+        return [name for name in self.incident.blamed if name in self.rows.columns]
 
     def clustered(self, seed: int = 0) -> Clusters:
-        gains = samples.repair_gains(self.version, self.incident, self.sides[1])
-        if self.incident.origin == "serving":
-            gains = self._added_by_serving
-            if not gains.any():
-                raise InputError(
-                    f"No labelled row of incident {self.incident.id} logged another prediction than the model's, so "
-                    "there is no added loss to cluster; `monitor report` shows what was logged."
-                )
-        return clusters_of(self.rows, self.incident.blamed, self.ignored, seed, gains)
+        gains = self._gains()
+        if self.incident.origin == "serving" and (gains is None or not gains.any()):
+            raise InputError(
+                f"No row of incident {self.incident.id} logged another prediction than the model's, so there is no "
+                "added loss to cluster; `monitor report` shows what was logged."
+            )
+        return clusters_of(self.rows, self._blamed, self.ignored, seed, gains)
+
+    def _gains(self) -> Floats | None:
+        """What each row's loss falls by when it is put right, unless the repair is known to undo less than half."""
+        incident, during, explainer = self.incident, self.sides[1], self.version.explainer()
+        removed = incident.harm.removed if incident.harm else None
+        mends = incident.origin == "serving" or (incident.lead.is_exact and (removed is None or removed > 0.5))
+        if self.right is None and not mends:
+            return None
+        own = explainer.score(during.features, during.log["label"])
+        served = self.version.served_scores(during, own, self.subject.settings.threshold)
+        actual, loss = served if incident.origin == "serving" else own, explainer.loss
+        right = _right_predictions(self.version, incident, during) if self.right is None else self.right
+        target = explainer.targets(during.log["label"], len(during)) if self.right is None else right
+        gains = loss.value(actual.margin, target) - loss.value(loss.margin(right), target)
+        return np.where(np.isclose(actual.prediction, right).all(axis=1), 0.0, gains)
+
+    @cached_property
+    def _drawn(self) -> BeforeAndAfter:
+        return self.rows.first(DRAWN_ROWS)
 
     @property
     def _named(self) -> list[str]:
@@ -78,12 +112,12 @@ class RowEvidence:
         return self.incident.values if len(self.incident.values) <= 3 else []
 
     def _features(self, count: int) -> list[str]:
-        return self.rows.telling(count, [*self.incident.blamed, *self.incident.echoes], self.ignored)
+        return self.rows.telling(count, self._blamed, self.ignored)
 
     @cached_property
     def _pairs(self) -> PairChanges | None:
         explainer = self.version.explainer()
-        return pair_changes(explainer, self.rows, self._features(3)) if has_trees(explainer) else None
+        return pair_changes(explainer, self._drawn, self._features(3)) if has_trees(explainer) else None
 
     @cached_property
     def _added_by_serving(self) -> Floats:
@@ -105,31 +139,27 @@ class RowEvidence:
         )
         caption += " The loss is that of the model's own predictions." * bool(self._added_by_serving.any())
         table = [["Cluster", "Rows", "Added loss"], *lines] if named else []
-        return [Exhibit.of("Which rows", caption, found.plot(), table=table)]
+        return [Exhibit("Which rows", caption, [dots.cluster_map(found)], table=table)]
 
     def summaries(self) -> list[Exhibit]:
-        rows, names = self.rows, self._features(SWARM_FEATURES)
-        named = {name: self._named if name in self.incident.blamed[:1] else () for name in names}
-        shading = {name: shades(rows.frame, rows.columns[name], named[name]) for name in names}
-        values = {name: rows.of_feature(name) for name in names}
-        figures = [
-            beeswarm(values, shading, rows.before, "Reference"),
-            beeswarm(values, shading, rows.after, "Incident"),
-        ]
+        rows, names = self._drawn, self._features(SWARM_FEATURES)
+        named = {name: self._named if name in self._blamed[:1] else () for name in names}
+        shading = {name: dots.shades(rows.frame, rows.columns[name], named[name]) for name in names}
+        charts = dots.beeswarms({name: rows.of_feature(name) for name in names}, shading, rows.split)
         caption = "One dot a row, coloured by the feature's value. Look for a colour that has moved to the right."
-        return [Exhibit.of("Summary, before and after", caption, *figures)]
+        return [Exhibit("Summary, before and after", caption, charts)]
 
     def dependences(self) -> list[Exhibit]:
-        rows, figures = self.rows, []
+        rows, charts = self._drawn, []
         for name in self._features(2):
             partner = self._pairs.partner(name) if self._pairs else None
-            colouring = (partner, shades(rows.frame, rows.columns[partner])) if partner else None
+            colouring = (partner, dots.shades(rows.frame, rows.columns[partner])) if partner else None
             columns, values = rows.columns[name], rows.of_feature(name)
-            figures.append(dependence(rows.frame, name, columns, values, rows.split, colouring, self._named))
+            charts.append(dots.dependence(rows.frame, name, columns, values, rows.split, colouring, self._named))
         caption = "Each row's SHAP loss by the feature's value; bars are means."
         if self._pairs:
             caption += " The colour is the feature with the largest SHAP interaction values."
-        return [Exhibit.of("Dependence, before and after", caption, *figures)]
+        return [Exhibit("Dependence, before and after", caption, charts)]
 
     def pairs(self) -> list[Exhibit]:
         if self._pairs is None:
@@ -137,30 +167,33 @@ class RowEvidence:
         risen = self._pairs.risen()[:PAIRS]
         if not risen:
             return [Exhibit("Pairs of features", "No joint effect of two features clearly adds more loss than it did.")]
-        before, after = np.array([pair[2:] for pair in risen]).T
-        names, seconds = [pair[0] for pair in risen], [f"× {pair[1]}" for pair in risen]
+        lines = [
+            (f"{printable(first, 24)} × {printable(second, 24)}, {side}", size, rough(size), side == "incident")
+            for first, second, *sizes in risen
+            for side, size in zip(("reference", "incident"), sizes, strict=True)
+        ]
         caption = "The part of the SHAP loss that two features cause only together, where it has clearly risen."
-        figure = before_and_after(names, before, after, "joint SHAP loss", notes=seconds)
-        return [Exhibit.of("Pairs of features", caption, figure)]
+        return [Exhibit("Pairs of features", caption, bars=[bars.from_zero(lines)])]
 
     def worst_rows(self) -> list[Exhibit]:
         rows, log, figures = self.rows, self.sides[1].log, []
-        unit = loss_words(self.version.explainer().loss_name)
+        unit, classes = loss_words(self.version.explainer().loss_name), self.version.explainer().classes
         for place in samples.worst_first(self.incident, self.sides[1], rows)[:WORST_ROWS]:
             row, values = rows.frame.iloc[rows.split + place], rows.shap_loss[rows.split + place]
             captions = {name: f"{name} = {cells(row, columns)}" for name, columns in rows.columns.items()}
-            named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 4, captions, self.incident.blamed[:2])
-            title = f"Row {printable(log['id'][place], 40)}: label {printable(log['label'][place], 20)}"
+            named = steps(dict(zip(rows.columns, values.tolist(), strict=True)), 4, captions, self._blamed[:2])
+            label = printable(str(log["label"][place]), 20) if classes else cell(float(log["label"][place]))
+            title = f"Row {printable(log['id'][place], 40)}: label {label}"
             if not np.isnan(logged := log["prediction"][place]):
                 title += f", predicted {cell(float(logged))}"
             base = rows.loss[rows.split + place] - values.sum()
             named += [(SERVING, float(self._added_by_serving[place]))] if self._added_by_serving[place] else []
-            figures.append(waterfall(base, named, unit, title, ends=("Base", "Its loss")))
+            figures.append(bars.waterfall(base, named, ("Base", f"Its {unit}"), title))
         through = f" through {listed(self.incident.blamed)}" if self.incident.blamed else ""
-        return [Exhibit.of("The worst rows", f"The rows of the sample that lose most{through}.", *figures)]
+        return [Exhibit("The worst rows", f"The rows of the sample that lose most{through}.", bars=figures)]
 
     def flow(self) -> list[Exhibit]:
-        causes = around(self.subject.settings.causes, [*self.incident.blamed, *self.incident.echoes])
+        causes = around(self.subject.settings.causes, self._blamed)
         if not causes:
             return []
         linked, explainer = names_in(causes), self.version.explainer()
@@ -183,4 +216,40 @@ class RowEvidence:
             "Shapley Flow over the causes in the config, the incident less the reference. A column's own part is "
             "what its causes do not explain."
         )
-        return [Exhibit.of("Upstream", caption, flow_graph(own, edges, "added loss"))]
+        nodes = graph_nodes(own, edges)
+        arrows = [
+            (nodes.index(start), None if end is None else nodes.index(end), credit)
+            for (start, end), credit in edges.items()
+            if start in nodes and (end is None or end in nodes)
+        ]
+        chart = {"kind": "flow", "nodes": [(printable(name, 22), own[name]) for name in nodes], "edges": arrows}
+        return [Exhibit("Upstream", caption, [chart])]
+
+
+def _has_right_predictions(incident: ReportedIncident) -> bool:
+    """Whether the detector knows, without labels, what should have been predicted."""
+    return incident.origin in ("serving", "model") or (incident.lead.is_break and incident.lead.repair is not None)
+
+
+def _right_predictions(version: ServedVersion, incident: ReportedIncident, rows: Rows) -> Floats:
+    """(rows, outputs), as `monitor affected` gives them, but with this fault alone put right."""
+    right = version.explainer().score(rows.features).prediction.copy()
+    if incident.origin == "serving":
+        return right
+    watched, parts = version.watched(), incident.found.parts
+    if not all(map(watched.has_columns_of, parts)):
+        raise InputError(f"Incident {incident.id} concerns a column that is no longer read, so it cannot be repaired.")
+    repairer = Repairer(watched, parts)
+    for piece, sample in repairer.pieces(replace(rows, log=rows.log.assign(place=np.arange(len(rows))))):
+        if (struck := repairer.struck(parts, sample)).any():
+            right[piece.log["place"].to_numpy()[struck]] = repairer.predictions(sample, struck)
+    return right
+
+
+def _as_labels(right: Floats, classes: tuple[str, ...] | None) -> list[str]:
+    """A classifier's are drawn by their chances, so that they scatter as real ones do."""
+    if classes is None:
+        return list(map(repr, right[:, 0].tolist()))
+    chances = right if right.shape[1] > 1 else np.column_stack([1 - right, right])
+    draws = np.random.default_rng(0).random((len(right), 1))
+    return [classes[place] for place in (chances.cumsum(axis=1)[:, :-1] < draws).sum(axis=1)]

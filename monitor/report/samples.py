@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
-from monitor.arrays import Floats, Ints
+from monitor.arrays import Ints
 from monitor.attribution.explainer import LossExplainer
 from monitor.errors import InputError
 from monitor.explain.causal.graph import names_in
@@ -17,12 +17,13 @@ from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
 from monitor.traffic.rows import Rows
 from monitor.traffic.sampling import draw
-from monitor.watching.repairing import repaired_exactly
 
 EXPLAINED_ROWS = 6000
-SCORED_ROWS = 50_000
+SCORED_ROWS = 30_000
 SAMPLE_CELLS = 3_000_000
 READ_CELLS = 30_000_000
+HELD_CELLS = 10_000_000
+_LOG_CELLS = 20  # what a row's id, label and version weigh
 LEAST_DAYS = 3
 FITTING_ROWS = 4000
 
@@ -52,21 +53,37 @@ def readable(history: DailyHistory, days: Sequence[date]) -> list[date]:
     return sorted(days[:: -max(1, min(1 + cells // READ_CELLS, len(days) // LEAST_DAYS))])
 
 
-def drawn(version: ServedVersion, days: Sequence[date], size: int, labelled: bool = False) -> Rows | None:
-    """A seeded sample of a version's rows of those days."""
+def is_small(history: DailyHistory) -> bool:
+    """Whether all its rows can be held at once."""
+    return bool(history.days["rows"].sum() * (len(history.newest_version.baseline.inputs) + _LOG_CELLS) <= HELD_CELLS)
 
-    def batches() -> Iterator[Rows]:
+
+def batches(history: DailyHistory, version: ServedVersion, days: Sequence[date]) -> Iterator[Rows]:
+    """A version's rows of those days. Those of a small history are read once, since many parts of a report ask."""
+    if not is_small(history):
         for first, last in _runs(days):
-            for batch in version.read(first, last):
-                yield batch.take(batch.log["label"].notna().to_numpy()) if labelled else batch
+            yield from version.read(first, last)
+        return
+    place, served = next((k, own.index) for k, (each, own) in enumerate(history.served) if each is version)
+    if place not in history.rows_read:
+        found = list(version.read(served[0], served[-1]))
+        history.rows_read[place] = Rows.concat(found) if found else None
+    if (rows := history.rows_read[place]) and (own := rows.log["day"].isin(pd.DatetimeIndex(days)).to_numpy()).any():
+        yield rows.take(own)
 
-    return draw(batches(), size)
+
+def drawn(
+    history: DailyHistory, version: ServedVersion, days: Sequence[date], size: int, labelled: bool = False
+) -> Rows | None:
+    """A seeded sample of a version's rows of those days."""
+    found = batches(history, version, days)
+    return draw((each.take(each.log["label"].notna().to_numpy()) if labelled else each for each in found), size)
 
 
 def rows_on(history: DailyHistory, version: ServedVersion, days: Sequence[date], labelled: bool) -> Rows:
     """As many of the version's rows of those days as can be explained."""
     own = readable(history, history.served_by(version, days))
-    rows = drawn(version, own, explained_size(history.subject, version), labelled)
+    rows = drawn(history, version, own, explained_size(history.subject, version), labelled)
     if rows is None:
         raise InputError(f"Those days have no {'labelled ' * labelled}rows, or they are no longer kept.")
     return rows
@@ -89,27 +106,8 @@ def compared(explainer: LossExplainer, before: Rows, after: Rows) -> BeforeAndAf
 
 
 def require_columns(incident: ReportedIncident, rows: Rows) -> None:
-    needed = [each.column for each in incident.rows.conditions] + list(
-        incident.repair.columns if incident.repair else ()
-    )
-    if gone := [name for name in needed if name not in rows.features]:
+    if gone := [each.column for each in incident.rows.conditions if each.column not in rows.features]:
         raise InputError(f"This incident concerns {gone[0]!r}, which is no longer read; its rows cannot be found.")
-
-
-def repaired_features(version: ServedVersion, incident: ReportedIncident, rows: Rows) -> pd.DataFrame | None:
-    """The rows with the incident's repair made, if it has one and the rows that need it are known."""
-    if (repair := incident.repair) is None or incident.is_partial:
-        return None
-    return repaired_exactly(rows, repair, incident.rows.mask(rows.features), version.baseline.sample)
-
-
-def repair_gains(version: ServedVersion, incident: ReportedIncident, during: Rows) -> Floats | None:
-    """What each row's loss falls by when it is repaired, unless the repair is known to undo less than half."""
-    mended = repaired_features(version, incident, during)
-    if mended is None or (incident.loss_removed is not None and incident.loss_removed <= 0.5):
-        return None
-    explainer, labels = version.explainer(), during.log["label"]
-    return explainer.score(during.features, labels).loss - explainer.score(mended, labels).loss
 
 
 def worst_first(incident: ReportedIncident, during: Rows, rows: BeforeAndAfter) -> Ints:

@@ -7,15 +7,19 @@ from typing import Any
 
 from monitor.baseline.frozen import Baseline
 from monitor.config.section import Span
+from monitor.errors import InputError
 from monitor.performance.periods import Every, PerformanceHistory
 from monitor.pipeline.status import limits_of
+from monitor.pipeline.stored_history import stored_families
 from monitor.project.monitored import Monitored
+from monitor.project.periods import current_periods
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.report.subject import ServedVersion, Subject
 from monitor.stats.sums import Sums
 from monitor.store.results import baselines, drift, history, incidents, performance, states
 from monitor.store.results.baselines import BaselineRecord
+from monitor.watching.repairing import Watched
 
 
 def subject_of(project: Project, name: str) -> Subject:
@@ -30,6 +34,8 @@ def subject_of(project: Project, name: str) -> Subject:
         found = incidents.find(connection, name)
         actions = incidents.actions_on(connection, {row["id"] for row in found})
         status = states.by_model(connection).get(name, {"state": "never_run", "detail": "Call `monitor run`."})
+
+    upkeep = list(dict.fromkeys(line for record in records for line in record.warnings))
 
     def drift_scores(first: date, last: date) -> list[dict[str, Any]]:
         with project.database.read() as connection:
@@ -46,10 +52,7 @@ def subject_of(project: Project, name: str) -> Subject:
         settings,
         versions=[served_version(project, each, roots[each.root_id]) for each in frozen],
         incidents=[row | {"actions": actions[row["id"]]} for row in found],
-        status={
-            **status,
-            "warnings": [*limits_of(settings, status), *dict.fromkeys(x for r in records for x in r.warnings)],
-        },
+        status={**status, "warnings": limits_of(settings, status), "upkeep": upkeep},
         performance=lambda by, every, first, last: measured(every, first, last).by(by),
         traffic=partial(open_traffic, project, name),
         drift=drift_scores,
@@ -65,6 +68,12 @@ def served_version(project: Project, record: BaselineRecord, baseline: Baseline)
         with project.database.read() as connection:
             yield from history.served_sums(connection, record.id)
 
+    def watched() -> Watched:
+        families = stored_families(project, current_periods(project, record.model))
+        if not (own := [each for each in families if record.id in each.members]):
+            raise InputError(f"The config has changed since version {record.version!r} was run; call `monitor run`.")
+        return own[0].watched
+
     return ServedVersion(
         record.version,
         baseline,
@@ -72,4 +81,5 @@ def served_version(project: Project, record: BaselineRecord, baseline: Baseline)
         sums,
         explainer=lambda: monitored().explainer,
         read=lambda first, last: monitored().read(first, last),
+        watched=watched,
     )

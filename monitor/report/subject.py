@@ -14,6 +14,7 @@ from monitor.config.settings import ModelSettings
 from monitor.performance.periods import Every, PeriodPerformance
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows, Traffic
+from monitor.watching.repairing import Watched
 
 Entry = Mapping[str, Any]
 # By a segment or for all rows; every day or week, or the range as one; from a first day through a last.
@@ -30,6 +31,7 @@ class ServedVersion:
     sums: Callable[[], Iterable[tuple[date, Sums]]]  # of the days on which it served
     explainer: Callable[[], LossExplainer]
     read: Callable[[date, date], Iterable[Rows]]  # the rows that it served, both days included
+    watched: Callable[[], Watched]  # for the detector's repairs of those rows
 
     def served_scores(self, rows: Rows, own: Scores, threshold: float) -> Scores:
         """The scores of what it logged for those rows, from the model's own."""
@@ -44,8 +46,8 @@ class Subject:
     settings: ModelSettings
     versions: Sequence[ServedVersion]  # oldest first
     incidents: Sequence[Entry]  # with the columns of the `incidents` table, and optionally `actions`
-    status: Entry  # state, detail and judged_through; optionally warnings and last_success_at
+    status: Entry  # state, detail and judged_through; optionally warnings, upkeep and last_success_at
     performance: PerformanceReader | None = None
-    traffic: Callable[[], Traffic] | None = None  # for columns of `causes` that the model does not read
+    traffic: Callable[[], Traffic] | None = None  # for example rows, and columns of `causes` that are no input
     drift: Callable[[date, date], Sequence[Entry]] = field(default=lambda first, last: ())
     has_project: bool = False  # whether commands such as `monitor ack` can be offered

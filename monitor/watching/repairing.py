@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from monitor.arrays import Flags, Floats, Ints
-from monitor.detection.columns import ColumnTraits
 from monitor.detection.sample import Codebook, Sample
 from monitor.diagnosis.detector import undo
 from monitor.diagnosis.evidence import Evidence
@@ -20,9 +19,6 @@ from monitor.diagnosis.history import MeasuredDay, RecentDays, ReferenceModel
 from monitor.diagnosis.scoring import VersionUnavailableError
 from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis
-from monitor.incidents.repair import Repair
-from monitor.repairs.mending import mended
-from monitor.repairs.past import Past
 from monitor.scoring.scorer import Scorer
 from monitor.stats.hash_sampling import uniform_hash
 from monitor.traffic.rows import Rows
@@ -165,23 +161,6 @@ class Repairer:
         recent.samples.clear()
         recent.samples.update((day, found[day]) for day in kept)
         self._recalled |= wanted
-
-
-def repaired_exactly(rows: Rows, repair: Repair, where: Flags, reference: Rows) -> pd.DataFrame:
-    """The rows' features after a repair that needs no guess. One that several columns share is made in each."""
-    columns = list(repair.columns)
-    codebook = Codebook(reference.features[columns], 1)
-    (sample, order), (healthy, _) = (
-        _as_sample(codebook, replace(each, features=each.features[columns]), "") for each in (rows, reference)
-    )
-    is_one = repair.action == "swap_columns" or (repair.action == "recode" and repair.values[0] in columns)
-    is_code = ColumnTraits(healthy, len(healthy)).is_code
-    for own in [repair] if is_one else [replace(repair, columns=(name,)) for name in columns]:
-        past = Past(own.read, healthy, healthy.take(slice(0)), (), bool(is_code[codebook.position[own.read[0]]]))
-        sample = mended(own, past, sample, where[order], sample.draw)[0]
-    features = rows.features.copy()
-    features[columns] = codebook.decode(sample.values[np.argsort(order)])[columns].set_axis(features.index)
-    return features
 
 
 def _as_sample(codebook: Codebook, rows: Rows, versions: Any) -> tuple[Sample, Ints]:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from benchmarks.seats_correlation import rank_correlations
 from monitor.errors import InputError
 from monitor.explain import apportion
-from monitor.explain.plots.parliament import seat_places
+from monitor.explain.plots.layouts import seat_places
 
 VOTES = {"a": 100_000, "b": 80_000, "c": 30_000, "d": 20_000}
 

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from monitor.cli.main import app
 from monitor.errors import InputError
 
-ROW, UNLABELLED = "r'4300", "r'5599"
+ROW, UNLABELLED = "r'7600", "r'8999"
 SHOUT = "size\x1b(31m :smile:"
 
 
@@ -30,7 +30,7 @@ def config(small_project):
     def fault(rows):
         return rows.assign(kind=pd.Categorical(rows.kind.astype(str).replace({"q": "[red]p", "[red]p": "q"})))
 
-    return small_project(shop, fault, labelled=55, causes={"a2": ["a1"]})
+    return small_project(shop, fault, per_day=250, labelled=35, causes={"a2": ["a1"]})
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_an_incidents_clusters_and_picked_rows_show_the_swapped_values(monitor, 
     assert "kind = [red]p" in monitor("explain", "m", "--incident", 1, "--plot", tmp_path / "clusters.png")
     assert (tmp_path / "clusters.png").read_bytes().startswith(b"\x89PNG")
     picked = monitor("explain", "m", "--incident", 1, "--method", "lime", "--json")["rows"]
-    assert len(picked) == 3 and all(int(row.removeprefix("r'")) >= 4200 for row in picked)
+    assert len(picked) == 3 and all(int(row.removeprefix("r'")) >= 7500 for row in picked)
 
 
 def test_seats(monitor):

@@ -6,85 +6,95 @@ import pandas as pd
 import pytest
 
 from monitor.operations.listing import list_incidents
-from monitor.report.writing import write_report
 from tests.support.browser import DESKTOP, PHONE, visit
 
 
 @pytest.fixture(scope="module")
-def swap(demo_project):
-    with demo_project.open() as project:
-        return next(each for each in list_incidents(project) if each["kind"] == "swap")
-
-
-def test_on_a_phone_it_shows_whole_and_asks_for_nothing(demo_project):
-    path = demo_project.folder / "report.html"
-    assert path.stat().st_size < 10_000_000
-    with visit(path, PHONE) as shown:
-        shown.page.wait_for_selector("#heat svg")
-        assert shown.complaints == [] and shown.broken_pictures() == []
-        assert not shown.scrolls_sideways()
-        # The figures' smallest type is 8 points; none may shrink to under 8 pixels.
-        scales = shown.page.evaluate("[...document.images].map(i => i.clientWidth / i.naturalWidth)")
-        assert len(scales) > 15 and min(scales) * 8 * 96 / 72 > 8
-        assert shown.page.locator("h1").bounding_box()["y"] < 300
-
-
-def test_harm_and_advice_come_first_and_a_closed_swap_shows_its_mirror_image(demo_project, swap):
-    section = f"#incident-{swap['id']}"
+def shown(demo_project):
     with visit(demo_project.folder / "report.html", DESKTOP) as shown:
-        text, own, headline = shown.text(), shown.page.inner_text(section), shown.page.inner_text("h1")
-        mirror, repair = (shown.lines(f"{section} [data-chart] >> nth={k}") for k in (0, 1))
-        folded = shown.page.inner_text(f"{section} details")
-    assert re.fullmatch(r"Predictions of “minutes” are [\d.]+ too high where atrial_fibrillation is 1", headline)
-    assert text.index(headline) < text.index("What to do") < text.index("monitor ack") < text.index("The numbers")
-    assert "Not shown" not in text and re.search(r"written \d+ \w+ 20\d\d, \d\d:\d\d UTC", text)
-    assert re.search(r"were [\d.]+ too high where room_6 is 1, and [\d.]+ too low where room_13 is 1", own)
-    assert "looked swapped" in own and "monitor ack" not in own
-    during = slice("2022-05-04", "2022-08-16")
-    errors, losses = (pd.DataFrame(chart).astype(float).loc[during].mean() for chart in (mirror, repair))
+        yield shown
+        assert shown.complaints == []
+
+
+def test_it_is_small_and_whole_on_a_desk_and_on_a_phone(demo_project, shown):
+    assert (demo_project.folder / "report.html").stat().st_size < 1_000_000
+    assert shown.page.locator(".plot").count() > 15
+    for width in (PHONE, DESKTOP):
+        shown.page.set_viewport_size({"width": width, "height": 800})
+        shown.page.locator(f"#heat svg[width='{min(width - 24, 1000)}']").wait_for()
+        assert shown.undrawn() == shown.cut_tables() == [] and not shown.scrolls_sideways()
+        assert shown.page.locator("h1").bounding_box()["y"] + shown.page.evaluate("scrollY") < 300
+
+
+def test_harm_and_advice_come_first_and_a_closed_swap_shows_its_mirror_image(demo_project, shown):
+    with demo_project.open() as project:
+        swap = next(each for each in list_incidents(project) if each["kind"] == "swap")
+    section, text, headline = f"#incident-{swap['id']}", shown.text(), shown.page.inner_text("h1")
+    assert re.fullmatch(
+        r"Predictions of minutes are off by \d\d where atrial_fibrillation is 1, against \d\d usually", headline
+    )
+    assert text.index("labels through 30 September 2022") < text.index(headline) < text.index("What to do")
+    assert "Not shown" not in text and not re.search(r"\bNow\b|\(unseen\)", text)
+    own, folded = shown.page.inner_text(f"{section} h2"), shown.page.inner_text(f"{section} details")
+    assert re.search(r"were \d\d too high where room_6 is 1 and \d\d too low where room_13 is 1", own)
+    assert own.removeprefix("P") in swap["summary"] and "monitor ack" not in shown.page.inner_text(section)
+    errors = (
+        pd.DataFrame(shown.lines(f"{section} [data-chart] >> nth=0")).astype(float)["2022-05-04":"2022-08-16"].mean()
+    )
     assert errors["room_6 is 1"] > 20 > abs(errors["other rows"]) and errors["room_13 is 1"] < -20
-    assert losses["as logged"] > 1.5 * losses["once repaired"]
     assert "Seats by added loss" in folded and "principal components" in folded and swap["summary"] in folded
 
 
-def test_any_number_can_be_read_and_the_keyboard_moves_between_incidents(demo_project):
-    logged = pd.read_csv(demo_project.folder / "traffic.csv")
-    with demo_project.open() as project:
-        timestamp = project.settings.model_named("hospital").columns.timestamp
-    day = logged[logged[timestamp].str.startswith("2022-03-15")]
-    with visit(demo_project.folder / "report.html", DESKTOP) as shown:
-        page = shown.page
-        ids = page.evaluate("[...document.querySelectorAll('main > section')].map(each => each.id)")
-        for key in "jjjk":
-            page.keyboard.press(key)
-        assert page.evaluate("document.activeElement.id") == ids[1]
-        page.locator("button.copy").first.click()
-        assert page.locator("button.copy").first.inner_text() == "Copied"
-        assert re.fullmatch(r"monitor ack \d+", page.evaluate("getSelection().toString()"))
-        page.fill("#day", "2022-03-15")
-        page.fill("#column", "DIABET")
-        page.get_by_role("cell", name=str(day["diabetes"].sum()), exact=True).wait_for()
-        assert page.inner_text("#found") == "diabetes"
-        assert {row[0]: int(row[1]) for row in shown.table("The chosen day")[2:]} == {
-            str(value): count for value, count in day["diabetes"].value_counts().items()
-        }
-        page.fill("#column", "no such thing")
-        assert "No feature" in page.inner_text("#found") and shown.complaints == []
+def test_the_bar_and_the_keys_follow_what_is_on_screen(shown):
+    page = shown.page
+    ids = page.evaluate("[...document.querySelectorAll('header, main > section')].map(each => '#' + each.id)")
+    assert page.locator("nav a").evaluate_all("links => links.map(link => link.hash)") == ids
+
+    def is_at(place):
+        page.locator(f"nav a[aria-current][href='{ids[place]}']").wait_for()
+        return 0 < page.locator(ids[place]).bounding_box()["y"] < 100
+
+    page.evaluate(f"document.querySelector('{ids[2]}').scrollIntoView(); scrollBy(0, 300)")
+    assert not is_at(2)
+    for key, place in [("k", 2), ("j", 3), ("j", 4), ("j", 5), ("j", 5), ("k", 4)]:
+        page.keyboard.press(key)
+        assert is_at(place)
+    page.get_by_role("link", name="Top", exact=True).click()
+    assert is_at(0) and page.evaluate("scrollY") == 0
 
 
-def test_one_incident_from_postgres(demo_project_on_postgres, swap, tmp_path):
-    with demo_project_on_postgres.open() as project:
-        write_report(project, "hospital", tmp_path / "swap.html", swap["id"])
-    with visit(tmp_path / "swap.html", PHONE) as shown:
-        assert "too high where room_6 is 1" in shown.page.inner_text("h1")
-        assert shown.text().count("What to do") == 1
-        assert "Not shown" not in shown.text() and shown.complaints == shown.broken_pictures() == []
+def test_commands_and_example_rows_are_copied(shown):
+    assert re.fullmatch(r"monitor ack \d+", shown.copied(shown.page.locator(".command button").first))
+    lines = shown.copied(shown.page.get_by_role("button", name="Copy these rows").first).split("\n")
+    assert [line.split("\t")[:2] for line in lines] == [row[:2] for row in shown.table("Example rows")[:6]]
 
 
-def test_without_the_model_the_stored_evidence_is_still_written(copy_of_demo, swap, tmp_path):
-    (copy_of_demo.folder / "model.skops").unlink()
-    with copy_of_demo.open() as project:
-        write_report(project, "hospital", tmp_path / "swap.html", swap["id"])
-    page = (tmp_path / "swap.html").read_text(encoding="utf-8")
-    assert "<h1>room_6 and room_13 looked swapped" in page and "Mean loss of all rows" in page
-    assert re.search(r"Not shown\. .*model\.skops", page)
+def test_a_weekly_point_says_so(shown):
+    shown.page.hover("#performance-chart svg >> nth=0")
+    assert re.match(r"Week of \d+ \w+ 2022", shown.page.inner_text("#performance-chart .tip"))
+
+
+def test_the_picker_finds_loosely_reads_any_day_and_keeps_its_zoom(demo_project, shown):
+    logged, page = pd.read_csv(demo_project.folder / "traffic.csv"), shown.page
+    day = logged[logged.scored_at.str.startswith("2022-03-15")]
+    page.fill("#day", "2022-03-15")
+    page.fill("#column", " DIABET ")
+    page.get_by_role("cell", name=str(day["diabetes"].sum()), exact=True).wait_for()
+    counts = {row[0]: int(row[1]) for row in shown.table("The chosen day")[2:]}
+    assert counts == {str(value): count for value, count in day["diabetes"].value_counts().items()}
+
+    page.locator("#column-chart").scroll_into_view_if_needed()
+    box = page.locator("#column-chart").bounding_box()
+    page.mouse.move(box["x"] + 200, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 100)
+    page.mouse.up()
+    zoomed = page.locator("#column-chart text", has_text="2022").all_text_contents()
+    page.fill("#column", "Surgeon Years")
+    page.locator("#column-chart .legend button", has_text="median").wait_for()
+    assert page.inner_text("#found") == "surgeon_years" and page.get_by_text("Show all days").is_visible()
+    assert page.locator("#column-chart text", has_text="2022").all_text_contents() == zoomed
+    told = re.search(r"median is (\S+), and it runs from (\S+) to (\S+)\. ", page.inner_text("#day-total")).groups()
+    assert list(map(float, told)) == pytest.approx(day.surgeon_years.agg(["median", "min", "max"]).tolist(), rel=0.01)
+    page.fill("#column", "no such thing")
+    assert "No feature" in page.inner_text("#found")

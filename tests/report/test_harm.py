@@ -1,201 +1,130 @@
-"""The figure of harm and its evidence, recomputed from the raw rows. The incidents are given, not detected."""
+"""The figure of harm, which the detector measures and a message and the report share, against the raw rows."""
 
-import html
+import io
 import re
-from dataclasses import asdict, replace
 from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.linear_model import LinearRegression
 
-from monitor.incidents.repair import Repair
-from monitor.incidents.selection import Condition, Selection
-from monitor.project.project import Project
-from monitor.report import page
-from monitor.report.history import DailyHistory
-from monitor.report.section import section_on
-from monitor.report.stored import subject_of
+from monitor.wording import apart, days_words, percent, rough, to_scale
+from tests.report.trips import mean_error, trips_with
 from tests.support.browser import PHONE, visit
-
-ONSET, PAGED = date(2023, 2, 13), date(2023, 2, 15)
-SOUTH = Selection(within=Condition("site", ("south",)))
-BACK = asdict(Repair("rescale", ("km",), factor=3.0))
-
-
-def trips(size, rng):
-    rows = pd.DataFrame({"km": rng.uniform(1, 9, size), "stops": rng.integers(5, size=size).astype(float)})
-    rows["site"], rows["w"] = rng.choice(["north", "south"], size), rng.uniform(0.2, 2, size)
-    return rows, 4 * rows.km + 3 * rows.stops + rng.normal(size=size)
 
 
 def in_other_units(rows):
-    return rows.assign(km=rows.km.where(rows.site == "north", 3 * rows.km))
+    return rows.assign(km=rows.km.where(rows.site == "north", 10 * rows.km))
 
 
-def incident(kind, blamed, rows=None, values=(), repair=None, confirmed=True, **columns):
-    details = {"at_fault": blamed, "rows": rows and asdict(rows), "repair": repair, "confirmed": confirmed}
-    return {
-        "id": 1, "severity": "page", "origin": "input", "kind": kind, "features": blamed, "category_values": values,
-        "summary": "Words", "started_on": ONSET, "opened_on": PAGED, "resolved_on": None, "added_loss": 1.0,
-        "details": details,
-    } | columns  # fmt: skip
-
-
-class World:
-    """A project that has been run, with its logged rows and what its model makes of them."""
-
-    def __init__(self, config):
-        self.config, path = config, config.with_name("model.skops")
-        self.model = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
-        self.rows = pd.read_parquet(config.with_name("traffic.parquet")).set_index("id")
-        self.during = self.rows[self.rows["at"] >= pd.Timestamp(ONSET)]
-
-    def predict(self, rows):
-        return pd.Series(self.model.predict(rows[self.model.feature_names_in_]), rows.index)
-
-    def section(self, stored):
-        with Project.open(self.config) as project:
-            history = DailyHistory(replace(subject_of(project, "m"), incidents=[stored]))
-            return section_on(history, history.incidents[0], in_depth=False)
-
-    def page(self, stored, path):
-        with Project.open(self.config) as project:
-            page.write_page(replace(subject_of(project, "m"), incidents=[stored]), path)
-        return path
+def figures_in(words):
+    return [float(each) for each in re.findall(r"\d+(?:\.\d+)?", words)]
 
 
 @pytest.fixture(scope="module")
-def world_of(small_project):
-    def make(fault, **more):
-        columns = {"id": "id", "timestamp": "at", "label": "y", "weight": "w"}
-        settings = {"model": LinearRegression(), "inputs": ["km", "stops"], "columns": columns, "segments": ["site"]}
-        return World(small_project(more.pop("world", trips), fault, **settings | more))
-
-    return make
+def units():
+    return trips_with(in_other_units)
 
 
-@pytest.fixture(scope="module")
-def three_bad_days(world_of):
-    return world_of(in_other_units, days=45)
+def test_the_figure_is_the_weighted_error_of_the_rows_that_it_names_beside_the_usual_one(units):
+    south, section = units.during.query("site == 'south'"), units.section
+    too_high, usual = rough(mean_error(south, signed=True)), rough(mean_error(units.before.query("site == 'south'")))
+    assert section.headline == (
+        f"Predictions of minutes are {too_high} too high where site is south, against a usual error of {usual}"
+    )
+    assert f"{len(south)} labelled rows of 1 to 3 March 2023" in section.basis
+    assert re.search(
+        rf": predictions of minutes are {too_high} too high in \d+% of rows, .* of {usual} ", units.message.body
+    )
+    healthy = mean_error(units.healthy.loc[south.index])
+    assert list(units.bars().values()) == pytest.approx([mean_error(south), healthy, float(usual)], rel=0.05)
 
 
-def figure_in(words):
-    return float(re.search(r"\d[\d.]*", words)[0])
+def test_example_rows_are_the_logged_ones_and_are_copied_with_all_their_digits(units):
+    logged, shown = units.during.set_index("id"), units.table("Example rows").set_index("Id")
+    assert set(shown.index) <= set(logged.nlargest(10, "km").index) and len(shown) == 5
+    assert set(shown["site"]) == {"south"}
+    right = units.healthy.set_index("id").said[shown.index]
+    assert shown["Once repaired"].astype(float).tolist() == pytest.approx(right.tolist(), abs=1)
+    copied = pd.read_csv(io.StringIO(units.exhibit("Example rows").copied), sep="\t", dtype={"Id": str}).set_index("Id")
+    assert copied[["km", "Prediction", "Label"]].to_numpy() == pytest.approx(
+        logged.loc[shown.index, ["km", "said", "minutes"]].to_numpy(), rel=1e-12
+    )
 
 
-def table_of(section, title):
-    table = next(each.table for each in section.evidence if each.title == title)
-    return pd.DataFrame(table[1:], columns=table[0])
+def test_example_rows_show_every_broken_input():
+    trips = trips_with(lambda rows: rows.assign(km=-1.0, stops=-1.0, zone=-1.0))
+    assert trips.table("Example rows")[["km", "stops", "zone"]].to_numpy().tolist() == [["−1"] * 3] * 5
 
 
-def test_the_figure_is_the_weighted_mean_error_of_the_rows_and_days_that_it_names(three_bad_days):
-    world, section = three_bad_days, three_bad_days.section(incident("units", ["km"], SOUTH, repair=BACK))
-    south = world.during.query("site == 'south'")
-    error = np.average(world.predict(south) - south.y, weights=south.w)
-    assert section.headline == f"Predictions of the label are {error:.3g} too high where site is south"
-    assert f"{len(south)} labelled rows of 3 days from 13 February 2023 to 15 February 2023" in section.harm.basis
-    assert section.what == "km is arriving in another unit (× 3), only where site is south"
-    numbers = table_of(section, "The numbers").set_index(["Rows", "When"])["Off by"].astype(float)
-    assert numbers["site is south", "Incident"] > 30 > 1 > numbers["site is south", "Once repaired"]
-    assert numbers["other rows", "Incident"] < 1
-    examples = table_of(section, "Example rows").set_index("Id")
-    assert set(examples.index) <= set(south.nlargest(10, "km").index) and len(examples) == 5
-    assert examples["Label"].astype(float).tolist() == pytest.approx(south.y[examples.index].tolist(), rel=0.01)
-
-
-def test_on_the_day_of_the_page_now_is_its_days_and_the_segment_stands_out(three_bad_days, tmp_path):
-    world = three_bad_days
-    with visit(world.page(incident("units", ["km"], SOUTH, repair=BACK), tmp_path / "page.html"), PHONE) as shown:
-        now = shown.page.inner_text("#performance p")
-        by_site = shown.table("By site")
+def test_the_newest_figures_are_the_pages_days_and_the_segment_stands_out(units, tmp_path):
+    with visit(units.result.report(tmp_path / "page.html"), PHONE) as shown:
+        sentence, by_site = shown.page.inner_text("#performance p"), shown.table("By site")
         zoomed = shown.lines("[data-chart] >> nth=0")["site is south"]
         shown.page.select_option("#by", label="site")
-        shown.page.locator("#performance-chart .legendtext", has_text="south").first.wait_for()
-        drawn = shown.lines("#performance-chart")["south"]["2023-02-14"]
-        assert shown.complaints == [] and not shown.scrolls_sideways()
-    errors = (world.predict(world.during) - world.during.y).abs()
-    assert now.startswith("From 13 February 2023 to 15 February 2023")
-    assert f"off by {np.average(errors, weights=world.during.w):.3g} on average" in now
+        shown.page.locator("#performance-chart .legend button", has_text="south").first.wait_for()
+        drawn = shown.lines("#performance-chart")["south"]["2023-03-02"]
+        assert shown.complaints == shown.undrawn() == shown.cut_tables() == [] and not shown.scrolls_sideways()
+    assert sentence.startswith(
+        f"From 1 to 3 March 2023, predictions of minutes were off by {rough(mean_error(units.during))} "
+    )
     assert [row[0] for row in by_site[1:] if row[0]] == ["south", "north"]
     assert len(zoomed) == 17
-    day = world.during[(world.during.site == "south") & (world.during["at"] == "2023-02-14")]
-    assert drawn == pytest.approx(np.average(errors[day.index], weights=day.w), rel=1e-3)
+    assert drawn == pytest.approx(mean_error(units.during.query("site == 'south' and day == 1")), rel=1e-3)
 
 
-def test_without_labels_the_figure_is_called_an_estimate_and_comes_near_the_truth(world_of):
-    world = world_of(lambda rows: in_other_units(rows).assign(stops=0.0), labelled=35, labels_final_after_days=21)
-    units = world.section(incident("units", ["km"], SOUTH, repair=BACK, confirmed=False))
-    south = world.during.query("site == 'south'")
-    truth = np.average(world.predict(south) - world.predict(south.assign(km=south.km / 3)), weights=south.w)
-    assert units.headline == f"Predictions of the label are an estimated {truth:.3g} too high where site is south"
-    assert set(table_of(units, "Example rows")["Label"]) == {"none yet"}
-    stuck = world.section(incident("stuck", ["stops"], values=["0"], confirmed=False))
-    assert re.fullmatch(r"Predictions of the label are an estimated [\d.]+ too low", stuck.headline)
-    assert figure_in(stuck.headline) == pytest.approx(3 * 2, rel=0.05)
-    assert stuck.reach == "It concerns all rows. No kind of row stands out."
-    assert stuck.commands[-1][1].startswith("monitor explain --method shap m ")
+def test_without_labels_it_is_an_estimate_and_the_other_segment_is_not_blamed(tmp_path):
+    trips = trips_with(in_other_units, labelled=False)
+    south = trips.during.site == "south"
+    truth = np.average((trips.during.said - trips.healthy.said)[south], weights=trips.during.w[south])
+    assert trips.section.headline.startswith(f"Predictions of minutes are an estimated {rough(truth)} too high where")
+    assert "No labels have confirmed this" in trips.section.basis
+    assert set(trips.table("Example rows")["Label"]) == {"none yet"}
+    text = trips.text(tmp_path)
+    assert "labels through <b>28 February 2023" in text and not re.search(r"\bNow\b", text)
+    estimated = re.findall(r'"When">1 to 3 March 2023, estimated.*?"Mean absolute error">([\d.]+)', text)
+    true = [mean_error(trips.during[south]), mean_error(trips.during[~south])]
+    assert list(map(float, estimated)) == pytest.approx(true, rel=0.2)
 
 
-def test_a_scrambled_feature_has_no_direction_and_its_examples_were_truly_harmed(world_of):
-    def related(size, rng):
-        rows, labels = trips(size, rng)
-        return rows.assign(fare=rows.km + rng.normal(size=size)), labels
-
-    scrambled = lambda rows: rows.assign(km=rows.km.to_numpy()[::-1])  # noqa: E731
-    world = world_of(scrambled, world=related, inputs=["km", "stops", "fare"])
-    section = world.section(incident("scrambled", ["km"]))
-    error = np.average((world.predict(world.during) - world.during.y).abs(), weights=world.during.w)
-    assert re.fullmatch(rf"Predictions of the label are off by {error:.3g}, against 0\.\d+ before", section.headline)
-    relation = next(each.chart for each in section.evidence if each.title == "How km goes with fare")["lines"][0]["y"]
-    assert min(relation[:-14]) > 0.8 > 0.3 > max(relation[-14:])
-    true_km = pd.Series(world.during.km.to_numpy()[::-1], world.during.index)
-    assert (true_km - world.during.km)[table_of(section, "Example rows")["Id"]].abs().min() > 4
+def test_a_default_in_some_rows_marks_those_rows():
+    trips = trips_with(lambda rows: rows.assign(km=rows.km.mask(rows.index % 4 == 0, -1)))
+    too_low = rough(-mean_error(trips.during.query("km == -1"), signed=True))
+    assert trips.section.headline.startswith(f"Predictions of minutes are {too_low} too low where km is -1, against")
+    assert re.match(r"It strikes 2\d% of rows", trips.section.basis)
 
 
-def test_a_classifier_is_told_in_chances(world_of):
-    def late(size, rng):
-        rows, minutes = trips(size, rng)
-        return rows, np.where(minutes + 4 * rng.normal(size=size) > 35, "late", "early")
+def test_a_weekly_fault_is_measured_on_its_own_days():
+    trips = trips_with(lambda rows: rows.assign(km=rows.km.mask(rows.day % 7 == 0, rows.km * 10)), days=15)
+    too_high = mean_error(trips.during.query("day % 7 == 0"), signed=True)
+    assert figures_in(trips.section.headline)[0] == pytest.approx(too_high, rel=0.05)
+    assert "but not every day" in trips.section.answers["What happened"] and trips.bars()["Once repaired"] < 1
 
-    model = HistGradientBoostingClassifier(max_iter=20, max_depth=3, learning_rate=0.3)
-    world = world_of(in_other_units, world=late, model=model, task="binary")
-    south = world.during.query("site == 'south'")
-    chance = np.average(model.predict_proba(south[["km", "stops"]])[:, 1], weights=south.w)
-    assert world.section(incident("units", ["km"], SOUTH, repair=BACK)).headline == (
-        f"Where site is south, the model gives late a chance of {chance:.0%}, but it comes true in "
-        f"{np.average(south.y == 'late', weights=south.w):.0%} of rows"
+
+def test_a_scrambled_feature_has_no_direction_and_its_examples_were_truly_harmed():
+    trips = trips_with(lambda rows: rows.assign(km=rows.km.to_numpy()[::-1]))
+    assert re.fullmatch(r"Predictions of minutes are off by \S+, against \S+ usually", trips.section.headline)
+    true = [mean_error(trips.during), mean_error(trips.before)]
+    assert figures_in(trips.section.headline) == pytest.approx(true, rel=0.05)
+    relation = trips.exhibit("How km goes with stops").charts[0]["lines"][0]["y"]
+    assert min(relation[:-3]) > 0.8 > 0.3 > max(relation[-3:])
+    moved = (trips.healthy.km - trips.during.km).abs().set_axis(trips.during.id)
+    assert moved[trips.table("Example rows")["Id"]].min() > 4
+
+
+def test_a_classifier_is_told_in_chances():
+    trips = trips_with(in_other_units, classifies=True)
+    south = trips.during.query("site == 'south'")
+    chance, rate = (np.average(each, weights=south.w) for each in (south.said, south.minutes == "late"))
+    assert trips.section.headline == (
+        f"The predicted chance of late is {chance:.0%} where site is south, but it comes true in {rate:.0%}"
     )
 
 
-def test_a_worse_version_is_set_beside_the_old_one_on_the_same_rows(world_of, tmp_path):
-    rows, labels = trips(2000, np.random.default_rng(1))
-    skops.io.dump(LinearRegression().fit(rows[["km", "stops"]], labels + 7), tmp_path / "new.skops")
-    new = {"name": "new", "model": str(tmp_path / "new.skops"), "from": str(ONSET)}
-    world = world_of(None, versions=[new | {"reference": {"start": "2023-01-02", "end": "2023-02-05"}}])
-    section = world.section(incident("worse_version", ["km"], values=["new", "initial"], origin="model"))
-    assert section.headline.endswith("too high in version new") and figure_in(section.headline) == pytest.approx(
-        7, abs=0.2
-    )
-    assert section.action.startswith("Roll back to version initial")
-    assert section.what.endswith("on the same rows; the SHAP loss of km rose most")
-    assert not any(each.title.startswith("Logged values") for each in section.evidence)
-    assert float(table_of(section, "The numbers").set_index("When").at["With version initial", "Off by"]) < 1
-
-
-def test_a_page_that_the_rows_do_not_bear_out_says_so(three_bad_days):
-    north = Selection((Condition("site", ("north",)),))
-    useless = incident("units", ["km"], north, repair=asdict(Repair("rescale", ("km",), factor=1.0)))
-    section = three_bad_days.section(useless | {"started_on": date(2023, 2, 14)})
-    assert "too" not in section.headline
-    withdrawn = three_bad_days.section(useless | {"resolved_on": PAGED, "details": {"withdrawn": True}})
-    assert withdrawn.headline.startswith("The page on km was withdrawn") and withdrawn.commands == []
-
-
-def test_an_incident_whose_column_is_gone_still_gets_its_words(three_bad_days, tmp_path):
-    gone = incident("missing", ["tolls"], Selection((Condition("tolls", missing=True),)), resolved_on=PAGED)
-    text = html.unescape(three_bad_days.page(gone, tmp_path / "page.html").read_text(encoding="utf-8"))
-    assert "<h2>tolls was missing</h2>" in text and "concerns 'tolls', which is no longer read" in text
+def test_numbers_have_the_digits_that_they_deserve():
+    assert [rough(28.84), rough(0.012345), percent(71.03, signed=True)] == ["29", "0.012", "+7,100%"]
+    assert [apart(23.04, 18.8), apart(20.04, 19.2), apart(0.311, 0.308, shares=True)] == [
+        ("23", "19"), ("20.0", "19.2"), ("31.1%", "30.8%")
+    ]  # fmt: skip
+    assert [to_scale(612.3, 40), to_scale(-0.004, 0.2, signed=True), to_scale(1.5, 0)] == ["610", "0.0", "1.5"]
+    assert days_words(date(2022, 12, 30), date(2023, 1, 2)) == "30 December 2022 to 2 January 2023"

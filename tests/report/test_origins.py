@@ -1,138 +1,113 @@
-"""Incidents of every origin, kind and repair. They are given, not detected."""
+"""What the report and the messages say of each origin."""
 
-import html
-from dataclasses import asdict, replace
+from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from sklearn.linear_model import LinearRegression
 
-from monitor import analyze
 from monitor.errors import InputError
+from monitor.incidents.incident import State
 from monitor.incidents.origins import OWNERS
-from monitor.incidents.repair import Repair
-from monitor.report import page
+from monitor.incidents.records import columns_of
+from monitor.incidents.selection import Condition, Selection
+from monitor.project.project import Project
 from monitor.report.history import DailyHistory
 from monitor.report.row_evidence import RowEvidence
 from monitor.report.section import section_on
-from tests.report.test_harm import ONSET, figure_in, incident, table_of
+from monitor.report.stored import subject_of
+from monitor.report.versions import versions_of
+from monitor.wording import rough
+from tests.report.trips import mean_error, trips_with
 
-COLUMNS = ["km", "stops", "tolls", "zone"]
+
+def clusters_of(trips):
+    return RowEvidence.gather(trips.history, trips.section.incident).clustered().clusters
 
 
-def subject_with(fault):
-    """The report's subject for trips that `fault` changes from the onset on, and the trips of those days."""
-    rng, size = np.random.default_rng(0), 100 * 20
-    rows = pd.DataFrame(rng.uniform(1, 9, (size, 3)), columns=COLUMNS[:3]).assign(zone=rng.integers(3, size=size) * 1.0)
-    rows["y"] = rows @ np.array([4, 2, -1, 5]) + rng.normal(size=size)
-    model = LinearRegression().fit(rows[COLUMNS], rows.y)
-    rows["at"] = pd.Timestamp(ONSET) + pd.to_timedelta(rows.index // 100 - 16, "D")
-    rows["said"] = model.predict(rows[COLUMNS])
-    during = fault(rows[1600:].copy())
-    if not during[COLUMNS].equals(rows[COLUMNS][1600:]):
-        during["said"] = model.predict(during[COLUMNS])
-    reference = (rows["at"][0].date(), rows["at"][1399].date())
-    result = analyze(
-        model, pd.concat([rows[:1600], during]), timestamp="at", label="y", prediction="said", reference=reference
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_serving_fault_is_set_beside_the_models_own_predictions(labelled):
+    trips = trips_with(lambda rows: rows.assign(said=rows.said + 20 * (rows.zone == 2)), labelled=labelled)
+    assert trips.section.headline.startswith(
+        f"Predictions of minutes are {'an estimated ' * (not labelled)}20 too high"
     )
-    return result._subject, during
-
-
-def section_of(subject, stored):
-    history = DailyHistory(replace(subject, incidents=[stored]))
-    return section_on(history, history.incidents[0], in_depth=False)
-
-
-def clusters_of(subject, stored):
-    history = DailyHistory(replace(subject, incidents=[stored]))
-    return RowEvidence.gather(history, history.incidents[0]).clustered().clusters
-
-
-def text_of(subject, stored, path):
-    page.write_page(replace(subject, incidents=[stored]), path / "report.html", stored["id"])
-    return html.unescape((path / "report.html").read_text(encoding="utf-8"))
-
-
-def test_a_serving_fault_is_set_beside_the_models_own_predictions():
-    subject, during = subject_with(lambda rows: rows.assign(said=rows.said + 20 * (rows.zone == 2)))
-    stored = incident("prediction_mismatch", ["zone"], origin="serving")
-    section, struck = section_of(subject, stored), during[during.zone == 2]
-    too_high = (struck.said - struck.y).mean()
-    assert (
-        section.headline == f"Predictions of the label are {too_high:.3g} too high where the logged prediction differs"
-    )
-    assert f"{len(struck) / len(during):.0%} of rows" in section.reach
-    assert float(table_of(section, "The numbers").set_index("When").at["With the model's own", "Off by"]) < 1
-    assert table_of(section, "The numbers").iloc[0].tolist()[:2] == ["all rows", "Before"]
-    assert "how it reads zone" in section.action and section.owner == OWNERS["serving"]
-    worst = clusters_of(subject, stored)[0]
+    assert trips.section.owner == OWNERS["serving"]
+    examples = trips.table("Example rows")[["Prediction", "With the model's own"]].astype(float)
+    assert examples.diff(axis=1).iloc[:, 1].tolist() == pytest.approx([-20] * 5, abs=0.2)
+    worst = clusters_of(trips)[0]
     assert (worst.description, worst.share_of_added_loss) == ("zone = 2", pytest.approx(1))
-    unconfirmed = section_of(subject, incident("prediction_mismatch", [], origin="serving", confirmed=False))
-    assert "an estimated 20 too high" in unconfirmed.headline
 
 
 def test_predictions_that_were_never_served_do_not_look_healthy(tmp_path):
-    subject, _ = subject_with(lambda rows: rows.assign(said=np.nan))
-    stored = incident("prediction_mismatch", [], origin="serving", confirmed=False, added_loss=None)
-    section = section_of(subject, stored)
-    assert (section.headline, section.reach) == ("Words", "")
-    [chart] = section.evidence
-    assert {line["name"]: line["y"][-5:] for line in chart.chart["lines"]}["none logged"] == [0, 1, 1, 1, 1]
-    assert "rows without a logged prediction count with the model's own" in text_of(subject, stored, tmp_path)
+    trips = trips_with(lambda rows: rows.assign(said=np.nan))
+    assert trips.section.headline.startswith("No prediction is logged") and not trips.section.basis
+    assert trips.message.body.startswith("No prediction is logged") and "percentage" not in trips.message.body
+    lines = {line["name"]: line["y"][-4:] for line in trips.section.evidence[0].charts[0]["lines"]}
+    assert lines["none logged"] == [0, 1, 1, 1] and set(trips.table("Example rows")["Prediction"]) == {"missing"}
+    assert "rows without a logged prediction count with the model's own" in trips.text(tmp_path)
     with pytest.raises(InputError, match="no added loss to cluster"):
-        clusters_of(subject, stored)
+        clusters_of(trips)
 
 
 def test_broken_labels_blame_neither_features_nor_predictions(tmp_path):
-    subject, during = subject_with(lambda rows: rows.assign(y=60 * rows.y))
-    for kind in ("units", "stuck", "scrambled", "swap", "changed"):
-        section = section_of(subject, incident(kind, [], origin="label"))
-        assert (section.headline, section.details) == ("Words", [])
-        assert section.action.startswith("Ask the owner of the labels")
-    labels = next(each.chart for each in section.evidence if each.title == "Labels and predictions")["lines"][0]
-    assert labels["y"][-1] == pytest.approx(during.y[-100:].mean(), rel=1e-5)
-    text = text_of(subject, incident("units", [], origin="label"), tmp_path)
-    assert "rest on labels that look broken" in text and "This is for <b>the owner of the labels</b>" in text
+    trips = trips_with(lambda rows: rows.assign(minutes=60 * rows.minutes))
+    assert trips.section.headline.startswith("Labels are in other units (× 60)") and trips.section.details == []
+    assert trips.section.answers["What to do"].startswith("Ask the owner of the labels")
+    assert trips.message.title.endswith("(labels, units)")
+    last = trips.during.query("day == 2")
+    drawn = trips.exhibit("Labels and predictions").charts[0]["lines"][0]["y"][-1]
+    assert drawn == pytest.approx(np.average(last.minutes, weights=last.w), rel=1e-5)
+    text = trips.text(tmp_path)
+    assert "rest on labels that look broken" in text and "for <b>the owner of the labels</b>" in text
 
 
-@pytest.mark.parametrize(
-    ("fault", "repair"),
-    [
-        (lambda rows: rows.assign(zone=(rows.zone + 1) % 3), Repair("recode", ("zone",), tuple("100221"))),
-        (
-            lambda rows: rows.assign(km=rows.stops, stops=rows.tolls, tolls=rows.km),
-            Repair("swap_columns", ("km", "stops", "tolls")),
-        ),
-    ],
-    ids=["recode", "cycle"],
-)
-def test_a_repair_gives_the_healthy_error_back(fault, repair):
-    section = section_of(subject_with(fault)[0], incident("changed", list(repair.columns), repair=asdict(repair)))
-    errors = table_of(section, "The numbers").set_index("When")["Off by"].astype(float)
-    assert errors["Incident"] > 5 > 1 > errors["Once repaired"]
+@pytest.fixture(scope="module")
+def recoded():
+    return trips_with(lambda rows: rows.assign(zone=(rows.zone + 1) % 4))
 
 
-def test_a_repair_that_the_report_cannot_make_gives_no_invented_figure():
-    subject, during = subject_with(lambda rows: rows.assign(km=np.log(rows.km)))
-    for action in ("remap", "impute", "not yet known"):
-        repair = {"action": action, "columns": ["km"]}
-        measured = section_of(subject, incident("changed", ["km"], repair=repair))
-        assert figure_in(measured.headline) == pytest.approx((during.y - during.said).mean(), rel=0.01)
-        assert "Once repaired" not in set(table_of(measured, "The numbers")["When"]) and not measured.reach
-        waiting = section_of(subject, incident("changed", ["km"], repair=repair, confirmed=False))
-        assert (waiting.headline, waiting.evidence[0].title) == ("Words", "Logged values of km")
-        assert waiting.action == "Ask the owner of the data behind km what changed on 13 February 2023."
+def test_a_repair_gives_the_healthy_error_back(recoded):
+    bars = recoded.bars()
+    assert bars["As served"] > 5 and bars["Once repaired"] == float(rough(mean_error(recoded.healthy)))
 
 
-def test_what_is_not_known_gets_a_question_for_advice():
-    subject, _ = subject_with(lambda rows: rows)
-    cases = [
-        *((origin, "novel") for origin in [*OWNERS, "elsewhere"]),
-        ("elsewhere", "units"),
-        ("model", "worse_version"),
-    ]
-    for origin, kind in cases:
-        section = section_of(subject, incident(kind, [], origin=origin))
-        assert section.what == "Words" and section.action.startswith("Ask ") and "13 February 2023" in section.action
-        assert section.owner == OWNERS.get(origin, "")
+def test_a_withdrawn_page_claims_no_harm(recoded, tmp_path):
+    own = recoded.section.incident
+    withdrawn = replace(own.found, state=State.WITHDRAWN, resolved=date(2023, 3, 3).toordinal())
+    text = recoded.text(tmp_path, incidents=[own.row | columns_of(withdrawn)])
+    assert "<h1>Nothing needs doing" in text and "<h2>The page on zone was withdrawn" in text
+    assert "As served" not in text and "Example rows" not in text
+
+
+def test_an_incident_whose_column_is_gone_still_gets_its_figure(recoded, tmp_path):
+    own = recoded.section.incident
+    gone = replace(own.found, parts=(replace(own.lead, rows=Selection((Condition("tolls", missing=True),))),))
+    text = recoded.text(tmp_path, incidents=[own.row | columns_of(gone)])
+    assert f"<h1>{recoded.section.headline}" in text and "concerns 'tolls', which is no longer read" in text
+
+
+def test_versions_are_compared_on_the_same_rows(small_project, tmp_path):
+    def trips(size, rng):
+        rows = pd.DataFrame({"km": rng.uniform(1, 9, size), "stops": rng.uniform(0, 5, size)})
+        return rows, 4 * rows.km + 3 * rows.stops + rng.normal(size=size)
+
+    rows, labels = trips(2000, np.random.default_rng(1))
+    skops.io.dump(LinearRegression().fit(rows, labels + 7), tmp_path / "new.skops")
+    new = {"name": "new", "model": str(tmp_path / "new.skops"), "from": "2023-02-01"}
+    config = small_project(trips, model=LinearRegression(), versions=[new])
+    with Project.open(config) as project:
+        history = DailyHistory(subject_of(project, "m"))
+        section, [versions] = section_on(history, history.incidents[0], in_depth=False), versions_of(history)
+    assert section.headline.startswith("Predictions are 7 too high in version new")
+    assert section.answers["What to do"].startswith("Roll back to version initial")
+    later = pd.read_parquet(config.with_name("traffic.parquet")).query("`at` >= '2023-02-01'")
+    old = skops.io.load(config.with_name("model.skops")).predict(later[["km", "stops"]])
+    errors = {line[0]: float(line[3]) for line in versions.table[1:]}
+    assert errors == {
+        "new": pytest.approx(7, abs=0.2),
+        "initial": pytest.approx((old - later.y).abs().mean(), abs=1e-3),
+    }
+    assert "the same 600 labelled rows, of 1 to 6 February 2023" in versions.caption

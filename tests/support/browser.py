@@ -18,17 +18,29 @@ class Visit:
     def text(self):
         return self.page.inner_text("body")
 
-    def broken_pictures(self):
-        return self.page.evaluate("[...document.images].filter(i => !i.naturalWidth).map(i => i.alt)")
+    def undrawn(self):
+        """The titles of the charts that are empty, or have a coordinate that is no number."""
+        bad = "plot => !plot.querySelector('svg path, svg rect') || /NaN|undefined/.test(plot.innerHTML)"
+        return self.page.evaluate(f"[...document.querySelectorAll('.plot')].filter({bad}).map(p => p.dataset.title)")
+
+    def cut_tables(self):
+        wider = "table => table.scrollWidth > table.clientWidth"
+        return self.page.evaluate(f"[...document.querySelectorAll('.scroll')].filter({wider}).map(t => t.ariaLabel)")
 
     def lines(self, selector):
-        """What a chart has drawn: by name, the values by day."""
-        traces = self.page.locator(selector).evaluate("chart => chart.data.map(t => [t.name, t.x, t.y])")
-        return {name: dict(zip(x, y, strict=True)) for name, x, y in traces if name}
+        """What a chart was given to draw: by name, the values by day."""
+        days, lines = self.page.locator(selector).evaluate("plot => [plot.chart.x, plot.chart.lines]")
+        return {line["name"]: dict(zip(days, line["y"], strict=True)) for line in lines}
+
+    def copied(self, button):
+        """What a button puts on the clipboard."""
+        self.page.evaluate("addEventListener('copy', e => window.copied = e.clipboardData.getData('text/plain'))")
+        button.click()
+        return self.page.evaluate("window.copied")
 
     def table(self, name, within="body"):
         rows = self.page.locator(within).get_by_role("region", name=name).locator("tr")
-        return [row.split("\t") for row in rows.all_inner_texts()]
+        return rows.evaluate_all("rows => rows.map(row => [...row.cells].map(cell => cell.textContent))")
 
     def scrolls_sideways(self):
         return self.page.evaluate("document.documentElement.scrollWidth > innerWidth")
@@ -46,5 +58,6 @@ def visit(path, width):
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-drawn]")
         page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+        page.locator(".plot:empty").first.wait_for(state="detached")
         yield Visit(page, complaints)
         browser.close()

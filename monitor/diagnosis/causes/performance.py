@@ -1,12 +1,12 @@
 """The model has got worse and nothing broke: it is ageing, or out of season."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from monitor.arrays import Floats, Ints
 from monitor.detection.alarm import Alarm
-from monitor.detection.sample import Sample
 from monitor.diagnosis.base import Diagnosis
 from monitor.diagnosis.evidence import Evidence
 from monitor.diagnosis.label_errors import mean_error
@@ -67,7 +67,7 @@ class Performance(Diagnosis):
             # Days that a page has taken over were no better for that.
             calm = max([calm, *(min(end, evidence.today) for start, end in evidence.paged if start <= calm < end)])
             return replace(hypothesis, calm=calm, ended=True)
-        figures = _with_errors(hypothesis, worse - 1 >= hypothesis.peak, days[newest], evidence)
+        figures = _with_errors(hypothesis, worse - 1 >= hypothesis.peak, days[newest], weights[newest], evidence)
         hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1), figures=figures)
         hypothesis = replace(hypothesis, note=_FOUR_WEEKS if parameters.pace == 1 else "28 batches")
         due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS
@@ -102,14 +102,22 @@ def _size(hypothesis: Hypothesis, key: str, rise: float) -> str:
     return f"{size}, against {usual} on the reference ({loss} loss)"
 
 
-def _with_errors(hypothesis: Hypothesis, is_worst: bool, days: Ints, evidence: Evidence) -> dict[str, float]:
+def _with_errors(
+    hypothesis: Hypothesis, is_worst: bool, days: Ints, weights: Floats, evidence: Evidence
+) -> dict[str, float]:
     """Its figures with the mean `error` of those days, the `worst` such error, and the reference's `usual` one."""
     recent, outdated = evidence.recent, ("error", "worst") if is_worst else ("error",)
     figures = {name: value for name, value in hypothesis.figures.items() if name not in outdated}
     if any(day > hypothesis.onset for day in recent.new_versions):
         figures["retrained"] = 1.0
-    held = [recent.samples[day] for day in days.tolist() if day in recent.samples]
-    error = mean_error(Sample.concat(held), evidence) if len(held) == len(days) else None
+    daily = [
+        evidence.remembered(("mean error", day), partial(mean_error, recent.samples[day], evidence))
+        for day in days.tolist()
+        if day in recent.samples
+    ]
+    error = (
+        float(np.average(np.array(daily), weights=weights)) if len(daily) == len(days) and None not in daily else None
+    )
     if "usual" not in figures and (usual := mean_error(recent.frozen, evidence)) is not None:
         figures |= {"usual": usual} | ({"classifies": 1.0} if evidence.reference.calibration.classifies else {})
     return figures if error is None else figures | dict.fromkeys(outdated, error)

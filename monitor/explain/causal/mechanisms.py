@@ -5,9 +5,6 @@ row's own, the part that its parents do not explain, and gives it other parents.
 """
 
 import numpy as np
-from sklearn.ensemble import GradientBoostingRegressor
-from sklearn.linear_model import LinearRegression
-from sklearn.tree import DecisionTreeClassifier
 
 from monitor.arrays import Flags, Floats, Ints
 
@@ -43,6 +40,9 @@ class NumberMechanism:
         known = np.flatnonzero(np.isfinite(values[:fitted_rows]))
         design = self._gaps.filled(parents[known])
         # The line carries a broken parent beyond the reference's range, where trees are flat.
+        from sklearn.ensemble import GradientBoostingRegressor
+        from sklearn.linear_model import LinearRegression
+
         self._line = LinearRegression().fit(design, values[known])
         curve = values[known] - self._line.predict(design)
         self._trees = None
@@ -71,6 +71,8 @@ class LevelMechanism:
         self._gaps = Gaps(parents, missing, fitted_rows)
         self._parents, self._codes = parents, codes
         # A split must gain more than chance would give it.
+        from sklearn.tree import DecisionTreeClassifier
+
         tree = DecisionTreeClassifier(criterion="entropy", min_impurity_decrease=8 / fitted_rows, random_state=seed)
         self._tree = tree.fit(self._gaps.filled(parents[:fitted_rows]), codes[:fitted_rows])
         self._row_with = np.unique(codes, return_index=True)[1][self._tree.classes_]

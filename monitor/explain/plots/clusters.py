@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from matplotlib.figure import Figure
 
 from monitor.arrays import Floats, Ints
-from monitor.explain.plots.style import COLOURS, GREY, MARKERS, SMALL, figure, text, tidy
+from monitor.explain.plots.layouts import COLOURS, GREY
+from monitor.explain.plots.style import MARKERS, SMALL, figure, text, tidy
 from monitor.wording import percent
 
 

@@ -8,18 +8,17 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.path import Path
 from matplotlib.text import Text
 
-from monitor.explain.plots.style import DOWN, FAINT, GREY, INK, SMALL, UP, figure, text
+from monitor.explain.plots.layouts import DOWN, FAINT, GREY, INK, UP, Edge, graph_nodes
+from monitor.explain.plots.style import SMALL, figure, text
 from monitor.wording import number
 
-Edge = tuple[str, str | None]
-MAX_NODES = 10
 FAINTEST = 0.03  # an edge with less of the largest credit is grey and has no label
 LEFT, RIGHT, MODEL = 0.32, 0.75, 0.93
 
 
 def flow_graph(own: Mapping[str, float], edges: Mapping[Edge, float], outcome: str, title: str = "") -> Figure:
     """One node a line, with the credit that begins in it. Causes come in at the left; the model is at the right."""
-    names = _causes_first(_busiest(own, edges), edges)
+    names = graph_nodes(own, edges)
     kept = {(a, b): credit for (a, b), credit in edges.items() if a in names and (b is None or b in names)}
     strongest = max(map(abs, [*kept.values(), *own.values()])) or 1.0
     canvas = figure(0.4 + 0.55 * max(len(names), 3), title)
@@ -60,30 +59,3 @@ def _write(axes: Axes, x: float, y: float, words: str, weight: str = "normal") -
 
 def _colour(credit: float, strongest: float) -> str:
     return GREY if abs(credit) <= FAINTEST * strongest else UP if credit > 0 else DOWN
-
-
-def _busiest(own: Mapping[str, float], edges: Mapping[Edge, float]) -> list[str]:
-    """Nodes of the graph come before features that stand alone, of which a few are shown for scale."""
-    traffic = {name: abs(credit) for name, credit in own.items()}
-    for (start, _), credit in edges.items():
-        traffic[start] = max(traffic[start], abs(credit))
-    linked = {name for edge in edges if edge[1] is not None for name in edge}
-    ranked = sorted(traffic, key=lambda name: -traffic[name])
-    alone = [name for name in ranked if name not in linked][: 2 if linked else MAX_NODES]
-    return [name for name in ranked if name in linked][: MAX_NODES - len(alone)] + alone
-
-
-def _causes_first(names: list[str], edges: Mapping[Edge, float]) -> list[str]:
-    """Each node comes soon after its parents, which keeps the arcs short."""
-    ordered: list[str] = []
-
-    def place(name: str) -> None:
-        if name not in ordered:
-            for parent in names:
-                if (parent, name) in edges:
-                    place(parent)
-            ordered.append(name)
-
-    for name in sorted(names, key=lambda name: any((name, child) in edges for child in names)):
-        place(name)
-    return ordered

@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from monitor.arrays import Floats
-from monitor.explain.plots.style import INK, SIGNED, SMALL, figure, name_rows, text, tidy
+from monitor.explain.plots.layouts import INK
+from monitor.explain.plots.style import SIGNED, SMALL, figure, name_rows, text, tidy
 from monitor.wording import number
 
 

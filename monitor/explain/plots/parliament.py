@@ -3,25 +3,15 @@
 import math
 from collections.abc import Mapping
 
-import numpy as np
 from matplotlib.figure import Figure
 
-from monitor.arrays import Floats
-from monitor.explain.plots.style import COLOURS, GREY, INK, MARKERS, PANEL, SMALL, figure, text
-
-INNER_RADIUS = 0.4
+from monitor.explain.plots.layouts import INK, seat_blocks, seat_places
+from monitor.explain.plots.style import MARKERS, PANEL, SMALL, figure, text
 
 
 def parliaments(houses: Mapping[str, Mapping[str, int]]) -> Figure:
     """One chamber for each house, side by side. A party has the same colour and shape in all."""
-    parties = dict.fromkeys(party for seats in houses.values() for party in seats)
-    counts = {party: [seats.get(party, 0) for seats in houses.values()] for party in parties}
-    seated = sorted((party for party in counts if any(counts[party])), key=lambda party: -max(counts[party]))
-    named, others = seated[: len(COLOURS)], seated[len(COLOURS) :]
-    blocks = [(party, counts[party], COLOURS[place], MARKERS[place]) for place, party in enumerate(named)]
-    if others:
-        rest = np.sum([counts[party] for party in others], axis=0).tolist()
-        blocks.append((f"{len(others)} other{'s' * (len(others) > 1)}", rest, GREY, "o"))
+    blocks = [(*block, marker) for block, marker in zip(seat_blocks(houses), [*MARKERS, "o"], strict=False)]
     width = PANEL / max(len(houses), 1.5)
     canvas = figure(0.5 * width + 0.45 + 0.2 * math.ceil(len(blocks) / 2))
     panels = canvas.subplots(1, len(houses), squeeze=False)[0]
@@ -49,15 +39,3 @@ def parliaments(houses: Mapping[str, Mapping[str, int]]) -> Figure:
     for handle in legend.legend_handles:
         handle.set(sizes=[40])  # type: ignore[union-attr]
     return canvas
-
-
-def seat_places(seats: int) -> tuple[Floats, float]:
-    """Where the seats stand, from left to right, and the gap between rows."""
-    rows = max(1, round(math.sqrt(seats * (1 - INNER_RADIUS) / (math.pi * (1 + INNER_RADIUS) / 2))))
-    radii = np.linspace(1, INNER_RADIUS, rows)
-    per_row = np.diff(np.round(np.cumsum([0, *radii]) / radii.sum() * seats)).astype(int)
-    angles = np.concatenate([np.linspace(math.pi, 0, count) for count in per_row])
-    distances = np.repeat(radii, per_row)
-    order = np.argsort(-angles, kind="stable")
-    places = np.column_stack([distances * np.cos(angles), distances * np.sin(angles)])[order]
-    return places, min(0.25, (1 - INNER_RADIUS) / max(rows - 1, 1), math.pi / per_row[0])

@@ -11,15 +11,11 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from monitor.explain.plots.layouts import DOWN, FAINT, GREY, INK, MUTED, UP
 from monitor.wording import number, printable
 
-# Okabe and Ito's colours, which stay apart in every common kind of colour blindness.
-UP, DOWN = "#D55E00", "#0072B2"
-COLOURS = (UP, DOWN, "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
-INK, MUTED, GREY, FAINT = "#1c2430", "#566070", "#9aa3af", "#e4e7ec"
 SIGNED = LinearSegmentedColormap.from_list("signed", ["#05467a", DOWN, "#f7f7f7", UP, "#7f2f00"])
-LOW_TO_HIGH = LinearSegmentedColormap.from_list("low_to_high", [DOWN, "#b4b9c2", UP])
 
 PANEL = 4.4  # inches; at this width the text can still be read on a phone
 SMALL = 9.0

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from monitor.explain.plots.style import DOWN, GREY, INK, SMALL, UP, figure, name_rows, text, tidy
+from monitor.explain.plots.layouts import DOWN, GREY, INK, UP
+from monitor.explain.plots.style import SMALL, figure, name_rows, text, tidy
 from monitor.wording import number
 
 
