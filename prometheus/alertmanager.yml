@@ -7,10 +7,11 @@ route:
   group_interval: 5m
   repeat_interval: 24h
   routes:
-    # One notification for each incident, and one when it resolves. The data changes daily, so reminders are rare.
+    # One notification for each cause, however many models it strikes, and one when it resolves. The data changes
+    # daily, so reminders are rare.
     - matchers: [severity="page"]
       receiver: on-call
-      group_by: [model, incident]
+      group_by: [cause]
       repeat_interval: 4d # Alertmanager forgets what it sent after five days
       # Pages have the labels `origin`, `kind` and `feature` of their first diagnosis. To wake those who can act:
       # routes:

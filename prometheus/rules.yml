@@ -21,7 +21,7 @@ groups:
           max without (job, instance) (
             (shaploss_incident_open unless on (model, incident) shaploss_incident_muted == 1)
             * on (job, instance, model, incident)
-              group_left (origin, owner, kind, started_on, summary, segment, confirmed, report_url)
+              group_left (origin, owner, kind, cause, started_on, summary, segment, confirmed, report_url)
               shaploss_incident_info
           )
           unless on (model, incident) (
@@ -35,11 +35,11 @@ groups:
           )
           or on (model, incident) (shaploss:incident unless on () min(shaploss_database_up or up{job="shaploss"}) == 1)
 
-      # An alert keeps the name, `origin`, `feature` and `kind` with which it began: a change would be a new page.
+      # An alert keeps the name and the labels with which it began: a change would be a new page.
       # So each rule first carries on its own ALERTS. The annotations look up the diagnosis as it is now.
       - alert: ShapLossFeatureDrift
         expr: |
-          max by (model, incident, origin, feature, kind) (
+          max by (model, incident, cause, origin, feature, kind) (
             ALERTS{alertname="ShapLossFeatureDrift"} and on (model, incident) shaploss:incident{severity="page"}
             or shaploss:incident{severity="page", feature!="", origin!~"label|serving|model"} unless on (model, incident) ALERTS{severity="page"}
           )
@@ -76,7 +76,7 @@ groups:
 
       - alert: ShapLossModelDrift
         expr: |
-          max by (model, incident, origin, feature, kind) (
+          max by (model, incident, cause, origin, feature, kind) (
             ALERTS{alertname="ShapLossModelDrift"} and on (model, incident) shaploss:incident{severity="page"}
             or shaploss:incident{severity="page", feature="", origin!~"label|serving|model"} unless on (model, incident) ALERTS{severity="page"}
           )
@@ -94,7 +94,7 @@ groups:
 
       - alert: ShapLossWorseVersion
         expr: |
-          max by (model, incident, origin, feature, kind) (
+          max by (model, incident, cause, origin, feature, kind) (
             ALERTS{alertname="ShapLossWorseVersion"} and on (model, incident) shaploss:incident{severity="page"}
             or shaploss:incident{severity="page", origin="model"} unless on (model, incident) ALERTS{severity="page"}
           )
@@ -110,7 +110,7 @@ groups:
 
       - alert: ShapLossServing
         expr: |
-          max by (model, incident, origin, feature, kind) (
+          max by (model, incident, cause, origin, feature, kind) (
             ALERTS{alertname="ShapLossServing"} and on (model, incident) shaploss:incident{severity="page"}
             or shaploss:incident{severity="page", origin="serving"} unless on (model, incident) ALERTS{severity="page"}
           )
@@ -126,7 +126,7 @@ groups:
 
       - alert: ShapLossBrokenLabels
         expr: |
-          max by (model, incident, origin, feature, kind) (
+          max by (model, incident, cause, origin, feature, kind) (
             ALERTS{alertname="ShapLossBrokenLabels"} and on (model, incident) shaploss:incident{severity="page"}
             or shaploss:incident{severity="page", origin="label"} unless on (model, incident) ALERTS{severity="page"}
           )

@@ -5,6 +5,7 @@ import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from datetime import date, timedelta
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,10 +18,13 @@ import pyarrow as pa
 from monitor.analysis.detecting import Findings
 from monitor.analysis.keywords import day_of, in_keywords, told_in_keywords
 from monitor.errors import InputError
+from monitor.incidents.impact import Impact
+from monitor.incidents.public import public
 from monitor.models.model import Model
 from monitor.performance.sums import PerformanceSums
 from monitor.remedies.comparison import compare
 from monitor.remedies.gate import gate
+from monitor.remedies.impact import has_impact, impact_by_day
 from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.means import feature_means, ratio, whole_day
@@ -39,9 +43,8 @@ if TYPE_CHECKING:
 
 INCIDENT_FIELDS = (
     "id", "model", "version", "severity", "origin", "kind", "features", "values", "segment", "started_on",
-    "opened_on", "resolved_on", "added_loss", "confirmed", "withdrawn", "summary", "recovered_on", "repair",
-    "example_ids",
-    "acknowledged_by", "muted_until", "actions",
+    "opened_on", "resolved_on", "added_loss", "impact", "cause", "confirmed",
+    "withdrawn", "summary", "recovered_on", "repair", "example_ids", "acknowledged_by", "muted_until", "actions",
 )  # fmt: skip
 _DAY_FIELDS = ("started_on", "opened_on", "resolved_on", "recovered_on")
 _SHOWN_INCIDENTS = 20
@@ -72,7 +75,7 @@ class Analysis:
     @cached_property
     def incidents(self) -> pd.DataFrame:
         """A row for each incident, with the fields of `monitor incidents --json`."""
-        return _as_frame(self._findings.listed)
+        return _as_frame(list(map(public, self._stored)))
 
     @cached_property
     def series(self) -> pd.DataFrame:
@@ -132,6 +135,19 @@ class Analysis:
         write_page(self._subject, Path(path), incident)
         return Path(path)
 
+    @cached_property
+    def _stored(self) -> list[dict[str, Any]]:
+        """With each page's impact, which takes a pass over its rows."""
+        return [each | {"impact": self._impact(each) if has_impact(each) else None} for each in self._findings.stored]
+
+    def _impact(self, page: Mapping[str, Any]) -> dict[str, Any] | None:
+        try:
+            rows = AffectedRows(page, self._findings.stored, [self._findings.days.watched])
+            return asdict(Impact.total(impact_by_day(rows, rows.days).values()))
+        except InputError as error:
+            self.warnings.append(f"The impact of incident {page['id']} is unknown. {error}")
+            return None
+
     @property
     def _subject(self) -> "Subject":
         from monitor.report.subject import ServedVersion, Subject
@@ -157,7 +173,7 @@ class Analysis:
             root.name,
             root.settings,
             versions,
-            self._findings.stored,
+            self._stored,
             {"state": state, "detail": self._headline, "judged_through": judged, **warned},
             performance=self._performance,
             traffic=lambda: root.traffic,

@@ -13,17 +13,24 @@ from monitor.errors import InputError
 IncidentArgument = Annotated[int, typer.Argument(help="An id from `monitor incidents`.", show_default=False)]
 ByOption = Annotated[str | None, typer.Option(help="Who does this. Default: the login name.", show_default=False)]
 NoteOption = Annotated[str, typer.Option(help="Why, for the record.", show_default=False)]
+CauseOption = Annotated[bool, typer.Option("--cause", help="Also the open pages of other models that share its cause.")]
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-def ack(incident: IncidentArgument, by: ByOption = None, note: NoteOption = "", config: ConfigOption = None) -> None:
+def ack(
+    incident: IncidentArgument,
+    cause: CauseOption = False,
+    by: ByOption = None,
+    note: NoteOption = "",
+    config: ConfigOption = None,
+) -> None:
     """Record that someone is looking at an incident. It stays open."""
     from monitor.operations import actions
 
     with open_project(config) as project:
-        actions.acknowledge(project, incident, _actor(by), note)
-    say(f"Incident {incident} is acknowledged.")
+        covered = actions.acknowledge(project, incident, _actor(by), note, cause)
+    say(f"{_subject(covered)} acknowledged.")
 
 
 def mute(
@@ -31,6 +38,7 @@ def mute(
     duration: Annotated[str | None, typer.Option("--for", help="Such as 30m, 12h, 3d or 2w.")] = None,
     until: Annotated[date | None, day_option("Through the end of this day, UTC.")] = None,
     off: Annotated[bool, typer.Option("--off", help="End the silence now.")] = False,
+    cause: CauseOption = False,
     by: ByOption = None,
     note: NoteOption = "",
     config: ConfigOption = None,
@@ -44,8 +52,8 @@ def mute(
     if expiry and expiry <= datetime.now(UTC):
         raise InputError("That silence would be over already; give a later end.")
     with open_project(config) as project:
-        actions.mute(project, incident, expiry, _actor(by), note)
-    say(f"Incident {incident} is muted until {expiry:%Y-%m-%d %H:%M} UTC." if expiry else "The silence is lifted.")
+        covered = actions.mute(project, incident, expiry, _actor(by), note, cause)
+    say(f"{_subject(covered)} muted until {expiry:%Y-%m-%d %H:%M} UTC." if expiry else "The silence is lifted.")
 
 
 def accept(
@@ -62,6 +70,10 @@ def accept(
     say("Accepted.")
     if reference:
         say(f"A new baseline from {reference.start} to {reference.end} takes over once those days are final.")
+
+
+def _subject(numbers: list[int]) -> str:
+    return f"Incidents {', '.join(map(str, numbers))} are" if len(numbers) > 1 else f"Incident {numbers[0]} is"
 
 
 def _after(duration: str) -> datetime:

@@ -85,6 +85,14 @@ class Source(Section):
         return self.labels or self.name
 
 
+class Costs(Section):
+    """What an error costs: each unit of it, or each false positive and negative of a classifier."""
+
+    too_high: float = Field(ge=0, le=1e15)
+    too_low: float = Field(ge=0, le=1e15)
+    unit: Annotated[str, Field(min_length=1, max_length=20)] | None = None
+
+
 class ModelSettings(Section):
     """One monitored model, with all its versions."""
 
@@ -117,6 +125,7 @@ class ModelSettings(Section):
     target_transform: Literal["log", "log1p"] | None = None
     missing_value: float | None = None
     threshold: float = Field(default=0.5, gt=0, lt=1)
+    costs: Costs | None = None
     notify_env: Annotated[Name, AfterValidator(_variable_name)] = "MONITOR_NOTIFY_URL"
     report_folder: Annotated[str, Field(min_length=1)] | None = None  # where the job writes each page's report
     report_url: Annotated[str, AfterValidator(_web_address)] | None = None  # at which that folder is served

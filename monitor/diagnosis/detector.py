@@ -50,6 +50,7 @@ class Detector:
         self._followed: dict[RecentDays, set[int]] = {}
         self._adopted: dict[int | None, Incident] = {}
         self.today = 0
+        self.last_day = 0  # that it will be given; what only earlier days would show may then be left out
 
     def current(self) -> list[Incident]:
         """The incidents that can still bear on a day."""
@@ -144,7 +145,7 @@ class Detector:
         pages = [each for each in self.current() if each.is_page and each.state != State.WITHDRAWN]
         paged = [(each.started, each.recovered or each.resolved or self.today + 1) for each in pages]
         known = sorted((part for part in held if not any(part is own for own in but)), key=lambda part: part.onset)
-        return Evidence(self.today, recent, undo, paged, known=known, aside=but)
+        return Evidence(self.today, recent, undo, paged, known=known, aside=but, last_day=self.last_day)
 
     def _review(self, index: int, recent: RecentDays) -> None:
         incident, parameters = self.tracker.incidents[index], recent.parameters

@@ -41,6 +41,7 @@ class Evidence:
     alarms: Sequence[Alarm] = ()
     known: Sequence[Hypothesis] = ()
     aside: Sequence[Hypothesis] = ()  # also known, but left in the rows
+    last_day: int = 0  # that this run will test, if that is known
     _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @property

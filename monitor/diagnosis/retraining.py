@@ -99,6 +99,7 @@ def _boosted(earlier: Scored, later: Scored, evidence: Evidence) -> tuple[Floats
     known, unknown, is_category = _inputs(earlier, later, evidence)
     residual = evidence.recent.scorer.model_of(evidence.day.version).loss.residual(earlier.margin, earlier.target)
     residual = np.clip(residual, *np.quantile(residual, [0.005, 0.995], axis=0))
+    weight = earlier.rows.weight  # equal ones are left out, which is much quicker
     is_odd = np.unique(earlier.rows.day, return_inverse=True)[1] % 2 == 1
     held_out, added = np.zeros_like(earlier.margin), np.zeros_like(later.margin)
     for half in (is_odd, ~is_odd) if is_odd.any() else ():
@@ -108,7 +109,7 @@ def _boosted(earlier: Scored, later: Scored, evidence: Evidence) -> tuple[Floats
                 learning_rate=0.15, max_iter=50, max_leaf_nodes=12, max_bins=255, early_stopping=False, random_state=0
             ).set_params(categorical_features=is_category[varies])
             with threadpool_limits(1):  # a process that has run OpenMP's threads cannot fork
-                trees.fit(known[half][:, varies], residual[half, output], earlier.rows.weight[half])
+                trees.fit(known[half][:, varies], residual[half, output], weight[half] if np.ptp(weight) else None)
                 held_out[~half, output] = trees.predict(known[~half][:, varies])
                 added[:, output] += trees.predict(unknown[:, varies]) / 2
     step = max(best_step(earlier, earlier.margin, held_out, evidence), 0)

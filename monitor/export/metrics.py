@@ -6,6 +6,7 @@ from itertools import chain
 
 from prometheus_client import Metric
 
+from monitor.incidents.impact import Impact
 from monitor.incidents.origins import OWNERS
 from monitor.store.results.snapshot import AnyRow, MetricsSnapshot
 
@@ -49,6 +50,9 @@ HELP = {
     "incident_open": "1 for each open incident. Its labels stay the same while it is refined.",
     "incident_info": "The current diagnosis of an open incident.",
     "incident_added_loss_ratio": "The loss that the incident adds, as a share of the reference's.",
+    "incident_impact_rows": "Rows that the page's fault has struck so far.",
+    "incident_impact_flipped": "Decisions among them that differ from the repaired ones.",
+    "incident_impact_cost": "What they have cost, by the model's `costs`.",
     "incident_missed": "1 for a day after a run has found a page that was over already.",
     "incident_muted": "1 while the incident is muted.",
     "incident_acknowledged": "1 once somebody has acknowledged the incident.",
@@ -145,6 +149,7 @@ def _incidents(model: MetricsSnapshot, now: datetime) -> Iterator[Reading]:
             "origin": incident.origin,
             "owner": OWNERS.get(incident.origin, ""),
             "kind": incident.kind,
+            "cause": str(incident.cause or incident.id),
             "started_on": incident.started_on.isoformat(),
             "summary": incident.summary[:LONGEST_SUMMARY],
             "segment": ", ".join(f"{name} is {value}" for name, value in (incident.segment or {}).items()),
@@ -154,6 +159,11 @@ def _incidents(model: MetricsSnapshot, now: datetime) -> Iterator[Reading]:
         yield "incident_open", {**key, "feature": incident.feature, "severity": incident.severity}, 1
         yield "incident_info", key | {name: text for name, text in diagnosis.items() if text}, 1
         yield "incident_added_loss_ratio", key, incident.added_loss
+        impact = Impact(**incident.impact or {})
+        yield "incident_impact_rows", key, impact.rows
+        yield "incident_impact_flipped", key, impact.flipped
+        priced = {"unit": impact.unit or "", "estimated": str(impact.estimated).lower()}
+        yield "incident_impact_cost", key | priced, impact.cost
         yield "incident_muted", key, (_seconds(incident.muted_until) or 0) > now.timestamp()
         yield "incident_acknowledged", key, incident.acknowledged_by is not None
     for page in model.missed_pages:

@@ -1,8 +1,11 @@
 """An incident as users and their programs see it. Listing incidents imports nothing numerical."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
+
+from monitor.incidents.impact import Impact
 
 
 def public(row: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) -> dict[str, Any]:
@@ -14,6 +17,8 @@ def public(row: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) ->
         "values": row["category_values"],
         "segment": details["segment"],
         **{key: row[key] for key in ("started_on", "opened_on", "resolved_on", "added_loss")},
+        "impact": row.get("impact") or asdict(Impact()),
+        "cause": row.get("cause") or row["id"],
         "confirmed": details["confirmed"],
         "withdrawn": details["withdrawn"],
         "summary": row["summary"],

@@ -2,13 +2,14 @@
 
 import shlex
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from monitor.incidents.impact import Impact
 from monitor.incidents.origins import OWNERS
-from monitor.wording import printable
+from monitor.wording import listed, percent, printable
 
 _LONGEST_TITLE, _LONGEST_LINE = 150, 700
 _LONGEST_NAME = 40  # so that a title of 60 characters still has the incident's number
@@ -64,7 +65,7 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
     return Message.of(
         "page",
         _page_title(incident),
-        incident["summary"],
+        _with_impact(incident),
         _origin(incident),
         _ADDED_LOSS * (incident["added_loss"] is not None),
         f"To take it: monitor ack {number}",
@@ -72,10 +73,65 @@ def on_incident(incident: Mapping[str, Any]) -> Message:
     )
 
 
+def on_cause(pages: Sequence[Mapping[str, Any]]) -> Message:
+    """For the pages of several models that one column broke."""
+    worst, *_ = pages = _worst_first(pages)
+    number, columns = worst["id"], [name for name in worst["features"] if all(name in p["features"] for p in pages)]
+    models = len({page["model"] for page in pages})
+    return Message.of(
+        "page",
+        f"Page: {listed(columns or worst['features'])} broke for {models} models (cause {worst['cause']})",
+        f"{_total_impact(pages)} Worst in {_short(worst['model'])}: {worst['summary']}".strip(),
+        _origin(worst),
+        f"To take all: monitor ack {number} --cause",
+        f"To silence all: monitor mute {number} --cause --for 3d",
+        *map(_brief, pages),
+    )
+
+
+def on_end_of_cause(pages: Sequence[Mapping[str, Any]]) -> Message:
+    word = "Withdrawn" if all(page["withdrawn"] for page in pages) else "Resolved"
+    title = f"{word}: cause {pages[0]['cause']}, for {len({page['model'] for page in pages})} models"
+    closed = f"Closed on {max(page['resolved_on'] for page in pages)}. {_total_impact(pages)}".strip()
+    return Message.of("resolved", title, closed, *map(_brief, _worst_first(pages)))
+
+
+def _worst_first(pages: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """By their costs, if those can be compared; else by the loss that each adds."""
+    by_cost = _have_one_unit(pages)
+    return sorted(pages, key=lambda page: -((page["impact"]["cost"] if by_cost else page["added_loss"]) or 0))
+
+
+def _have_one_unit(pages: Sequence[Mapping[str, Any]]) -> bool:
+    impacts = [page["impact"] for page in pages]
+    return all(each["cost"] is not None and each["unit"] == impacts[0]["unit"] for each in impacts)
+
+
+def _total_impact(pages: Sequence[Mapping[str, Any]]) -> str:
+    total = Impact.total(Impact(**page["impact"]) for page in pages)
+    return (total if _have_one_unit(pages) else replace(total, cost=None)).sentence("input")
+
+
+def _brief(page: Mapping[str, Any]) -> str:
+    loss = "" if page["added_loss"] is None else f"{percent(page['added_loss'], signed=True)} loss"
+    loss += ", estimated" * bool(loss and not page["confirmed"])
+    told = "withdrawn" if page["withdrawn"] else f"{loss}. {Impact(**page['impact']).sentence('input')}".strip(". ")
+    return f"{printable(page['model'])}, incident {page['id']}{': ' * bool(told)}{told}"
+
+
+def _with_impact(page: Mapping[str, Any]) -> str:
+    return f"{Impact(**page['impact']).sentence(page['origin'])} {page['summary']}".strip()
+
+
 def on_missed(page: Mapping[str, Any]) -> Message:
     over = f"It was over when a run found it: the first good day was {page['recovered_on']}."
     return Message.of(
-        "page", _page_title(page), page["summary"], over, _origin(page), _ADDED_LOSS * (page["added_loss"] is not None)
+        "page",
+        _page_title(page),
+        _with_impact(page),
+        over,
+        _origin(page),
+        _ADDED_LOSS * (page["added_loss"] is not None),
     )
 
 
@@ -96,7 +152,7 @@ def on_end(model: str, number: int, incident: Mapping[str, Any] | None) -> Messa
     if incident is None or incident["resolved_on"] is None:
         return Message.of("resolved", f"Withdrawn: {about}", "It needs no attention any more.")
     word = "Withdrawn" if incident["withdrawn"] else "Resolved"
-    return Message.of("resolved", f"{word}: {about}", f"Closed on {incident['resolved_on']}. {incident['summary']}")
+    return Message.of("resolved", f"{word}: {about}", f"Closed on {incident['resolved_on']}. {_with_impact(incident)}")
 
 
 def on_replacement(newer: Message) -> Message:

@@ -3,16 +3,17 @@
 It reads states, not events, so it may run at any time after a kill and as often as one likes.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection
 
-from monitor.config.settings import ModelSettings
+from monitor.config.settings import ModelSettings, Settings
 from monitor.incidents.public import public
 from monitor.notify import messages
+from monitor.notify.causes import SharedCause
 from monitor.notify.messages import Message
 from monitor.store.results import days, incidents, outbox, paging, states
 from monitor.store.results.outbox import CLOSING, StoredMessage
@@ -38,10 +39,10 @@ class _Subject:
         """Of the thread that is open."""
         return self.last if self.last and self.last.event not in CLOSING else None
 
-    def open(self, message: Message) -> "_Subject":
+    def open(self, message: Message, covers: Sequence[int] = ()) -> "_Subject":
         # In the old thread a paging service would take a page for a repeat of its notice, and wake nobody.
         self.close(messages.on_replacement(message))
-        added = outbox.add(self.connection, self.model, self.incident_id, **vars(message))
+        added = outbox.add(self.connection, self.model, self.incident_id, **vars(message), covers=covers)
         return replace(self, last=added)
 
     def close(self, message: Message) -> None:
@@ -49,16 +50,13 @@ class _Subject:
             outbox.add(self.connection, self.model, self.incident_id, **vars(message), thread=self.opening.thread)
 
 
-def queue_messages(
-    connection: Connection, name: str, settings: ModelSettings, state: PagingState
-) -> tuple[PagingState, int]:
+def queue_messages(connection: Connection, name: str, config: Settings, state: PagingState) -> tuple[PagingState, int]:
     """The model's new paging state, and how many pages and notices are held back because a backfill is under way."""
-    run = states.by_model(connection, name).get(name)
+    run, settings = states.by_model(connection, name).get(name), config.model_named(name)
     if run is None:
         return state, 0
-    reached, newest = outbox.checked_through(connection, name), run["newest_traffic_day"]
     found = {row["id"]: public(row) for row in incidents.find(connection, name)}
-    if reached and newest and newest - reached > _LONGEST_BACKLOG:
+    if _is_behind(connection, name):
         missed, state = set(), replace(state, behind_since=state.behind_since or datetime.now(UTC))
     else:
         missed = _note_pages(connection, name, found.values(), state.tested_through)
@@ -75,13 +73,30 @@ def queue_messages(
             if state.behind_since:
                 held += 1
             elif subject.last or not incident["acknowledged_by"]:  # an ack means it is known
-                subject.open(messages.on_incident(incident))
+                _open(subject, incident, config)
         elif incident and number in missed:
             subject.open(messages.on_missed(incident)).close(messages.on_end(name, number, incident))
         else:
-            _end(subject, number, incident)
+            _end(subject, number, incident, config)
     _tell_state(_Subject(connection, name, None, told.get(None)), run, settings, state)
     return state, held
+
+
+def _is_behind(connection: Connection, name: str) -> bool:
+    reached, run = outbox.checked_through(connection, name), states.by_model(connection, name).get(name)
+    newest = run and run["newest_traffic_day"]
+    return bool(reached and newest and newest - reached > _LONGEST_BACKLOG)
+
+
+def _open(subject: _Subject, incident: Mapping[str, Any], config: Settings) -> None:
+    cause = SharedCause.of(subject.connection, incident, config)
+    if cause.is_covered(incident["id"]):
+        return
+    others = [
+        each for each in cause.untold() if each is not incident and not _is_behind(subject.connection, each["model"])
+    ]
+    message = messages.on_cause([incident, *others]) if others else messages.on_incident(incident)
+    subject.open(message, [each["id"] for each in others])
 
 
 def _is_for_people(incident: Mapping[str, Any]) -> bool:
@@ -121,7 +136,7 @@ def _went_unseen(page: Mapping[str, Any], seen: Mapping[int, date | None]) -> bo
     return bool(recovered_on > page["started_on"] and not page["acknowledged_by"])
 
 
-def _end(subject: _Subject, number: int, incident: Mapping[str, Any] | None) -> None:
+def _end(subject: _Subject, number: int, incident: Mapping[str, Any] | None, config: Settings) -> None:
     opening = subject.opening
     if opening is None:
         return
@@ -130,7 +145,13 @@ def _end(subject: _Subject, number: int, incident: Mapping[str, Any] | None) -> 
         if not opening.may_have_arrived:
             outbox.remove(subject.connection, opening.id)
             return
-    subject.close(messages.on_end(subject.model, number, incident))
+    others = (
+        SharedCause.of(subject.connection, incident, config).covered_by(opening) if incident and opening.covers else []
+    )
+    if not incident or not others:
+        subject.close(messages.on_end(subject.model, number, incident))
+    elif all(each["resolved_on"] for each in others):  # their alert is this one
+        subject.close(messages.on_end_of_cause([incident, *others]))
 
 
 def _tell_state(subject: _Subject, run: Mapping[str, Any], settings: ModelSettings, state: PagingState) -> None:

@@ -54,6 +54,7 @@ def write_incident_reports(project: Project, name: str) -> int:
 
 def _fingerprint(incident: Mapping[str, Any], run: Mapping[str, Any], url: str | None) -> str:
     shown = [url, *(incident[key] for key in ("summary", "severity", "resolved_on", "acknowledged_by", "muted_until"))]
+    shown += filter(None, [incident["impact"]])
     if incident["resolved_on"] is None:
         shown += [run.get("newest_day"), run.get("judged_through")]
     return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]

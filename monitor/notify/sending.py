@@ -69,7 +69,7 @@ class _Sender:
                 before = paging.state_of(connection, name)
                 urls = max(before.urls, present)
                 state = replace(before, urls=urls, missing_urls=urls - present)
-                state, held = queue_messages(connection, name, settings, state)
+                state, held = queue_messages(connection, name, self.project.settings, state)
                 if state != before:
                     paging.save(connection, name, state)
                 backlog = _backlog(connection, name)

@@ -15,19 +15,30 @@ ACCEPTED_REFERENCE_DAYS = (28, 90)  # at least, at most
 _LEAST_BATCHES = 4  # of sparse traffic; fewer would not even show its pace
 
 
-def acknowledge(project: Project, incident_id: int, actor: str, note: str) -> None:
+def acknowledge(project: Project, incident_id: int, actor: str, note: str, whole_cause: bool = False) -> list[int]:
+    """Returns the ids that it covers: with `whole_cause`, also the open pages that share the incident's cause."""
     with project.database.write() as connection:
-        find_incident(connection, incident_id)
-        incidents.change(connection, incident_id, {"acknowledged_by": actor})
-        _record(connection, incident_id, "ack", actor, note)
+        for number in (covered := _covered(connection, incident_id, whole_cause)):
+            incidents.change(connection, number, {"acknowledged_by": actor})
+            _record(connection, number, "ack", actor, note)
+    return covered
 
 
-def mute(project: Project, incident_id: int, until: datetime | None, actor: str, note: str) -> None:
-    """Silence the incident's page for a while; None lifts the silence."""
+def mute(
+    project: Project, incident_id: int, until: datetime | None, actor: str, note: str, whole_cause: bool = False
+) -> list[int]:
+    """Silence the incident's page for a while; None lifts the silence. Returns the ids, as `acknowledge` does."""
     with project.database.write() as connection:
-        find_incident(connection, incident_id)
-        incidents.change(connection, incident_id, {"muted_until": until})
-        _record(connection, incident_id, "mute" if until else "unmute", actor, note, until)
+        for number in (covered := _covered(connection, incident_id, whole_cause)):
+            incidents.change(connection, number, {"muted_until": until})
+            _record(connection, number, "mute" if until else "unmute", actor, note, until)
+    return covered
+
+
+def _covered(connection: Connection, incident_id: int, whole_cause: bool) -> list[int]:
+    cause = find_incident(connection, incident_id)["cause"]
+    others = incidents.find(connection, only_open=True, cause=cause) if whole_cause and cause else []
+    return sorted({incident_id, *(each["id"] for each in others)})
 
 
 def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str) -> Span | None:

@@ -6,6 +6,7 @@ from monitor.drift.daily import check_drift
 from monitor.errors import InputError
 from monitor.pipeline.attribute import attribute, merge
 from monitor.pipeline.detect import detect
+from monitor.pipeline.impact import update_impacts
 from monitor.pipeline.performance import update_performance
 from monitor.pipeline.planning import plan
 from monitor.pipeline.status import failure_recorded
@@ -27,6 +28,7 @@ def run_model(
         attribute(project, planned.work, progress)
         merge(project, planned)
         detect(project, planned, progress)
+        update_impacts(project, name)
         update_performance(project, name)
         if planned.failure:
             raise InputError(planned.failure)

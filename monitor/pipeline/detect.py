@@ -1,5 +1,6 @@
 """The last step of a run: judge the days, then store the incidents and the model's state at once."""
 
+from contextlib import nullcontext
 from datetime import date, timedelta
 
 import numpy as np
@@ -16,7 +17,7 @@ from monitor.progress import Progress, silently
 from monitor.project.periods import current_periods
 from monitor.project.project import Project
 from monitor.stats.means import feature_means
-from monitor.store.results import baselines, days, samples
+from monitor.store.results import baselines, causes, days, samples
 
 
 def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
@@ -26,9 +27,13 @@ def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
         periods = current_periods(project, plan.model)
         frozen = [period for period in periods if period.record.frozen_at]
         result = replay(project, frozen, plan.through, progress) if frozen and plan.through else None
-        with project.database.write() as connection:
+        held = result.detector.tracker.incidents if result and result.detector else []
+        may_share = len(project.settings.models) > 1 and any(each.is_page and each.lead.is_break for each in held)
+        with project.database.lock("causes") if may_share else nullcontext(), project.database.write() as connection:
             if result:
                 _store(connection, result)
+            if may_share:
+                causes.link(connection, plan.model)
             for record in (period.record for period in frozen if not period.record.parent_id):
                 reached = max(filter(None, [plan.through, record.checked_through]), default=None)
                 baselines.change_family(connection, record.id, checked_through=reached)

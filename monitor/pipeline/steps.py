@@ -8,6 +8,7 @@ from monitor.errors import InputError, MonitorError
 from monitor.pipeline import attribute, detect, planning
 from monitor.pipeline.batches import pack
 from monitor.pipeline.daily import run_drift
+from monitor.pipeline.impact import update_impacts
 from monitor.pipeline.performance import update_performance
 from monitor.pipeline.planning import Plan, Work
 from monitor.pipeline.status import failure_recorded, record_departures, record_state
@@ -75,6 +76,7 @@ def detect_changes(plan: Json) -> None:
     name = planned.model
     with Project.open() as project, project.database.lock(f"model {name}"), failure_recorded(project, name):
         detect.detect(project, planned)
+        update_impacts(project, name)
         update_performance(project, name)
     if planned.failure:  # `detect` has recorded this failure in the model's state
         raise InputError(planned.failure)

@@ -127,6 +127,7 @@ def _without_labels(rows: Rows) -> Rows:
 def _faults(detector: Detector, days: Mapping[date, Sequence[tuple[Watched, Rows]]]) -> list[Incident]:
     """The pages on inputs and serving that the days open, or still show. Each is as its last such day left it."""
     detector, found = detector.fork(), {}
+    detector.last_day = date.max.toordinal()  # nobody will read its notices
     for day, parts in days.items():
         detector.step(day, [_measured(own, rows) for own, rows in parts])
         found |= {k: each for k, each in enumerate(detector.tracker.incidents) if _stops(each, day.toordinal())}

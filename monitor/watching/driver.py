@@ -70,6 +70,7 @@ class Driver(Generic[Days]):
         first, since = self.first, min(since, self.first)
         start = min(since, date.fromordinal(max(first.toordinal() - DAYS * self.pace, 1)))
         wanted = [(each, [day for day in each.tested if start <= day <= last]) for each in self._baselines]
+        self.detector.last_day = max((days[-1].toordinal() for _, days in wanted if days), default=0)
         merged = heapq.merge(*(_with_baseline(*each) for each in wanted), key=lambda each: each[0])
         steps = progress(sorted({day for _, days in wanted for day in days}), "Testing days")
         for _, (day, group) in zip(steps, groupby(merged, lambda each: each[0]), strict=True):

@@ -62,6 +62,7 @@ def test_the_room_swap_pages_once_and_resolves_once(tmp_path):
             "severity": "page",
             "model": "hospital",
             "incident": str(swap["id"]),
+            "cause": str(swap["id"]),
             "feature": feature,
             "origin": "input",
             "kind": "swap",

@@ -30,7 +30,8 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
         add_day(connection, baseline, [3, -1], [1.5, 0.2])
         add_day(connection, baseline, [99, 99], day=DAY + ONE_DAY, rows=80, labelled=20)
         add_drift(connection, baseline, {("input", "room"): 0.05, ("input", "age"): 0.3, ("shap_loss", "age"): None})
-        incident = str(add_incident(connection, "m", baseline, ["room"], acknowledged_by="somebody"))
+        impact = {"rows": 70, "flipped": 9, "cost": 12.5, "unit": "EUR", "estimated": True}
+        incident = str(add_incident(connection, "m", baseline, ["room"], acknowledged_by="somebody", impact=impact))
         add_performance(connection, "m")
         add_performance(connection, "m", DAY + ONE_DAY, measured=False)
         connection.execute(update(schema.days).filter_by(day=DAY).values(refused_fingerprint="smaller"))
@@ -78,7 +79,9 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
     )
     assert found.value("incident_info", origin="input", owner="the owner of the input data") == 1
     assert found.value("incident_added_loss_ratio") == 0.08
-    assert found.value("incident_acknowledged") == 1
+    assert found.value("incident_acknowledged") == found.value("incident_info", cause=incident) == 1
+    assert [found.value(f"incident_impact_{name}") for name in ("rows", "flipped")] == [70, 9]
+    assert found.value("incident_impact_cost", unit="EUR", estimated="true") == 12.5
     assert {sample.labels["name"]: sample.value for sample in found.all("drift_score")} == {"room": 0.05, "age": 0.3}
     assert found.value("drift_drifted_columns", subject="input") == 1
     assert found.value("drift_tested_columns", subject="shap_loss") == 0

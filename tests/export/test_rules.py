@@ -2,11 +2,12 @@ import re
 import subprocess
 
 import pytest
+import requests
 
 from docs.runbooks_page import runbooks_page
 from monitor.export.metrics import HELP
-from tests.support.prometheus import CONFIGS, ROOT, promtool, read_yaml
-from tests.support.servers import require_program
+from tests.support.prometheus import CONFIGS, ROOT, alertmanager, pager, promtool, read_yaml
+from tests.support.servers import require_program, wait_until
 
 RULES = [rule for group in read_yaml(CONFIGS / "rules.yml")["groups"] for rule in group["rules"]]
 ALERTS = {rule["alert"]: rule for rule in RULES if "alert" in rule}
@@ -65,3 +66,18 @@ def test_alertmanager_routes_by_severity(severity, receiver):
     amtool = require_program("amtool", "prometheus-alertmanager")
     command = [amtool, "config", "routes", "test", f"--config.file={CONFIGS / 'alertmanager.yml'}"]
     assert subprocess.check_output([*command, f"severity={severity}"], text=True).strip() == receiver
+
+
+def test_alertmanager_groups_the_pages_of_one_cause(tmp_path):
+    assert all("incident, cause," in rule["expr"] for rule in ALERTS.values() if rule["labels"]["severity"] == "page")
+    labels = [{"model": model, "incident": number, "cause": cause} for model, number, cause in ("a11", "b21", "b33")]
+    alerts = [{"labels": {"alertname": "ShapLossFeatureDrift", "severity": "page"} | each} for each in labels]
+    with pager() as (pager_port, received), alertmanager(tmp_path, pager_port) as port, requests.Session() as session:
+        session.trust_env, url = False, f"http://127.0.0.1:{port}/api/v2/alerts"
+        wait_until(lambda: session.post(url, json=alerts).ok, "Alertmanager")
+        wait_until(lambda: len(received) >= 3, "the pages")
+        groups = session.get(f"{url}/groups").json()
+    assert sorted(sorted(each["labels"]["incident"] for each in group["alerts"]) for group in groups) == [
+        ["1", "2"],
+        ["3"],
+    ]

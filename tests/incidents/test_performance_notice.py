@@ -26,6 +26,7 @@ def test_it_tells_how_much_worse_the_model_is_and_that_no_recalibration_removes_
     )
     true = [error.loc[today - 27 : today].mean(), error.loc[: REFERENCE_DAYS - 1].mean()]
     assert [float(told[1]), float(told[2])] == pytest.approx(true, rel=0.05) and told[3] == f"+{worse:.0%}"
+    [notice] = life.incidents(rows, today, first=today - 20)
     assert notice["summary"].endswith("removed none of the loss, a recalibration none; advice: do nothing")
 
 

@@ -62,10 +62,21 @@ def add_drift(connection, baseline, scores, day=DAY):
     drift.save(connection, baseline, day, "", rows)
 
 
+DETAILS = {
+    "segment": None,
+    "confirmed": True,
+    "withdrawn": False,
+    "recovered_on": None,
+    "repair": None,
+    "example_ids": [],
+}
+
+
 def add_incident(connection, model, baseline, features, **columns):
     row = {"model": model, "baseline_id": baseline, "severity": "page", "origin": "input", "kind": "swap"}
     row |= {"summary": "It broke."}
     row |= {"feature": features[0] if features else "", "features": features, "category_values": [], "details": {}}
+    columns["details"] = DETAILS | columns.get("details", {})
     row |= {"started_on": DAY - timedelta(days=3), "noticed_on": DAY, "opened_on": DAY, "added_loss": 0.08}
     return connection.scalar(insert(schema.incidents).values(row | columns).returning(schema.incidents.c.id))
 

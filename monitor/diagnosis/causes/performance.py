@@ -56,6 +56,10 @@ class Performance(Diagnosis):
         return None if found.ended else found
 
     def review(self, hypothesis: Hypothesis, evidence: Evidence, calm_days: int) -> Hypothesis:
+        found = self._measured(hypothesis, evidence)
+        return found if found.ended else _with_outlook(found, evidence)
+
+    def _measured(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
         parameters, (days, ratios, weights) = evidence.parameters, _daily_ratios(evidence)
         newest = days > evidence.today - parameters.compared_days
         if not evidence.day.judged or newest.sum() < parameters.lasting_days:
@@ -71,7 +75,6 @@ class Performance(Diagnosis):
         hypothesis = replace(hypothesis, level=worse - 1, peak=max(hypothesis.peak, worse - 1), figures=figures)
         hypothesis = replace(hypothesis, note=_FOUR_WEEKS if parameters.pace == 1 else "28 batches")
         due = evidence.today - hypothesis.figures["explained_on"] >= _REFRESH_DAYS
-        due |= hypothesis.figures.get("pressed") != bool(pressing_fault(evidence))  # then the advice is another
         return self._explained(hypothesis, evidence) if due else hypothesis
 
     def describe(self, hypothesis: Hypothesis, past: bool) -> str:
@@ -85,11 +88,17 @@ class Performance(Diagnosis):
         return f"{sentence}; {hypothesis.outlook}" if hypothesis.outlook else sentence
 
     def _explained(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
-        figures = hypothesis.figures | {
-            "explained_on": evidence.today,
-            "pressed": float(bool(pressing_fault(evidence))),
-        }
-        return replace(hypothesis, rows=_worst_rows(evidence), figures=figures, outlook=outlook(evidence))
+        figures = hypothesis.figures | {"explained_on": float(evidence.today)}
+        return replace(hypothesis, rows=_worst_rows(evidence), figures=figures)
+
+
+def _with_outlook(hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
+    """It is costly, so one that the same run will replace is left out. Its days do not depend on that."""
+    figures, pressed = hypothesis.figures, float(bool(pressing_fault(evidence)))
+    if evidence.today - figures.get("advised_on", 0) < _REFRESH_DAYS and figures.get("pressed") == pressed:
+        return hypothesis
+    found = outlook(evidence) if evidence.last_day < evidence.today + _REFRESH_DAYS else None
+    return replace(hypothesis, outlook=found, figures=figures | {"advised_on": evidence.today, "pressed": pressed})
 
 
 def _size(hypothesis: Hypothesis, key: str, rise: float) -> str:

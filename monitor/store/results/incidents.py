@@ -12,7 +12,11 @@ Stored = dict[str, Any]  # a row of `incidents`, with its baseline's `version`
 
 
 def find(
-    connection: Connection, model: str | None = None, incident_id: int | None = None, only_open: bool = False
+    connection: Connection,
+    model: str | None = None,
+    incident_id: int | None = None,
+    only_open: bool = False,
+    cause: int | None = None,
 ) -> list[Stored]:
     """Incidents in the order of their ids."""
     query = select(incidents, baselines.c.version).join(baselines).order_by(incidents.c.id)
@@ -20,6 +24,8 @@ def find(
         query = query.where(incidents.c.model == model)
     if incident_id is not None:
         query = query.where(incidents.c.id == incident_id)
+    if cause is not None:
+        query = query.where(incidents.c.cause == cause)
     if only_open:
         query = query.where(incidents.c.resolved_on.is_(None))
     return [dict(row) for row in connection.execute(query).mappings()]

@@ -1,6 +1,6 @@
 """Stored messages, and the record of the reports that were written for incidents."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
@@ -40,6 +40,7 @@ class StoredMessage:
     done_at: datetime | None
     thread: str
     attempts: dict[str, Attempts]
+    covers: list[int] | None = None
 
     @property
     def may_have_arrived(self) -> bool:
@@ -91,10 +92,18 @@ def _stored(row: Row[Any]) -> StoredMessage:
 
 
 def add(
-    connection: Connection, model: str, incident_id: int | None, event: str, title: str, body: str, thread: str = ""
+    connection: Connection,
+    model: str,
+    incident_id: int | None,
+    event: str,
+    title: str,
+    body: str,
+    thread: str = "",
+    covers: Sequence[int] = (),
 ) -> StoredMessage:
     """Without `thread`, the message opens a new one."""
-    content = {"model": model, "incident_id": incident_id, "event": event, "title": title, "body": body}
+    content: dict[str, Any] = {"model": model, "incident_id": incident_id, "event": event, "title": title, "body": body}
+    content |= {"covers": list(covers) or None}
     new = {"created_at": datetime.now(UTC), "delivered_to": [], "attempts": {}, "thread": thread or new_thread()}
     return _stored(connection.execute(insert(outbox).returning(outbox), content | new).one())
 
@@ -102,6 +111,11 @@ def add(
 def last_messages(connection: Connection, model: str) -> dict[int | None, StoredMessage]:
     """The newest on each incident, and under None the newest on the model's state."""
     newest = select(func.max(outbox.c.id)).filter_by(model=model).group_by(outbox.c.incident_id)
+    return {row.incident_id: _stored(row) for row in connection.execute(select(outbox).where(outbox.c.id.in_(newest)))}
+
+
+def last_on_incidents(connection: Connection, numbers: Collection[int]) -> dict[int, StoredMessage]:
+    newest = select(func.max(outbox.c.id)).where(outbox.c.incident_id.in_(list(numbers))).group_by(outbox.c.incident_id)
     return {row.incident_id: _stored(row) for row in connection.execute(select(outbox).where(outbox.c.id.in_(newest)))}
 
 

@@ -18,6 +18,7 @@ outbox = Table(
     Column("done_at", DateTime(timezone=True)),  # null while some recipient lacks it
     Column("thread", Text, nullable=False, server_default=""),  # the key of its alert at a paging service
     Column("attempts", JSON, nullable=False, server_default="{}"),  # by digest, of recipients for whom it has failed
+    Column("covers", JSON(none_as_null=True)),  # other incidents that a page names, which get no message of their own
     Index("ix_outbox_model", "model"),
     sqlite_autoincrement=True,
 )

@@ -189,8 +189,20 @@ incidents = Table(
     Column("acknowledged_by", Text),
     Column("muted_until", DateTime(timezone=True)),
     Column("origin", Text, nullable=False, server_default="world"),  # input, label, serving, model or world
+    Column("impact", JSON(none_as_null=True)),  # the total of its `impact_days`
+    Column("cause", Integer),  # null unless it shares one with other models' pages
     Index("ix_incidents_model", "model", "resolved_on"),
     sqlite_autoincrement=True,
+)
+
+impact_days = Table(
+    "impact_days",
+    metadata,
+    Column("incident_id", Integer, ForeignKey("incidents.id", ondelete="CASCADE"), primary_key=True),
+    Column("day", Date, primary_key=True),
+    Column("rows_digest", Text, nullable=False),  # of the rows, labels and costs that it was counted with
+    Column("fit_digest", Text, nullable=False),  # of the day's faults and their repairs
+    Column("impact", JSON, nullable=False),
 )
 
 actions = Table(
