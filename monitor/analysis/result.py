@@ -177,6 +177,7 @@ class Analysis:
             {"state": state, "detail": self._headline, "judged_through": judged, **warned},
             performance=self._performance,
             traffic=lambda: root.traffic,
+            outlook=self._findings.detector.outlook,
         )
 
     def __repr__(self) -> str:

@@ -21,10 +21,14 @@ class Outlook:
     rollback: float | None = None  # on the rows of the version that serves now
     earlier_version: str = ""  # to roll back to
 
+    @property
+    def advice_words(self) -> str:
+        words = {"nothing": "do nothing", "roll back": f"roll back to version {listed([self.earlier_version])}"}
+        return words.get(self.advice, self.advice)
+
     def __str__(self) -> str:
         """Begins in lower case, and ends in the advice."""
-        advice = {"nothing": "do nothing", "roll back": f"roll back to version {listed([self.earlier_version])}"}
-        ending = f"advice: {advice.get(self.advice, self.advice)}"
+        ending = f"advice: {self.advice_words}"
         if self.refit is None or self.recalibration is None:
             return f"too few days have labels to try a refit on; {ending}"
         gains = f"a refit on earlier rows would have removed {_share(self.refit)} of the loss, a recalibration "

@@ -131,6 +131,8 @@ def what_happened(incident: ReportedIncident) -> str:
 
 def what_to_do(incident: ReportedIncident) -> str:
     action = _advice_on(incident).action.format_map(_words(incident))
+    if outlook := incident.lead.outlook:
+        action = f"Nothing broke, so this can wait for working hours. For the model's owner: {outlook.advice_words}."
     if incident.is_withdrawn or (not incident.is_open and not incident.is_page):
         return "Nothing: it is closed."
     if not incident.is_open:

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from monitor.diagnosis.label_errors import sides_of
 from monitor.errors import InputError
+from monitor.incidents.impact import Impact
 from monitor.incidents.incident import Harm, Hypothesis, Incident, State
 from monitor.incidents.label_errors import LabelErrors
 from monitor.incidents.selection import Selection
@@ -70,6 +71,10 @@ class ReportedIncident:
     @property
     def harm(self) -> Harm | None:
         return self.found.harm
+
+    @property
+    def impact(self) -> Impact:
+        return Impact(**self.row.get("impact") or {})
 
     @property
     def errors(self) -> LabelErrors | None:

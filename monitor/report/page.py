@@ -13,7 +13,7 @@ from markupsafe import Markup
 from monitor.errors import InputError
 from monitor.files import write_whole
 from monitor.progress import Progress, silently
-from monitor.report import advice
+from monitor.report import advice, remedies
 from monitor.report.charts import span_of
 from monitor.report.explorer import explorer_data
 from monitor.report.history import DailyHistory
@@ -73,6 +73,7 @@ def _parts(subject: Subject, incident_id: int | None, progress: Progress) -> dic
         "lower": [each for each in sections if not each.incident.is_open and not single],
         "others": [(each, advice.what_happened(each)) for each in incidents if each not in shown],
         "overview": overview,
+        "retraining": remedies.retraining(history) if len(labelled) and not single else "",
         "wild_days": sorted(history.wild_days),
         "mismatched": history.days["mismatched"].sum() / history.days["rows"].sum() if has_days else 0,
         "data": {

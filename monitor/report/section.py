@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from monitor.errors import InputError, MonitorError
 from monitor.incidents.label_errors import NEARLY_ALL
 from monitor.incidents.origins import OWNERS
-from monitor.report import advice, day_evidence, harm
+from monitor.report import advice, day_evidence, harm, remedies
 from monitor.report.charts import IncidentCharts
 from monitor.report.examples import examples_of
 from monitor.report.exhibit import Exhibit, attempted
@@ -40,9 +40,12 @@ class IncidentSection:
 def section_on(history: DailyHistory, incident: ReportedIncident, in_depth: bool) -> IncidentSection:
     """`in_depth` adds the evidence for which rows must be explained."""
     what, how_bad = advice.what_happened(incident), harm.headline(incident)
-    answers = {"What happened": f"{what}."} if how_bad else {}
+    answers = {incident.tense("So far", "In all"): cost} if (cost := remedies.cost(incident)) else {}
+    answers |= {"What happened": f"{what}."} if how_bad else {}
     answers["What to do"] = advice.what_to_do(incident)
     section = IncidentSection(incident, how_bad or what, harm.basis(incident), answers)
+    if incident.is_page and not incident.is_open and not incident.is_withdrawn:
+        section.evidence.append(remedies.post_mortem(history, incident))
     section.evidence += harm.comparison(incident)
     examples: Sequence[Exhibit] = ()
     if days := history.days_of(incident):

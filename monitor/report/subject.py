@@ -11,6 +11,7 @@ from monitor.baseline.frozen import Baseline
 from monitor.baseline.served import ServedPredictions
 from monitor.config.section import Span
 from monitor.config.settings import ModelSettings
+from monitor.incidents.outlook import Outlook
 from monitor.performance.periods import Every, PeriodPerformance
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows, Traffic
@@ -50,4 +51,5 @@ class Subject:
     performance: PerformanceReader | None = None
     traffic: Callable[[], Traffic] | None = None  # for example rows, and columns of `causes` that are no input
     drift: Callable[[date, date], Sequence[Entry]] = field(default=lambda first, last: ())
+    outlook: Callable[[], Outlook | None] = field(default=lambda: None)  # whether to retrain
     has_project: bool = False  # whether commands such as `monitor ack` can be offered
