@@ -16,6 +16,7 @@ Stored = dict[str, Any]
 WHEN = "\ufff9"  # where a clause names its days
 MISSING, FAR, OUTSIDE, UNSEEN, SPIKE, RELATION, RESIDUAL = 0, 1, 2, 3, 5, 6, 10  # the signals that a refit goes by
 UNCALIBRATED = {"usual": None, "peak": 0.0}  # for a part that is now followed by another signal
+DETAILS = ("segment", "withdrawn", "confirmed", "open_through", "recovered_on", "repair", "example_ids", "state")
 BREAKS = ("missing", "stuck", "new_category", "units", "swap", "scrambled")
 
 days = sa.table("days", sa.column("baseline_id"), sa.column("day", sa.Date), sa.column("watch", sa.JSON))
@@ -50,15 +51,11 @@ def _upgrade_days(connection: sa.Connection, baseline_id: int) -> None:
 
 
 def _columns(row: Stored, version: str, features: list[Stored]) -> Stored:
-    details = {"example_ids": []} | row["details"] | {"withdrawn": row["summary"].startswith("Withdrawn")}
+    absent = {"example_ids": [], "segment": None, "confirmed": row["added_loss"] is not None}
+    details = absent | row["details"] | {"withdrawn": row["summary"].startswith("Withdrawn")}
     if "state" not in details:
-        slices = _slices(features, row)
-        details |= {
-            "segment": None,
-            "rows": {"any_of": _joined([each for own in slices.values() for each in own]), "within": None},
-            "confirmed": row["added_loss"] is not None,
-            "state": {"format": 2, "incidents": [_first_incident(row, version, features, slices)]},
-        }
+        details["state"] = {"format": 2, "incidents": [_first_incident(row, version, features, _slices(features, row))]}
+    details = {key: details[key] for key in DETAILS}
     if details["state"]["format"] != 2:
         return {"details": details}
     state = _state(details["state"]["incidents"])

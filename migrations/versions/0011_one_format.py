@@ -38,8 +38,8 @@ def upgrade() -> None:
 def _baseline(old: dict[str, Any]) -> dict[str, Any]:
     if old.get("format") == 3:
         return old
-    since_format_1 = {"segments": [], "objective": None, "reading": 1, "doubt": None}
-    since_format_2 = {"logged_types": {}, "last_steps": {}, "first_predictions": {}}
+    since_format_1: dict[str, Any] = {"segments": [], "objective": None, "reading": 1, "doubt": None}
+    since_format_2: dict[str, Any] = {"logged_types": {}, "last_steps": {}, "first_predictions": {}}
     # Only the config and the model can tell whether it still fits them, so that is left to the next run.
     recheck = "predictions" if "reading" in old else "reading"
     return since_format_1 | since_format_2 | old | {"format": 3, "recheck": recheck}

@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
 
 from monitor.detection.reference_checks import reference_warnings
 from monitor.diagnosis.detector import Detector
 from monitor.incidents.incident import Incident
-from monitor.incidents.public import public
-from monitor.incidents.records import columns_of
+from monitor.incidents.public import Record
+from monitor.incidents.records import record_of
 from monitor.progress import Progress
 from monitor.scoring.daily_sums import DaySums
 from monitor.scoring.scored_days import ScoredDays
+from monitor.stats.sums import Sums
 from monitor.watching.driver import Driver
 from monitor.watching.in_memory import DaysInMemory
 from monitor.watching.repairing import Watched
@@ -22,8 +22,7 @@ from monitor.watching.repairing import Watched
 class Findings:
     """What the detector concluded. These are the gate's `TestedDays`."""
 
-    stored: list[dict[str, Any]]  # the incidents, with the columns of the `incidents` table
-    listed: list[dict[str, Any]]  # the same, with the fields of `incidents --json`
+    stored: list[Record]
     judged_through: date | None  # the newest day that was tested with labels
     warnings: list[str]
     days: DaysInMemory
@@ -46,15 +45,15 @@ def find_incidents(history: ScoredDays, sums: Mapping[date, DaySums], progress: 
     scorer = history.scorer
     days = DaysInMemory.of(scorer, history.reference, {day: found.sums for day, found in sums.items()})
     driver, reference = Driver([days]), days.reference
-    judged, held = {}, {}
+    judged: dict[date, Sums] = {}
+    held = {}
     for day, [(_, measured)] in driver.days(progress=progress):
         judged |= {day: measured.sums} if measured.judged else {}
         held[day] = driver.detector.current()
-    common = {"model": scorer.name, "acknowledged_by": None, "muted_until": None}
     stored = [
-        columns_of(each) | common | {"id": number, "version": each.version}
+        record_of(each, scorer.name) | {"id": number}
         for number, each in enumerate(driver.detector.tracker.incidents, start=1)
     ]
     warnings = reference_warnings(reference.slicing, reference.calibration, reference.days, judged)
-    listed, through = list(map(public, stored)), max(judged, default=None)
-    return Findings(stored, listed, through, warnings, days, history.reference.end, driver.detector, held)
+    through = max(judged, default=None)
+    return Findings(stored, through, warnings, days, history.reference.end, driver.detector, held)

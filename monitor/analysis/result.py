@@ -19,7 +19,7 @@ from monitor.analysis.detecting import Findings
 from monitor.analysis.keywords import day_of, in_keywords, told_in_keywords
 from monitor.errors import InputError
 from monitor.incidents.impact import Impact
-from monitor.incidents.public import public
+from monitor.incidents.public import FIELDS, public
 from monitor.models.model import Model
 from monitor.performance.sums import PerformanceSums
 from monitor.remedies.comparison import compare
@@ -41,11 +41,6 @@ if TYPE_CHECKING:
     from monitor.performance.periods import Every, PerformanceDay, PeriodPerformance
     from monitor.report.subject import Subject
 
-INCIDENT_FIELDS = (
-    "id", "model", "version", "severity", "origin", "kind", "features", "values", "segment", "started_on",
-    "opened_on", "resolved_on", "added_loss", "impact", "cause", "confirmed",
-    "withdrawn", "summary", "recovered_on", "repair", "example_ids", "acknowledged_by", "muted_until", "actions",
-)  # fmt: skip
 _DAY_FIELDS = ("started_on", "opened_on", "resolved_on", "recovered_on")
 _SHOWN_INCIDENTS = 20
 
@@ -200,16 +195,16 @@ class Analysis:
         def counted(count: int, noun: str) -> str:
             return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
-        pages = sum(each["severity"] == "page" for each in self._findings.listed)
+        pages = sum(each["severity"] == "page" for each in self._findings.stored)
         rows = sum(sums.rows for found in self._sums.values() for sums in found.sums.values())
         return (
-            f"{counted(pages, 'page')} and {counted(len(self._findings.listed) - pages, 'notice')} "
+            f"{counted(pages, 'page')} and {counted(len(self._findings.stored) - pages, 'notice')} "
             f"in {counted(rows, 'row')} from {min(self._sums)} to {max(self._sums)}."
         )
 
     def _shown(self) -> list[tuple[str, str, str]]:
         """Pages first."""
-        ordered = sorted(self._findings.listed, key=lambda each: (each["severity"] != "page", each["opened_on"]))
+        ordered = sorted(self._findings.stored, key=lambda each: (each["severity"] != "page", each["opened_on"]))
         return [
             (
                 each["severity"],
@@ -286,7 +281,7 @@ class Analysis:
 
 
 def _as_frame(listed: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    frame = pd.DataFrame(listed or None, columns=None if listed else INCIDENT_FIELDS)
+    frame = pd.DataFrame(listed or None, columns=None if listed else FIELDS)
     return frame.assign(**{name: pd.to_datetime(frame[name]) for name in _DAY_FIELDS}).astype({"added_loss": float})
 
 

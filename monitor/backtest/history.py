@@ -7,7 +7,8 @@ from typing import Any
 
 from monitor.diagnosis.history import ReferenceModel
 from monitor.incidents.incident import Incident
-from monitor.incidents.records import columns_of
+from monitor.incidents.public import Record
+from monitor.incidents.records import record_of
 from monitor.progress import Progress
 from monitor.scoring.scored_days import ScoredDays
 from monitor.stats.sums import Sums
@@ -15,8 +16,6 @@ from monitor.traffic.rows import Rows
 from monitor.watching.detector_input import DaySampler, reference_model
 from monitor.watching.driver import Driver
 from monitor.watching.in_memory import DaysInMemory
-
-Found = dict[str, Any]  # an incident, as `columns_of` gives it
 
 _DAYS_APART = 7  # trials that begin closer together would only repeat each other
 
@@ -30,10 +29,10 @@ class ReplayedHistory:
     sizes: dict[date, int] = field(default_factory=dict)
     states: dict[date, list[Incident]] = field(default_factory=dict)
     judged: list[date] = field(default_factory=list)
-    incidents: list[Found] = field(default_factory=list)
+    incidents: list[Record] = field(default_factory=list)
 
     @property
-    def pages(self) -> list[Found]:
+    def pages(self) -> list[Record]:
         return [each for each in self.incidents if each["severity"] == "page"]
 
     @property
@@ -97,12 +96,12 @@ def replay_history(scored: ScoredDays, days: list[date], progress: Progress) -> 
         taken |= set() if index is None else {index}
         later = None if index is None else labelled.tracker.incidents[index]
         if early.is_page:
-            opened = {"severity": "page", "opened_on": columns_of(early)["opened_on"]}
-            history.incidents.append(columns_of(later or early) | opened)
+            opened = {"severity": "page", "opened_on": record_of(early)["opened_on"]}
+            history.incidents.append(record_of(later or early) | opened)
         else:
-            history.incidents.append(_delayed(columns_of(later), history) if later else columns_of(early))
+            history.incidents.append(_delayed(record_of(later), history) if later else record_of(early))
     only_labelled = [each for index, each in enumerate(labelled.tracker.incidents) if index not in taken]
-    history.incidents += [_delayed(columns_of(each), history) for each in only_labelled]
+    history.incidents += [_delayed(record_of(each), history) for each in only_labelled]
     return history
 
 
@@ -110,5 +109,5 @@ def _stamps(scored: ScoredDays, days: list[date]) -> dict[date, Any]:
     return scored.scorer.traffic.stamps(days[0], days[-1]) if days and scored.was_sampled else {}
 
 
-def _delayed(found: Found, history: ReplayedHistory) -> Found:
+def _delayed(found: Record, history: ReplayedHistory) -> Record:
     return found | {"opened_on": found["opened_on"] + history.label_delay}

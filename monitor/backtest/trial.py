@@ -9,11 +9,12 @@ import pandas as pd
 
 from monitor.arrays import Floats
 from monitor.backtest.fault import Fault
-from monitor.backtest.history import Found, ReplayedHistory
+from monitor.backtest.history import ReplayedHistory
 from monitor.backtest.predicting import logged_anew
 from monitor.diagnosis.history import sample_size
 from monitor.errors import InputError
-from monitor.incidents.records import columns_of
+from monitor.incidents.public import Record
+from monitor.incidents.records import record_of
 from monitor.scoring.deployment import grouped
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows
@@ -90,7 +91,7 @@ class Stretch:
         wrong: dict[str, bool] = {}
         for day, _ in driver.days(last=self._days[-1]):
             elapsed = (day - self._onset).days + 1 + delay
-            for found in filter(self._is_news, map(columns_of, driver.detector.tracker.incidents)):
+            for found in filter(self._is_news, map(record_of, driver.detector.tracker.incidents)):
                 is_right = self._places(found, fault)
                 noticed = noticed or (elapsed if is_right else None)
                 if found["severity"] == "page" and is_right:
@@ -101,14 +102,14 @@ class Stretch:
                     wrong[_BLAMED.get(found["origin"]) or found["feature"] or "the whole model"] = True
         return Trial(self._onset, None, None, noticed, None, tuple(wrong))
 
-    def _places(self, found: Found, fault: Fault) -> bool:
+    def _places(self, found: Record, fault: Fault) -> bool:
         """Whether an incident has the fault's origin, or else blames one of the features that it has spoiled."""
         if fault.origin in _BLAMED or found["origin"] in _BLAMED:
             return bool(found["origin"] == fault.origin)
         columns = self._scorer.explainer.columns
         return any({*columns.get(name, ())} & {*fault.columns} for name in found["features"])
 
-    def _is_news(self, found: Found) -> bool:
+    def _is_news(self, found: Record) -> bool:
         """False for what the history raised around then without any fault put in."""
         return found["opened_on"] >= self._onset and not any(
             all(known[key] == found[key] for key in ("feature", "severity", "origin", "kind"))

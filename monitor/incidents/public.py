@@ -7,28 +7,27 @@ from typing import Any
 
 from monitor.incidents.impact import Impact
 
+Record = dict[str, Any]  # see `records.py`
 
-def public(row: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) -> dict[str, Any]:
-    """A row with the fields of `incidents --json`."""
-    details, muted_until = row["details"], row["muted_until"]
+FIELDS = (
+    "id", "model", "version", "severity", "origin", "kind", "features", "values", "segment", "started_on",
+    "opened_on", "resolved_on", "added_loss", "impact", "cause", "confirmed", "withdrawn", "summary", "recovered_on",
+    "repair", "example_ids", "acknowledged_by", "muted_until", "actions",
+)  # fmt: skip
+
+
+def public(record: Mapping[str, Any], actions: Iterable[Mapping[str, Any]] = ()) -> Record:
+    """The `FIELDS` of a record, which are those of `incidents --json`."""
+    muted_until = record["muted_until"]
     muted = muted_until and muted_until.replace(tzinfo=muted_until.tzinfo or UTC) > datetime.now(UTC)
-    return {
-        **{key: row[key] for key in ("id", "model", "version", "severity", "origin", "kind", "features")},
-        "values": row["category_values"],
-        "segment": details["segment"],
-        **{key: row[key] for key in ("started_on", "opened_on", "resolved_on", "added_loss")},
-        "impact": row.get("impact") or asdict(Impact()),
-        "cause": row.get("cause") or row["id"],
-        "confirmed": details["confirmed"],
-        "withdrawn": details["withdrawn"],
-        "summary": row["summary"],
-        "recovered_on": details["recovered_on"],
-        "repair": details["repair"],
-        "example_ids": details["example_ids"],
-        "acknowledged_by": row["acknowledged_by"],
+    shown = {
+        **record,
+        "impact": record["impact"] or asdict(Impact()),
+        "cause": record["cause"] or record["id"],
         "muted_until": muted_until if muted else None,
         "actions": [
             {"action": a["action"], "by": a["actor"], "at": a["acted_at"], "until": a["expires_at"], "note": a["note"]}
             for a in actions
         ],
     }
+    return {key: shown[key] for key in FIELDS}

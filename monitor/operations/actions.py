@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from monitor.config.section import Span
 from monitor.errors import InputError
+from monitor.incidents.public import Record
 from monitor.project.periods import take_over
 from monitor.project.project import Project
 from monitor.store.results import days, incidents, states
@@ -61,7 +62,7 @@ def accept(project: Project, incident_ids: Sequence[int], actor: str, note: str)
     return None if has_successor else reference
 
 
-def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date, gap: int) -> Span:
+def _new_reference(accepted: Sequence[Record], newest_day: date, gap: int) -> Span:
     least, most = ACCEPTED_REFERENCE_DAYS
     shortest, longest = (timedelta(days=count - 1) for count in (max(least, _LEAST_BATCHES * gap), most * gap))
     # The early part of a drift is not the new normal.
@@ -72,7 +73,7 @@ def _new_reference(accepted: Sequence[incidents.Stored], newest_day: date, gap: 
     return Span(start=max(start, end - longest), end=end)
 
 
-def _require_all_pages_of_one_model(connection: Connection, accepted: Sequence[incidents.Stored]) -> None:
+def _require_all_pages_of_one_model(connection: Connection, accepted: Sequence[Record]) -> None:
     if resolved := [incident["id"] for incident in accepted if incident["resolved_on"]]:
         raise InputError(f"Incident {resolved[0]} is resolved, so there is nothing to accept.")
     if len({incident["model"] for incident in accepted}) > 1:
@@ -90,7 +91,7 @@ def _require_all_pages_of_one_model(connection: Connection, accepted: Sequence[i
         )
 
 
-def find_incident(connection: Connection, incident_id: int) -> incidents.Stored:
+def find_incident(connection: Connection, incident_id: int) -> Record:
     if found := 0 < incident_id < 2**31 and incidents.find(connection, incident_id=incident_id):
         return found[0]
     raise InputError(f"There is no incident {incident_id}; `monitor incidents` lists them.")

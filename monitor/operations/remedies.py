@@ -74,7 +74,8 @@ def _candidate(project: Project, name: str, given: str) -> Model:
 
 def _versions(project: Project, name: str) -> list[str]:
     settings = project.settings.model_named(name)
-    return list(settings.versions.listed) or available_versions(settings.model, project.folder)
+    pattern = settings.versions.pattern
+    return available_versions(pattern, project.folder) if pattern else list(settings.versions.listed)
 
 
 def outlook_of(project: Project, name: str) -> Outlook | None:

@@ -7,6 +7,7 @@ from datetime import date
 
 from monitor.errors import InputError
 from monitor.incidents.impact import Impact
+from monitor.incidents.public import Record
 from monitor.pipeline.performance import REFITTED_ROWS
 from monitor.pipeline.stored_history import StoredFamily, stored_families
 from monitor.project.periods import current_periods, digest
@@ -47,7 +48,7 @@ class _Ledger:
         self,
         project: Project,
         name: str,
-        stored: Sequence[incidents.Stored],
+        stored: Sequence[Record],
         families: Sequence[StoredFamily],
         room: int,
     ) -> None:
@@ -55,7 +56,7 @@ class _Ledger:
         self._faults, self._room = proven_faults(map(incident_of, stored)), room
         self._tested = {day for each in families for day in each.tested if each.stored[day].watched}
 
-    def days_of(self, page: incidents.Stored, before: Mapping[date, CountedDay]) -> dict[date, CountedDay]:
+    def days_of(self, page: Record, before: Mapping[date, CountedDay]) -> dict[date, CountedDay]:
         """A day whose rows are gone keeps what was counted of it."""
         parts = [part for part in incident_of(page).parts if part.is_fault]
         tested = self._tested
@@ -83,7 +84,7 @@ class _Ledger:
         ]
         return CountedDay(digest([rows, self._settings.costs])[:16], digest(fits)[:16], Impact())
 
-    def _count(self, page: incidents.Stored, days: Sequence[date]) -> dict[date, Impact]:
+    def _count(self, page: Record, days: Sequence[date]) -> dict[date, Impact]:
         try:
             return impact_by_day(AffectedRows(page, self._stored, [each.watched for each in self._families]), days)
         except InputError as error:  # such as a retired version whose file is gone, which must not stop the night

@@ -5,7 +5,8 @@ from datetime import date
 from sqlalchemy import Connection
 
 from monitor.incidents.incident import Incident
-from monitor.incidents.records import columns_of, from_row
+from monitor.incidents.public import Record
+from monitor.incidents.records import findings_of, from_record
 from monitor.incidents.sentence import WITHDRAWN
 from monitor.pipeline.replay import Replay
 from monitor.store.results import incidents
@@ -22,47 +23,48 @@ def reconcile(connection: Connection, replay: Replay) -> None:
     rows = [
         row
         for row in incidents.find(connection, replay.model)
-        if row["details"]["open_through"] >= replay.first_day.isoformat() or row["noticed_on"] in returned
+        if row["open_through"] >= replay.first_day.isoformat() or row["noticed_on"] in returned
     ]
     actions = incidents.actions_on(connection, [row["id"] for row in rows])
     taken = set(settled)
     for row in sorted(rows, key=lambda row: row["severity"] != "page"):
         accepted = any(action["action"] == "accept" for action in actions[row["id"]])
-        if (index := tracker.find(from_row(row), taken)) is not None:
+        if (index := tracker.find(from_record(row), taken)) is not None:
             taken.add(index)
             _update(connection, row, tracker.incidents[index], accepted)
-        elif row["severity"] == "page" or row["details"]["open_through"] < replay.first_day.isoformat():
+        elif row["severity"] == "page" or row["open_through"] < replay.first_day.isoformat():
             continue
         elif row["noticed_on"] <= replay.untested_through:  # its days were not replayed: close it, but keep it
             if not row["resolved_on"]:
-                details = row["details"] | {"open_through": replay.first_day.isoformat()}
                 ended = max(replay.first_day, row["opened_on"])
-                incidents.change(connection, row["id"], {"resolved_on": ended, "details": details})
+                incidents.change(
+                    connection, row["id"], {"resolved_on": ended, "open_through": replay.first_day.isoformat()}
+                )
         elif not actions[row["id"]]:
             incidents.remove(connection, row["id"])
-        elif not row["details"]["withdrawn"]:
-            withdrawn = {"summary": WITHDRAWN + row["summary"], "details": row["details"] | {"withdrawn": True}}
+        elif not row["withdrawn"]:
+            withdrawn = {"summary": WITHDRAWN + row["summary"], "withdrawn": True}
             incidents.change(connection, row["id"], withdrawn | {"resolved_on": row["resolved_on"] or row["opened_on"]})
     for index, incident in enumerate(tracker.incidents):
         if index not in taken and incident.id is None:
-            columns = columns_of(incident) | {"model": replay.model, "baseline_id": _baseline_of(incident, replay)}
-            _set_change_points(connection, incidents.add(connection, columns), columns)
+            fields = findings_of(incident) | {"model": replay.model, "baseline_id": _baseline_of(incident, replay)}
+            _set_change_points(connection, incidents.add(connection, fields), fields)
 
 
-def _update(connection: Connection, row: incidents.Stored, incident: Incident, accepted: bool) -> None:
-    columns = columns_of(incident)
+def _update(connection: Connection, row: Record, incident: Incident, accepted: bool) -> None:
+    fields = findings_of(incident)
     if accepted:  # it stays as the person saw it
-        columns = {"details": row["details"] | {key: columns["details"][key] for key in ("open_through", "state")}}
-    elif row["severity"] == "page" and row["feature"] in columns["features"]:
-        columns["feature"] = row["feature"]  # it labels the alert, which must not seem to be a new one
-    if any(row[key] != value for key, value in columns.items()):
-        incidents.change(connection, row["id"], columns)
-        _set_change_points(connection, row["id"], row | columns)
+        fields = {key: fields[key] for key in ("open_through", "state")}
+    elif row["severity"] == "page" and row["feature"] in fields["features"]:
+        fields["feature"] = row["feature"]  # it labels the alert, which must not seem to be a new one
+    if any(row[key] != value for key, value in fields.items()):
+        incidents.change(connection, row["id"], fields)
+        _set_change_points(connection, row["id"], row | fields)
 
 
-def _set_change_points(connection: Connection, incident_id: int, columns: incidents.Stored) -> None:
-    recovered = columns["details"]["recovered_on"]
-    points = {"onset": columns["started_on"], "recovery": recovered and date.fromisoformat(recovered)}
+def _set_change_points(connection: Connection, incident_id: int, fields: Record) -> None:
+    recovered = fields["recovered_on"]
+    points = {"onset": fields["started_on"], "recovery": recovered and date.fromisoformat(recovered)}
     incidents.set_change_points(connection, incident_id, points)
 
 

@@ -71,11 +71,11 @@ def stored_driver(
         earlier = [(day, each.root.record.id) for each in families for day in each.tested if day < first]
         state = days.watch_state(connection, *max(earlier)[::-1]) if earlier else None
         rows = [row for row in incidents.find(connection, model) if row["severity"] == "page"]
-        rows = [row for row in rows if row["details"]["open_through"] >= first.isoformat()]
+        rows = [row for row in rows if row["open_through"] >= first.isoformat()]
         rows = [row for row in rows if with_later_pages or row["opened_on"] < first]
         actions = incidents.actions_on(connection, [row["id"] for row in rows])
     accepted = {key for key, own in actions.items() if any(each["action"] == "accept" for each in own)}
-    pages = [replace(records.from_row(row), accepted=row["id"] in accepted) for row in rows]
+    pages = [replace(records.from_record(row), accepted=row["id"] in accepted) for row in rows]
     held = records.from_state(state) if state else []
     return Driver(families, first, held, pages, upgraded and upgraded - _BEFORE_THE_UPGRADE)
 

@@ -13,7 +13,7 @@ from monitor.diagnosis.history import MeasuredDay, sample_size
 from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis, Incident
 from monitor.incidents.public import public
-from monitor.incidents.records import columns_of
+from monitor.incidents.records import record_of
 from monitor.incidents.sentence import summary
 from monitor.scoring.daily_sums import problem_of
 from monitor.scoring.deployment import grouped
@@ -53,8 +53,7 @@ class Verdict:
         if self.unjudged and not faults:
             (kind, why), day = self.unjudged, self.first_day.toordinal()
             faults.append(Incident((Hypothesis(kind, kind, "input", (), day, day, present_tense=why),), day, day, ""))
-        common = {"model": model, "acknowledged_by": None, "muted_until": None}
-        return [public(columns_of(each) | common | {"id": each.id, "version": each.version}) for each in faults]
+        return [public(record_of(each, model)) for each in faults]
 
     def lines(self, model: str) -> list[str]:
         batch = f"{self.rows:,} {'row' if self.rows == 1 else 'rows'} for {model}"
@@ -126,7 +125,7 @@ def _without_labels(rows: Rows) -> Rows:
 
 def _faults(detector: Detector, days: Mapping[date, Sequence[tuple[Watched, Rows]]]) -> list[Incident]:
     """The pages on inputs and serving that the days open, or still show. Each is as its last such day left it."""
-    detector, found = detector.fork(), {}
+    detector, found = detector.fork(), dict[int, Incident]()
     detector.last_day = date.max.toordinal()  # nobody will read its notices
     for day, parts in days.items():
         detector.step(day, [_measured(own, rows) for own, rows in parts])

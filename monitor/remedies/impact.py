@@ -23,7 +23,7 @@ _REFERENCE_ROWS = 4000
 
 def has_impact(row: Mapping[str, Any]) -> bool:
     """Whether a row of `incidents` is worth counting: a page that stands."""
-    return bool(row["severity"] == "page" and not row["details"]["withdrawn"])
+    return bool(row["severity"] == "page" and not row["withdrawn"])
 
 
 def impact_by_day(affected: AffectedRows, days: Collection[date]) -> dict[date, Impact]:

@@ -56,7 +56,7 @@ class ReportedIncident:
 
     @property
     def values(self) -> list[str]:
-        return list(self.row["category_values"])
+        return list(self.row["values"])
 
     @property
     def rows(self) -> Selection:

@@ -10,8 +10,8 @@ from monitor.incidents.incident import Hypothesis, Incident, State
 
 
 def incident_of(row: Mapping[str, Any]) -> Incident:
-    """A row of `incidents`. Parts that still showed when it was closed end with that day."""
-    incident = records.from_row(row)
+    """From its record. Parts that still showed when it was closed end with that day."""
+    incident = records.from_record(row)
     if not row["resolved_on"]:
         return incident
     end = incident.recovered or row["resolved_on"].toordinal() + 1
@@ -25,7 +25,7 @@ def proven_faults(incidents: Iterable[Incident]) -> list[Hypothesis]:
 
 
 def input_breaks(stored: Iterable[Mapping[str, Any]]) -> list[Hypothesis]:
-    """The faults of the inputs that have paged, from rows of `incidents`."""
+    """The faults of the inputs that have paged, from the records of incidents."""
     pages = (row for row in stored if (row["severity"], row["origin"]) == ("page", "input"))
     return [each for each in proven_faults(incident_of(row) for row in pages) if each.is_break]
 

@@ -51,4 +51,4 @@ def test_a_step_on_a_season_pages(seasonal):
     rows = seasonal.frame()
     rows.loc[(rows.day >= 130) & (rows.till == "20"), "label"] += 5
     [page] = pages_of(seasonal.incidents(rows, 136, first=125))
-    assert (page["kind"], page["category_values"], page["started_on"]) == ("shift", ["20"], day(130))
+    assert (page["kind"], page["values"], page["started_on"]) == ("shift", ["20"], day(130))

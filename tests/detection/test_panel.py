@@ -95,7 +95,7 @@ def test_weather_in_other_units_pages_without_labels(rows):
     [page] = rides_life().pages(without_labels(rows), 124, first=120, labelled_through=0)
     assert (page["kind"], page["feature"], page["started_on"]) == ("units", "temperature", day(120))
     assert page["opened_on"] <= day(123)  # the weather's own jumps raise the limit
-    assert (page["details"]["repair"]["factor"], page["details"]["repair"]["offset"]) == (1.8, 32)
+    assert (page["repair"]["factor"], page["repair"]["offset"]) == (1.8, 32)
 
 
 def test_a_weekend_that_never_ends_is_stuck(rows):

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.detection.alarm import Alarm, Signal
 from monitor.diagnosis.registry import DIAGNOSES
-from monitor.incidents.records import columns_of, from_state, to_state
+from monitor.incidents.records import from_state, record_of, to_state
 from monitor.incidents.selection import Condition
 from monitor.incidents.sentence import WHEN
 from tests.diagnosis.claims import check_claims
@@ -25,7 +25,7 @@ def incident_of(name, number):
         for each in SCENARIOS[name].replayed.by_day[number]
         if each.lead.origin == SCENARIOS[name].origin and (each.is_page or each.lead.kind == name)
     ]
-    return columns_of(incident)
+    return record_of(incident)
 
 
 @cache

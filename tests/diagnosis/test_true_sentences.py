@@ -43,4 +43,4 @@ def test_each_claim_of_a_page_is_true_of_the_raw_rows(kind, seed):
     [page] = life.pages(rows, today, first=first)
     assert page["kind"] == kind
     check_claims(life, rows, page, today)
-    assert page["details"]["segment"] == ({"site": "south"} if seed == 1 else None)
+    assert page["segment"] == ({"site": "south"} if seed == 1 else None)

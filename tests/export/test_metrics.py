@@ -152,7 +152,7 @@ def test_an_incident_tells_its_segment_whether_it_is_confirmed_and_where_its_rep
     with database.write() as connection:
         add_model(connection, "m")
         details = {"segment": {"site": "south"}, "confirmed": False}
-        number = add_incident(connection, "m", add_baseline(connection, "m", ["a"]), ["a"], details=details)
+        number = add_incident(connection, "m", add_baseline(connection, "m", ["a"]), ["a"], **details)
         outbox.save_reports(connection, [{"incident_id": number, "fingerprint": "", "url": "https://example.com/1"}])
     told = {"segment": "site is south", "confirmed": "false", "report_url": "https://example.com/1"}
     assert scrape(database).value("incident_info", **told) == 1

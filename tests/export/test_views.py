@@ -65,7 +65,7 @@ def test_a_model_that_has_left_the_config_leaves_no_open_page(reader, postgres_u
     with closing(open_database(tmp_path, postgres_url)) as database, database.write() as connection:
         for name, left_on, details in [("gone", DAY, {}), ("m", None, {"segment": {"a": "b"}, "confirmed": False})]:
             add_model(connection, name, left_on=left_on)
-            add_incident(connection, name, add_baseline(connection, name, ["x"]), ["x"], details=details)
+            add_incident(connection, name, add_baseline(connection, name, ["x"]), ["x"], **details)
     assert reader("SELECT model FROM shaploss_models") == [("m",)]
     assert reader("SELECT model, resolved_on, segment, confirmed FROM shaploss_incidents ORDER BY 1") == [
         ("gone", DAY, None, True),

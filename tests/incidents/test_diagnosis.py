@@ -53,12 +53,12 @@ def test_a_swap_of_equally_busy_codes(kind):
     rows = shop_life(kind).frame()
     rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "EU", "EU": "NA"})
     page = only_page(shop_life(kind), rows, "swap", "region")
-    assert page["category_values"] == ["EU", "NA"]
-    assert page["details"]["repair"]["loss_removed"] > 0.85
+    assert page["values"] == ["EU", "NA"]
+    assert page["repair"]["loss_removed"] > 0.85
     assert "swapping them back removes" in page["summary"]
     struck = rows.id[(rows.day >= ONSET) & rows.region.isin(["EU", "NA"])].astype(str)
-    assert len(page["details"]["example_ids"]) == 5
-    assert set(page["details"]["example_ids"]) <= set(struck)
+    assert len(page["example_ids"]) == 5
+    assert set(page["example_ids"]) <= set(struck)
 
 
 def test_added_loss_is_the_true_rise(life, rows):
@@ -73,13 +73,13 @@ def test_added_loss_is_the_true_rise(life, rows):
 
 def test_an_inverted_flag(life, rows):
     rows.loc[rows.day >= ONSET, "urgent"] = 1 - rows.urgent
-    assert only_page(life, rows, "swap", "urgent")["category_values"] == ["0", "1"]
+    assert only_page(life, rows, "swap", "urgent")["values"] == ["0", "1"]
 
 
 @pytest.mark.parametrize(("feature", "value"), [("urgent", 0.0), ("age", 53.0), ("region", "EU")])
 def test_a_stuck_value(life, rows, feature, value):
     rows.loc[rows.day >= ONSET, feature] = value
-    assert only_page(life, rows, "stuck", feature)["category_values"] == [str(value).removesuffix(".0")]
+    assert only_page(life, rows, "stuck", feature)["values"] == [str(value).removesuffix(".0")]
 
 
 def test_a_default_value_in_half_the_rows(life, rows):
@@ -102,7 +102,7 @@ def test_columns_lost_together_are_one_page(life, rows):
 @pytest.mark.parametrize(("feature", "factor"), [("unit_price", 100), ("unit_price", 0.01), ("age", 12)])
 def test_a_change_of_units(life, rows, feature, factor):
     rows.loc[rows.day >= ONSET, feature] *= factor
-    repair = only_page(life, rows, "units", feature)["details"]["repair"]
+    repair = only_page(life, rows, "units", feature)["repair"]
     assert repair["factor"] == factor
     assert repair["loss_removed"] > 0.9
 
@@ -112,7 +112,7 @@ def test_two_columns_of_numbers_that_traded_places(life, rows):
     rows.loc[late, ["age", "unit_price"]] = rows.loc[late, ["unit_price", "age"]].to_numpy()
     [page] = life.pages(rows, LAST, first=ONSET)
     assert (page["kind"], set(page["features"])) == ("swap", {"age", "unit_price"})
-    assert page["details"]["repair"]["loss_removed"] > 0.9
+    assert page["repair"]["loss_removed"] > 0.9
 
 
 def test_absurd_labels_do_not_hide_or_inflate_a_fault(life, rows):
@@ -125,13 +125,13 @@ def test_absurd_labels_do_not_hide_or_inflate_a_fault(life, rows):
 def test_a_renamed_category(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.region == "NA"), "region"] = "North America"
     page = only_page(life, rows, "new_category", "region")
-    assert page["details"]["repair"]["values"] == ["North America", "NA"]
+    assert page["repair"]["values"] == ["North America", "NA"]
 
 
 def test_equally_busy_categories_renamed_at_once_are_told_apart_by_spelling(life, rows):
     rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "na", "EU": "Europe"})
     page = only_page(life, rows, "new_category", "region")
-    repair = page["details"]["repair"]
+    repair = page["repair"]
     assert dict(zip(repair["values"][::2], repair["values"][1::2], strict=True)) == {"na": "NA", "Europe": "EU"}
     assert repair["loss_removed"] > 0.85
     assert "restoring the old names removes" in page["summary"]
@@ -139,18 +139,18 @@ def test_equally_busy_categories_renamed_at_once_are_told_apart_by_spelling(life
 
 def test_new_names_are_not_guessed(life, rows):
     rows.loc[rows.day >= ONSET, "region"] = rows.region.replace({"NA": "x1", "EU": "x2"})
-    assert only_page(life, rows, "new_category", "region")["details"]["repair"]["action"] == "impute"
+    assert only_page(life, rows, "new_category", "region")["repair"]["action"] == "impute"
 
 
 def test_a_new_category_that_the_model_copes_with_is_a_notice(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.region == "EU") & at_random(rows, 0.3), "region"] = "UK"
     [notice] = life.incidents(rows, LAST, first=ONSET)
-    assert (notice["severity"], notice["kind"], notice["category_values"]) == ("notice", "new_category", ["UK"])
+    assert (notice["severity"], notice["kind"], notice["values"]) == ("notice", "new_category", ["UK"])
 
 
 def test_a_sudden_shift_of_one_slice(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.till == "20"), "label"] += 2
-    assert only_page(life, rows, "shift", "till")["category_values"] == ["20"]
+    assert only_page(life, rows, "shift", "till")["values"] == ["20"]
 
 
 def test_a_gradual_drift(life, rows):

@@ -20,7 +20,7 @@ def unlabelled(life, rows, known=False, **parameters):
 
 def assert_estimated(page):
     assert (page["severity"], page["started_on"], page["opened_on"]) == ("page", day(ONSET), day(ONSET))
-    assert page["details"]["confirmed"] is False
+    assert page["confirmed"] is False
     assert "an estimated " in page["summary"] and "not confirmed by labels" in page["summary"]
 
 
@@ -51,7 +51,7 @@ def test_a_break_that_the_model_hardly_feels_is_a_notice():
 def test_early_labels_that_are_a_fair_sample_confirm_a_page(life):
     rows = SCENARIOS["units"].rows
     [page] = unlabelled(life, rows, known=at_random(rows, 0.3))
-    assert page["details"]["confirmed"] is True
+    assert page["confirmed"] is True
     assert "estimated" not in page["summary"]
     check_claims(life, rows, page, LAST)
 

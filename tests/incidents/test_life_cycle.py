@@ -19,7 +19,7 @@ def test_faults_resolve_soon_after_they_end(life, rows):
     pages = life.pages(rows, first=50)
     assert [page["kind"] for page in pages] == ["swap", "missing", "shift"]
     for page, healthy_again in zip(pages, (65, 90, 117), strict=True):
-        assert page["details"]["recovered_on"] == day(healthy_again).isoformat()
+        assert page["recovered_on"] == day(healthy_again).isoformat()
         assert day(healthy_again) < page["resolved_on"] <= day(healthy_again + 7)
 
 

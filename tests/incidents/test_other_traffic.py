@@ -19,7 +19,7 @@ def test_a_break_in_a_multiclass_model(labelled_through):
     rows["label"] = rows.label.where(rows.day < (LAST + 1 if labelled_through else life.reference_days))
     [page] = life.incidents(rows, LAST, first=ONSET - 10, labelled_through=labelled_through)
     assert (page["severity"], page["kind"], page["opened_on"]) == ("page", "missing", day(ONSET))
-    assert page["details"]["confirmed"] == bool(labelled_through)
+    assert page["confirmed"] == bool(labelled_through)
 
 
 def test_a_shift_in_a_multiclass_model_names_a_class_that_moved():

@@ -33,7 +33,7 @@ def test_it_tells_how_much_worse_the_model_is_and_that_no_recalibration_removes_
 def test_it_closes_when_the_model_is_good_again():
     scenario = SCENARIOS["performance"]
     [notice] = scenario.replayed.incidents
-    assert notice["details"]["recovered_on"] == day(scenario.end).isoformat()
+    assert notice["recovered_on"] == day(scenario.end).isoformat()
 
 
 def test_ageing_is_a_notice_that_tells_what_a_recalibration_would_remove(life, rows):

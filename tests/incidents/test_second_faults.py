@@ -22,7 +22,7 @@ def test_a_harmless_new_category_does_not_hide_a_later_swap_in_its_column(life, 
     rows.loc[(rows.day >= 50) & (rows.till == "20") & at_random(rows, 0.3), "till"] = "21"
     rows.loc[rows.day >= 66, "till"] = rows.till.replace({"6": "13", "13": "6"})
     found = life.incidents(rows, 71, first=50)
-    assert [(each["severity"], each["kind"], set(each["category_values"])) for each in found] == [
+    assert [(each["severity"], each["kind"], set(each["values"])) for each in found] == [
         ("notice", "new_category", {"21"}),
         ("page", "swap", {"6", "13"}),
     ]

@@ -20,25 +20,25 @@ def only_page(life, rows):
 def test_a_break_in_one_value_of_a_segment_or_of_another_feature(life, rows, column, value):
     rows.loc[(rows.day >= ONSET) & (rows[column] == value), "age"] = np.nan
     page = only_page(life, rows)
-    assert (page["kind"], page["features"], page["details"]["segment"]) == ("missing", ["age"], {column: value})
+    assert (page["kind"], page["features"], page["segment"]) == ("missing", ["age"], {column: value})
     assert f"only where {column} is {value}" in page["summary"]
 
 
 def test_a_break_in_a_third_of_all_rows_names_no_segment(life, rows):
     rows.loc[(rows.day >= ONSET) & at_random(rows, 1 / 3), "age"] = np.nan
-    assert only_page(life, rows)["details"]["segment"] is None
+    assert only_page(life, rows)["segment"] is None
 
 
 def test_a_code_that_is_stuck_in_one_segment(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.site == "south"), "region"] = "EU"
     page = only_page(life, rows)
-    assert (page["kind"], page["feature"], page["details"]["segment"]) == ("stuck", "region", {"site": "south"})
+    assert (page["kind"], page["feature"], page["segment"]) == ("stuck", "region", {"site": "south"})
 
 
 def test_the_labels_of_one_segment_move(life, rows):
     rows.loc[(rows.day >= ONSET) & (rows.site == "west"), "label"] -= 4
     page = only_page(life, rows)
-    assert (page["kind"], page["features"], page["details"]["segment"]) == ("shift", [], {"site": "west"})
+    assert (page["kind"], page["features"], page["segment"]) == ("shift", [], {"site": "west"})
 
 
 def test_a_change_for_some_rows_pages_although_the_total_loss_fell():
@@ -49,7 +49,7 @@ def test_a_change_for_some_rows_pages_although_the_total_loss_fell():
     loss = ((rows.label - predicted) ** 2).groupby(late).mean()
     assert loss[True] < loss[False]
     [page] = life.pages(rows, LAST, first=ONSET)
-    assert (page["kind"], page["category_values"]) == ("shift", ["20"])
+    assert (page["kind"], page["values"]) == ("shift", ["20"])
 
 
 def test_a_column_that_goes_with_no_other_is_found_scrambled_by_the_labels(life, rows):

@@ -23,7 +23,7 @@ def test_an_ordinary_retraining_raises_nothing(life, rows):
 def test_a_worse_version_pages_also_as_a_canary(life, rows, version, share):
     rows.loc[(rows.day >= ONSET) & at_random(rows, share), "version"] = version
     [page] = life.pages(rows, ONSET + 7, first=ONSET)
-    assert (page["kind"], page["category_values"]) == ("worse_version", [version, "1"])
+    assert (page["kind"], page["values"]) == ("worse_version", [version, "1"])
     check_claims(life, rows, page, ONSET + 7)
 
 
@@ -31,7 +31,7 @@ def test_a_worse_version_pages_also_as_a_canary(life, rows, version, share):
 def test_a_worse_version_pages_right_after_the_reference(life, rows, first):
     rows.loc[rows.day >= first, "version"] = "hasty"
     [page] = life.pages(rows, first + 7)
-    assert (page["kind"], page["category_values"], page["started_on"]) == ("worse_version", ["hasty", "1"], day(first))
+    assert (page["kind"], page["values"], page["started_on"]) == ("worse_version", ["hasty", "1"], day(first))
     check_claims(life, rows, page, first + 7)
 
 

@@ -23,11 +23,11 @@ TOMORROW = datetime.now(UTC) + timedelta(days=1)
 def test_a_page_and_its_resolution_are_each_sent_once_even_by_runs_side_by_side(tmp_path, database_url, hook):
     with Project.open(write_config(tmp_path, "m"), database_url) as project, ThreadPoolExecutor(3) as pool:
         desk = Desk(project)
-        page = desk.open(details={"confirmed": False, "segment": {"site": "south"}})
+        page = desk.open(confirmed=False, segment={"site": "south"})
         desk.open(resolved_on=DAY)
         desk.open(severity="notice", kind="input_shift")
         assert sum(pool.map(lambda _: desk.send().sent, range(3))) == 1
-        desk.change(page, kind="stuck", summary="It is stuck.", details={"confirmed": True})
+        desk.change(page, kind="stuck", summary="It is stuck.", confirmed=True, segment=None)
         assert desk.send().sent == 0
         desk.change(page, resolved_on=DAY)
         assert [desk.send().sent, desk.send().sent] == [1, 0]
@@ -44,7 +44,7 @@ def test_a_performance_notice_warns_and_a_withdrawn_page_says_so(desk, hook):
     desk.open([], severity="notice", kind="performance")
     page = desk.open()
     desk.send()
-    desk.change(page, resolved_on=DAY, details={"withdrawn": True})
+    desk.change(page, resolved_on=DAY, withdrawn=True)
     desk.send()
     assert [each["type"] for each in hook.received] == ["failure", "warning", "success"]  # pages go first
     assert hook.titles()[1:] == ["Warning: m has got worse (incident 1)", "Withdrawn: m, incident 2"]

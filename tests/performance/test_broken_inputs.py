@@ -34,8 +34,8 @@ def change_repair(shop, **fields):
     """As a later fit would."""
     with shop.project.database.write() as connection:
         [row] = incidents.find(connection, "shop")
-        row["details"]["state"]["incidents"][0]["parts"][0]["repair"] |= fields
-        incidents.change(connection, row["id"], {"details": row["details"]})
+        row["state"]["incidents"][0]["parts"][0]["repair"] |= fields
+        incidents.change(connection, row["id"], {"state": row["state"]})
 
 
 def test_a_classifier_that_a_broken_input_has_made_sure_and_wrong_is_estimated_so(open_shop, performance):
@@ -88,8 +88,8 @@ def test_estimates_follow_a_refit_day_by_day_and_a_withdrawal_at_once(open_shop,
 
     with shop.project.database.write() as connection:
         [row] = incidents.find(connection, "shop")
-        row["details"]["state"]["incidents"][0]["state"] = "withdrawn"
-        incidents.change(connection, row["id"], {"details": row["details"], "resolved_on": day(34)})
+        row["state"]["incidents"][0]["state"] = "withdrawn"
+        incidents.change(connection, row["id"], {"state": row["state"], "resolved_on": day(34)})
     for entry in performance(shop, detect=False, since=day(ONSET)):
         assert not entry.includes_harm and entry.estimated["rmse"] < first[0] / 2
 
@@ -107,8 +107,8 @@ def test_days_after_a_recovery_are_believed_and_those_that_cannot_be_repaired_ha
     assert apply_retention(shop.project, "shop")
     with shop.project.database.write() as connection:
         [row] = incidents.find(connection, "shop")
-        row["details"]["state"]["incidents"][0]["parts"][0]["onset"] -= 1
-        incidents.change(connection, row["id"], {"details": row["details"]})
+        row["state"]["incidents"][0]["parts"][0]["onset"] -= 1
+        incidents.change(connection, row["id"], {"state": row["state"]})
     later = performance(shop, detect=False, since=day(29))
     assert set(later[0].estimated.values()) == {None} and later[0].metrics == found[0].metrics
     assert all(each.includes_harm for each in later[1:4])

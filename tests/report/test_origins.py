@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from monitor.errors import InputError
 from monitor.incidents.incident import State
 from monitor.incidents.origins import OWNERS
-from monitor.incidents.records import columns_of
+from monitor.incidents.records import findings_of
 from monitor.incidents.selection import Condition, Selection
 from monitor.project.project import Project
 from monitor.report.history import DailyHistory
@@ -77,7 +77,7 @@ def test_a_repair_gives_the_healthy_error_back(recoded):
 def test_a_withdrawn_page_claims_no_harm(recoded, tmp_path):
     own = recoded.section.incident
     withdrawn = replace(own.found, state=State.WITHDRAWN, resolved=date(2023, 3, 3).toordinal())
-    text = recoded.text(tmp_path, incidents=[own.row | columns_of(withdrawn)])
+    text = recoded.text(tmp_path, incidents=[own.row | findings_of(withdrawn)])
     assert "<h1>Nothing needs doing" in text and "<h2>The page on zone was withdrawn" in text
     assert "As served" not in text and "Example rows" not in text
 
@@ -85,7 +85,7 @@ def test_a_withdrawn_page_claims_no_harm(recoded, tmp_path):
 def test_an_incident_whose_column_is_gone_still_gets_its_figure(recoded, tmp_path):
     own = recoded.section.incident
     gone = replace(own.found, parts=(replace(own.lead, rows=Selection((Condition("tolls", missing=True),))),))
-    text = recoded.text(tmp_path, incidents=[own.row | columns_of(gone)])
+    text = recoded.text(tmp_path, incidents=[own.row | findings_of(gone)])
     assert f"<h1>{recoded.section.headline}" in text and "concerns 'tolls', which is no longer read" in text
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from monitor.notify.sending import send_messages
 from monitor.store.results import incidents, schema
-from tests.support.results import DAY, DETAILS, add_baseline, add_incident, add_model
+from tests.support.results import DAY, add_baseline, add_incident, add_model
 
 
 class Desk:
@@ -30,13 +30,12 @@ class Desk:
             return add_incident(connection, self.name, self.baseline, list(features), **days | columns)
 
     def change(self, number, **columns):
-        columns |= {"details": DETAILS | columns["details"]} if "details" in columns else {}
         with self.project.database.write() as connection:
             incidents.change(connection, number, columns)
 
     def recover(self, number, day=None):
         day = day or self.today
-        self.change(number, resolved_on=day, details={"recovered_on": day.isoformat()})
+        self.change(number, resolved_on=day, recovered_on=day.isoformat())
 
     def send(self):
         return send_messages(self.project, [self.name])

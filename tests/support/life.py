@@ -12,7 +12,7 @@ from monitor.analysis.keywords import settings_from
 from monitor.analysis.table_traffic import MemoryTable, TableTraffic
 from monitor.config.versions import VERSION_FIELD
 from monitor.detection.reference_checks import reference_warnings
-from monitor.incidents.records import columns_of, from_state, to_state
+from monitor.incidents.records import from_state, record_of, to_state
 from monitor.models.loading import load_model
 from monitor.scoring.daily_sums import sum_days
 from monitor.scoring.deployment import Deployment
@@ -135,8 +135,8 @@ class Replayed:
         self.incidents = self.on(max(by_day))
 
     def on(self, number):
-        """As rows of the `incidents` table."""
-        return [columns_of(each) for each in self.by_day[number]]
+        """As records."""
+        return [record_of(each) for each in self.by_day[number]]
 
     def state(self, number):
         return json.dumps(to_state(self.by_day[number]), allow_nan=False)

@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import insert
 
 from monitor.store.bulk import insert_many, upsert
-from monitor.store.results import drift, schema
+from monitor.store.results import drift, incidents, schema
 from monitor.store.results.performance_schema import performance_days, performance_metrics
 
 DAY = date(2022, 6, 1)
@@ -62,23 +62,13 @@ def add_drift(connection, baseline, scores, day=DAY):
     drift.save(connection, baseline, day, "", rows)
 
 
-DETAILS = {
-    "segment": None,
-    "confirmed": True,
-    "withdrawn": False,
-    "recovered_on": None,
-    "repair": None,
-    "example_ids": [],
-}
-
-
 def add_incident(connection, model, baseline, features, **columns):
     row = {"model": model, "baseline_id": baseline, "severity": "page", "origin": "input", "kind": "swap"}
     row |= {"summary": "It broke."}
-    row |= {"feature": features[0] if features else "", "features": features, "category_values": [], "details": {}}
-    columns["details"] = DETAILS | columns.get("details", {})
+    row |= {"feature": features[0] if features else "", "features": features, "values": [], "segment": None}
+    row |= {"confirmed": True, "withdrawn": False, "recovered_on": None, "repair": None, "example_ids": []}
     row |= {"started_on": DAY - timedelta(days=3), "noticed_on": DAY, "opened_on": DAY, "added_loss": 0.08}
-    return connection.scalar(insert(schema.incidents).values(row | columns).returning(schema.incidents.c.id))
+    return incidents.add(connection, row | columns)
 
 
 def add_performance(connection, model, day=DAY, measured=True, sites=("north", "south")):

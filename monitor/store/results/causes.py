@@ -3,8 +3,10 @@
 from collections import defaultdict
 from datetime import date, timedelta
 
-from sqlalchemy import Connection, RowMapping, exists, func, select, update
+from sqlalchemy import Connection, exists, func, select, update
 
+from monitor.incidents.public import Record
+from monitor.store.results.incidents import record
 from monitor.store.results.schema import baselines, days
 from monitor.store.results.schema import incidents as table
 
@@ -15,10 +17,10 @@ _LONGEST_GAP = timedelta(days=31)  # between the batches of sparse traffic
 def link(connection: Connection, model: str) -> None:
     """A link stays once it is made, since alerts and messages go by it. Nobody else may link meanwhile."""
     broken = select(table).filter_by(severity="page", origin="input")
-    for page in connection.execute(broken.filter_by(model=model, cause=None)).mappings().all():
-        start, by_cause = page["started_on"], defaultdict[int, list[RowMapping]](list)
+    for page in map(record, connection.execute(broken.filter_by(model=model, cause=None)).mappings().all()):
+        start, by_cause = page["started_on"], defaultdict[int, list[Record]](list)
         near = table.c.started_on.between(start - _LONGEST_GAP, start + _LONGEST_GAP)
-        for other in connection.execute(broken.where(table.c.model != model, near)).mappings():
+        for other in map(record, connection.execute(broken.where(table.c.model != model, near)).mappings()):
             if _columns(page) & _columns(other):
                 by_cause[other["cause"] or other["id"]].append(other)
         gaps = {
@@ -31,12 +33,12 @@ def link(connection: Connection, model: str) -> None:
             connection.execute(update(table).where(_CAUSE.in_([*same, page["id"]])).values(cause=min(same)))
 
 
-def _began_together(connection: Connection, *pair: RowMapping) -> bool:
+def _began_together(connection: Connection, *pair: Record) -> bool:
     """On one day. A model that had no rows on that day shows it with its next."""
     first, second = sorted(pair, key=lambda each: each["started_on"])
     if first["started_on"] == second["started_on"]:
         return True
-    if (first["details"]["recovered_on"] or date.max.isoformat()) <= second["started_on"].isoformat():
+    if (first["recovered_on"] or date.max.isoformat()) <= second["started_on"].isoformat():
         return False
     between = days.c.day >= first["started_on"], days.c.day < second["started_on"]
     had_rows = exists().where(
@@ -45,7 +47,6 @@ def _began_together(connection: Connection, *pair: RowMapping) -> bool:
     return not connection.scalar(select(had_rows.where(*between)))
 
 
-def _columns(page: RowMapping) -> set[str]:
+def _columns(page: Record) -> set[str]:
     """That it blames."""
-    details = page["details"]
-    return set() if details["withdrawn"] else {*page["features"], *(details["repair"] or {}).get("columns", ())}
+    return set() if page["withdrawn"] else {*page["features"], *(page["repair"] or {}).get("columns", ())}

@@ -6,9 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from monitor.incidents.public import Record
 from monitor.store.results.schema import actions, baselines, change_points, incidents
-
-Stored = dict[str, Any]  # a row of `incidents`, with its baseline's `version`
 
 
 def find(
@@ -17,8 +16,8 @@ def find(
     incident_id: int | None = None,
     only_open: bool = False,
     cause: int | None = None,
-) -> list[Stored]:
-    """Incidents in the order of their ids."""
+) -> list[Record]:
+    """The records of incidents, in the order of their ids."""
     query = select(incidents, baselines.c.version).join(baselines).order_by(incidents.c.id)
     if model is not None:
         query = query.where(incidents.c.model == model)
@@ -28,16 +27,35 @@ def find(
         query = query.where(incidents.c.cause == cause)
     if only_open:
         query = query.where(incidents.c.resolved_on.is_(None))
-    return [dict(row) for row in connection.execute(query).mappings()]
+    return [record(row) for row in connection.execute(query).mappings()]
 
 
-def add(connection: Connection, columns: Mapping[str, Any]) -> int:
-    return int(connection.execute(insert(incidents).values(**columns).returning(incidents.c.id)).scalar_one())
+def record(row: Mapping[Any, Any]) -> Record:
+    """From a row of `incidents`, whose `details` hold the fields that have no column."""
+    columns = dict(row)
+    details, values = columns.pop("details"), columns.pop("category_values")
+    return {**details, **columns, "values": values}
 
 
-def change(connection: Connection, incident_id: int, columns: Mapping[str, Any]) -> None:
+def _columns(fields: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fields of a record that have a column, and those that go into `details`."""
+    named = {"category_values" if key == "values" else key: value for key, value in fields.items()}
+    columns = {key: value for key, value in named.items() if key in incidents.c}
+    return columns, {key: value for key, value in named.items() if key not in columns}
+
+
+def add(connection: Connection, fields: Mapping[str, Any]) -> int:
+    columns, details = _columns(fields)
+    added = insert(incidents).values(**columns, details=details).returning(incidents.c.id)
+    return int(connection.execute(added).scalar_one())
+
+
+def change(connection: Connection, incident_id: int, fields: Mapping[str, Any]) -> None:
     """A notice that becomes a page loses its ack and its mute, which were given when no harm was known."""
-    changing = update(incidents).where(incidents.c.id == incident_id)
+    (columns, details), changing = _columns(fields), update(incidents).where(incidents.c.id == incident_id)
+    if details:
+        stored = connection.execute(select(incidents.c.details).filter_by(id=incident_id)).scalar_one()
+        columns["details"] = stored | details
     if columns.get("severity") == "page":
         connection.execute(changing.filter_by(severity="notice").values(acknowledged_by=None, muted_until=None))
     connection.execute(changing.values(**columns))
