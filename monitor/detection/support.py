@@ -14,6 +14,7 @@ from monitor.arrays import Flags, Floats, Ints
 
 _REACH = 2.0  # a far value lies this many times further out than the past's extreme lay from its median
 _TINY = 5.0  # or is at least this many times smaller than the smallest
+_SKEWED = 1.5  # times as far above the median as below it
 _PLACES = (0, 0.01, 0.1, 0.5, 0.9, 0.99, 1)
 _LEAST_WHOLE = 200  # rows, for "every value is whole" to be a rule
 
@@ -61,7 +62,8 @@ class Support:
         self.low = np.where(low > 0, low / np.where(low > 0, lower, 1) * low, 2 * low - lower)
         self.high = 2 * high - higher
         # A heavy tail, as of rain or prices, reaches as far again on a logarithmic scale.
-        self._far_high = np.fmax(high + _REACH * np.maximum(high - middle, (high - low) / 2), big / usual * large)
+        heavy = np.where(higher - middle > _SKEWED * (middle - lower), big / usual * large, np.nan)
+        self._far_high = np.fmax(high + _REACH * np.maximum(high - middle, (high - low) / 2), heavy)
         self._far_low = low - _REACH * np.maximum(middle - low, np.fmax(usual - low, 0))
         self._tiny = np.where(low > 0, np.minimum(small / _TINY, small / usual * small), 0)
         self._whole = (numbers == numbers.round()).sum(axis=0) >= np.maximum(

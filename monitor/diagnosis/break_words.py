@@ -68,7 +68,7 @@ def clause(fault: Hypothesis, past: bool) -> str:
     if fault.kind == "missing":
         return f"{who} {was} missing in {percent(fault.share)} of rows{where} {WHEN}"
     if fault.kind == "stuck":
-        return f"{who} {was} stuck at {listed(fault.values)}{share}{where} {WHEN}"
+        return f"{who} {was} stuck at {listed(_short(fault.values, fault))}{share}{where} {WHEN}"
     if fault.kind == "units":
         change = " ".join(
             [f"× {repair.factor:.4g}"] * (repair.factor != 1) + [f"{repair.offset:+.5g}"] * bool(repair.offset)
@@ -97,7 +97,7 @@ def _seen(fault: Hypothesis, repair: Repair, past: bool) -> str:
     if repair.action == "recode":
         return f"{len(repair.recoding)} of its codes {'seemed' if past else 'seem'} to stand for others"
     if repair.values:
-        return f"{percent(fault.share)} of its values {are} {listed(repair.values, 'or')}"
+        return f"{percent(fault.share)} of its values {are} {listed(_short(repair.values, fault), 'or')}"
     if repair.sound:
         return (
             f"{percent(fault.share)} of its values {are} outside {number(repair.sound[0])} to {number(repair.sound[1])}"
@@ -115,6 +115,12 @@ def _seen(fault: Hypothesis, repair: Repair, past: bool) -> str:
         return f"{percent(fault.level)} of its values {are} ones that it did not have before"
     fits = "fitted" if past else "fit"
     return f"its values {fits} the {'labels' if fault.witness == 'labels' else 'other columns'} worse than before"
+
+
+def _short(values: tuple[str, ...], fault: Hypothesis) -> list[str]:
+    """A number's values with a few digits; whole numbers and codes as they are."""
+    is_number = "low" in fault.figures
+    return [f"{float(each):.5g}" if is_number and "." in each else each for each in values]
 
 
 def _range(low: float, high: float) -> str:

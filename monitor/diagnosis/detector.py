@@ -97,9 +97,14 @@ class Detector:
                 self._review(index, recent)
             earlier = set(self.tracker.open())
             self._look(recent)
-            self._followed[recent] |= set(self.tracker.open()) - earlier
+            new = set(self.tracker.open()) - earlier
+            self._followed[recent] |= new
+            # Today's fit of a shift was made on rows that held the new fault, and says nothing of its harm.
+            spoiled = any(self.tracker.incidents[index].lead.is_fault for index in new)
             for index in self._open_in(recent):
-                self._weigh(index, recent)
+                incident = self.tracker.incidents[index]
+                if not (spoiled and incident.harm and incident.lead.origin == "world"):
+                    self._weigh(index, recent)
         self._adopt(self.today, measured)
 
     def outlook(self) -> Outlook | None:

@@ -10,11 +10,13 @@ from monitor.diagnosis.label_model import LabelModel
 from monitor.incidents.incident import Hypothesis
 from monitor.repairs.likelihood import Account
 from monitor.repairs.past import Past
+from monitor.repairs.rescale import GROSS
 
 _NEW_VALUES = 0.4  # of the rows; beyond it, unseen values in the midst of a number's range are no new customers'
 _RETAINED = 0.4  # of what the other columns said of this one; with more left, the relation has merely aged
 _INTACT = 0.9  # of the same; with more left, the relation holds
 _GROWN_TAIL = 0.15  # of the rows; a season can carry this many beyond the old values
+_ALL = 0.9  # of the rows
 _NEW_CROWD = 4.0  # times its share of the rows, at which a segment is new customers
 _CALENDAR_LEVELS = 5  # a flag may meet its first holiday, but a weekday has no exceptions
 _EACH_WAY = 0.2  # of the rows
@@ -34,10 +36,13 @@ def inputs_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evid
         account.kind == "new_category" and not (_is_exact(account) or account.repair.sources)
     ):
         return False  # new months and new codes come all the time; only a renaming is surely a fault
-    if strength < 1:
-        return (
-            strength > 0 and _is_exact(account) and not evidence.is_clumped(column) and verdict.by_inputs >= 2 * limit
+    if strength < 1 and evidence.is_clumped(column):  # a heat wave may double a temperature, but does no more
+        is_gross = account.kind == "units" and (account.repair.offset or abs(np.log(account.repair.factor)) > GROSS)
+        return bool(
+            is_gross and signal == Signal.OUTSIDE and fault.figures["rise"] > _ALL and verdict.by_inputs >= limit
         )
+    if strength < 1:
+        return strength > 0 and _is_exact(account) and verdict.by_inputs >= 2 * limit
     if signal == Signal.RELATION:
         return _relation_proves(verdict, strength, past, evidence)
     return _values_prove(fault, verdict, past, evidence)
@@ -89,7 +94,7 @@ def _is_exact(account: Account) -> bool:
 def is_new_crowd(fault: Hypothesis, evidence: Evidence) -> bool:
     """Whether its rows are those of one group that has come in force, such as a ward with a backlog of its own."""
     within = fault.rows.within
-    if not within or not evidence.is_aggregate(fault.columns[0]):
+    if not within or not (within.column in evidence.recent.model_columns or evidence.is_aggregate(fault.columns[0])):
         return False
     now, usual = (rows.meet(within).mean() for rows in (evidence.rows(fault.onset), evidence.before(fault.onset)))
     return bool(now >= _NEW_CROWD * usual)

@@ -87,6 +87,8 @@ def _explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
     began_with_it = any(abs(alarm.onset - day) <= parameters.near_onset for day in (known.onset, known.since))
     if not known.is_break:
         return began_with_it and alarm.signal >= Signal.RESIDUAL
+    if known.calm is not None and alarm.onset >= known.calm:
+        return False
     # While it is young, its repair is fitted again each day.
     young = known.calm is None and evidence.age(known.since) <= parameters.lasting_days
     guessed = known.calm is None and not known.is_exact and not (known.repair and known.repair.partial)

@@ -139,7 +139,9 @@ class IncidentTracker:
         is_back = was_over and found.onset >= ended  # else it is the spell just closed
         if is_back and found.origin != "world" and known.state != State.WITHDRAWN:
             # Its earlier days stay its own.
-            found = replace(found, onset=old.onset, gaps=(*old.gaps, *range(ended, found.onset), *found.gaps))
+            since = old.since if found.onset == ended else found.since
+            gaps = (*old.gaps, *range(ended, found.onset), *found.gaps)
+            found = replace(found, onset=old.onset, since=since, gaps=gaps)
         parts = (*known.parts[:at], found, *known.parts[at + 1 :])
         if is_back:
             again = {"recovered": None, "resolved": None, "state": State.OPEN, "relapsed": True, "due": None}
@@ -173,7 +175,9 @@ class IncidentTracker:
         lead = known.lead
         if found.is_break or lead.is_break:
             # Until somebody has been told, a day's error in dating is no reason for two pages.
-            together = abs(lead.onset - found.onset) <= (known.noticed == today)
+            together = abs(lead.onset - found.onset) <= (
+                known.noticed == today and lead.rows.within == found.rows.within
+            )
             return found.is_break and lead.is_break and together and lead.vague == found.vague
         ends = {(each.low is None, each.high is None) for one in (lead, found) for each in one.rows.any_of}
         opposite = lead.figures.get("direction", 0) * found.figures.get("direction", 0) < 0

@@ -18,7 +18,8 @@ _NOISES = (0.25, 0.5, 0.75, 1.0, 1.4, 2.0)  # standard deviations
 _SPIKE_Z, _MOST_SPIKES = 2.5, 3
 _ALL = 0.95
 _MOST_NEW = 50
-_ONE_OBSERVATION = 1.5
+_EMPTIED = 0.15  # of its usual rows
+_SAME_SHARE = 1.5  # a factor
 _TOLERANCE = 0.05  # nats a row, by which a name may fit worse than no name
 
 
@@ -80,14 +81,14 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
         kind = "missing" if is_null else "stuck" if len(values) == 1 else "changed"
         if not is_null and set(values) <= set(new) and (len(values) > 1 or rise.sum() < _ALL):
             kind = "new_category"
-        if kind == "stuck" and not _is_stuck(trial, float(rise.sum()), usual, int(bins[0])):
+        if kind == "stuck" and not _is_stuck(trial, values[0], float(rise.sum())):
             kind = "changed"
         others = np.ones(trial.size)
         others[bins] = 0
         in_range = np.mean(usual[trial.bins][others[trial.bins] > 0] == 0) < 0.1 if others[trial.bins].any() else False
         movable = trial.unchanged @ others
         left = np.bincount(past.cells.of(trial.values[others[trial.bins] > 0]) + 1, minlength=past.cells.count + 1)[1:]
-        emptied = left <= 0.15 * past.prior * movable * len(trial.values)
+        emptied = left <= _EMPTIED * past.prior * movable * len(trial.values)
         for sources, price in _sources(past, emptied, movable > 0):
             allowed = _allowed(replace(repair, sources=sources), past)
             share = float(min(rise.sum() / max(past.prior @ (allowed * movable), 1e-9), 1))
@@ -100,12 +101,16 @@ def _overwritten(trial: Trial, usual: Floats) -> Iterator[Account]:
             yield Account(found, fit - PRICE * len(values) - price, kind, float(rise.sum()), slack)
 
 
-def _is_stuck(trial: Trial, rise: float, usual: Floats, own: int) -> bool:
-    """Whether a value's rise can be nothing else: not one day's wrong weekday, nor the commonest code's new name."""
-    past = trial.past
-    if trial.worth * len(trial.values) < _ONE_OBSERVATION and len(np.unique(trial.rows.day)) == 1:
-        return not past.is_code or not usual[own]
-    return not (past.is_code and usual.max() > max(0.5, usual[own]) and abs(rise - usual.max()) < 0.1 and rise < _ALL)
+def _is_stuck(trial: Trial, value: float, rise: float) -> bool:
+    """Whether a value's rise can be nothing else: not one day's wrong weekday, nor a common value's new name."""
+    past, values = trial.past, trial.values
+    if past.is_code and len(np.unique(trial.rows.day)) == 1 and value in past.values and past.is_daily:
+        return False
+    levels, counts = np.unique(past.values, return_counts=True)
+    shares = counts / counts.sum()
+    as_common = np.flatnonzero((shares > rise / _SAME_SHARE) & (shares < rise * _SAME_SHARE))
+    renamed = any(np.mean(values == levels[k]) < _EMPTIED * shares[k] for k in as_common)
+    return bool(np.mean(values == value) >= _ALL or not renamed)
 
 
 def _sources(past: Past, emptied: Flags, movable: Flags) -> Iterator[tuple[tuple[str, ...], float]]:

@@ -71,6 +71,12 @@ class Past:
         return Conditional(self._healthy, self.cells.of(self.read(self._healthy)), self.prior, self._context)
 
     @cached_property
+    def is_daily(self) -> bool:
+        """Whether it had one value a day."""
+        values = self.read(self.recent)
+        return bool(np.all((values[1:] == values[:-1]) | (np.diff(self.recent.day) != 0)))
+
+    @cached_property
     def support(self) -> Support:
         values = np.append(self.read(self.recent), self.read(self._older))
         return Support(values[:, None], np.array([not self.is_ordered]), np.array([self.is_code]))

@@ -66,7 +66,8 @@ def _account(trial: Trial, codes: Floats, true: Ints, price: float, kind: str) -
     elif kind == "swap":
         repair = Repair("swap_values", past.columns, tuple(sorted(pairs[0])) if past.is_text else pairs[0])
     fit = trial.fit(trial.channel(codes[np.argsort(true)][past.donor_cells])) - price
-    allowance = (kind == "swap") * _TOLERANCE * np.isin(trial.values, codes[moved]).sum() * trial.worth
+    rarer = min(np.sum(trial.values == code) for code in codes[moved]) if kind == "swap" else 0
+    allowance = _TOLERANCE * 2 * rarer * trial.worth
     return Account(repair, fit, kind, float(np.isin(trial.values, codes[moved]).mean()), allowance)
 
 

@@ -18,7 +18,7 @@ _ALL = 0.85  # of a day's rows; above it the rest are those that merely look unc
 _NUDGES = np.linspace(-0.4, 0.4, 9)  # of a standard deviation
 _TOLERANCE = 0.12  # nats a row: a well-known conversion need not also explain the season
 _GROSS_TOLERANCE = 1.0  # the same, for a factor that no season comes near
-_GROSS, _SEASON = np.log(9), np.log(1.7)
+GROSS, _SEASON = np.log(9), np.log(1.7)  # factors, as logarithms
 _ABSURD = 1e100  # such a value has no square
 
 
@@ -70,7 +70,7 @@ def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample,
 def _keeps_its_shape(repair: Repair, past: Past, new: Floats) -> bool:
     """Whether a large factor brings back both the size and the relative spread, which it does not for a logarithm."""
     now, then = (np.quantile(each, [0.1, 0.5, 0.9]) for each in (new / repair.factor, past.values))
-    if repair.offset or abs(np.log(repair.factor)) < _GROSS or min(now[0], then[0]) <= 0:
+    if repair.offset or abs(np.log(repair.factor)) < GROSS or min(now[0], then[0]) <= 0:
         return False
     spreads = np.log([now[2] / now[0], then[2] / then[0]]) + 1e-9
     return bool(np.abs(np.log([now[1] / then[1], spreads[0] / spreads[1]])).max() < _SEASON)

@@ -43,8 +43,7 @@ class InputBreak(RowDiagnosis):
             return None
         figures = self._figures(alarm, evidence)
         block = _block_of(alarm.columns, evidence) if alarm.signal >= Signal.SPIKE else alarm.columns
-        in_segments = alarm.signal == Signal.RESIDUAL and alarm.strength >= 1
-        places = [(block, within) for within in (None, *(_declared_segments(evidence) if in_segments else ()))]
+        places = [(block, within) for within in (None, *_segments_to_try(alarm, evidence))]
         for columns, within in dict.fromkeys([*places, *[(alarm.columns[:1], None)] * (not by_labels)]):
             found = self.new(columns, alarm.onset, figures=figures, rows=Selection(within=within))
             if standing := self._standing(found, evidence):
@@ -217,6 +216,16 @@ def _block_of(columns: tuple[str, ...], evidence: Evidence) -> tuple[str, ...]:
             taken |= is_set[:, k]
             block.append(k)
     return tuple(names[k] for k in sorted(block)) if len(block) > 2 else columns
+
+
+def _segments_to_try(alarm: Alarm, evidence: Evidence) -> list[Condition]:
+    """A fault in one segment is diluted in all rows: a swap shows only in the labels, and a stuck value as a crowd."""
+    if alarm.strength < 1 or alarm.signal not in (Signal.RESIDUAL, Signal.SPIKE):
+        return []
+    segments, rows = _declared_segments(evidence), evidence.rows(alarm.onset)
+    if alarm.signal == Signal.RESIDUAL:
+        return segments
+    return [each for each in segments if len(np.unique(rows[alarm.columns[0]][rows.meet(each)])) == 1]
 
 
 def _declared_segments(evidence: Evidence) -> list[Condition]:

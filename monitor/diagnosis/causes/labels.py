@@ -23,12 +23,13 @@ from monitor.repairs.conversions import KNOWN
 from monitor.wording import listed, number, percent
 
 _SHARES = np.array([0.02, 0.05, 0.1, 0.2, 0.3, 0.45, 0.6, 0.8, 0.9, 0.999])
-_ODD_Z = 3.5  # of a day's loss or mean residual, for its rows to get a look
+_ODD_Z = 3.0  # of a day's loss or mean residual, for its rows to get a look
 _ROWS = 1500
 _ROW_BOUND = 5.0  # of the evidence that one label gives
 _SLOPES = (0.6, 0.8, 1.0, 1.4)  # of the labels on the predictions, in a world that has merely moved
 _WORLD_FACTORS = (0.05, 4.0)  # a storm or a rush can do this much
 _STRANGERS = 48
+_RIVAL = 0.1  # of the evidence for broken labels; a model that rests on one feature gives that one a little anyway
 _MOST, _BAD_DAYS = 0.8, 3
 _KINDS = {"copied": "changed"}
 
@@ -72,7 +73,7 @@ class LabelBreak(RowDiagnosis):
             return None
         if best.witness == "units" and _are_usual(after.target[_log_ratio(best, after, model) > 0], before.target):
             return None
-        if best.witness in ("scrambled", "swap") and _one_feature_explains(after, evidence):
+        if best.witness in ("scrambled", "swap") and _one_feature_fits_better(after, evidence) > _RIVAL * best.fit:
             return None
         found = self.fit(replace(best, sure=True), evidence)
         # Where one value of a feature holds them all, that feature is the likelier culprit.
@@ -228,15 +229,15 @@ def _moved_world(scored: Scored, model: LabelModel) -> float:
     return max(float(max(fits) - healthy - 3), 0.0)
 
 
-def _one_feature_explains(scored: Scored, evidence: Evidence) -> bool:
-    """Whether the residuals go against one feature's SHAP values rather than against those of all together."""
+def _one_feature_fits_better(scored: Scored, evidence: Evidence) -> float:
+    """The evidence that the residuals go against one feature's SHAP values, not against those of all together."""
     shap = evidence.recent.scorer.attribute(scored.rows, evidence.day.version)[1].shap
     pushes = np.concatenate([shap, shap.sum(axis=1, keepdims=True)], axis=1)
     pushes, errors = pushes - pushes.mean(axis=0), scored.target - scored.prediction
     errors = errors - errors.mean(axis=0)
     against = np.maximum(-np.einsum("rfo,ro->f", pushes, errors), 0)
     left = np.maximum((errors**2).sum() - against**2 / ((pushes**2).sum(axis=(0, 2)) + 1e-300), 1e-300)
-    return bool(len(errors) / 2 * np.log(left[-1] / left[:-1].min()) > 1)
+    return float(len(errors) / 2 * np.log(left[-1] / left[:-1].min()))
 
 
 def _odd_since(evidence: Evidence) -> int | None:
