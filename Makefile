@@ -80,12 +80,14 @@ $(BIN)/uv:
 bench-kernel: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.kernel shap scaling plain deep models wrappers
 
-bench-daily: .venv/dev.stamp
-	for case in big-day "big-day --source" growth paper tonight; do $(BIN)/python -m benchmarks.daily $$case || exit; done
-
 # PEER is a checkout of the release to compare with.
+bench-daily: .venv/dev.stamp
+	for case in big-day "big-day --source" growth paper tonight; do \
+		OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.daily $$case --peer $(PEER) || exit; \
+	done
+
 bench-commands: .venv/dev.stamp
-	for case in small-days first-run models versions; do \
+	for case in night small-days first-run models versions; do \
 		OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.daily_commands $$case --peer $(PEER) || exit; \
 	done
 

@@ -4,24 +4,28 @@ Each measured step runs in a process of its own, so that the peak memory is that
 """
 
 import argparse
+import json
 import multiprocessing
+import os
 import re
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.daily_worlds import REFERENCE_DAYS, World, append_to_table, day, repeat_in_table
+from benchmarks.daily_worlds import REFERENCE_DAYS, World, append_to_table, repeat_in_table
 from monitor.operations.ingest import ingest_file
 from monitor.pipeline.attribute import attribute
 from monitor.pipeline.daily import run_model
 from monitor.pipeline.planning import plan
-from monitor.project.monitored import load_monitored
 from monitor.project.project import Project
 from tests.support.postgres import Postgres
 
+HERE = Path(__file__).parents[1]
 FOUR_YEARS = 1461
 ROWS_AT_ONCE = 500_000
 
@@ -63,17 +67,6 @@ def to_committed_sums(project):
     attribute(project, [work])
 
 
-def kernel_alone(project, number):
-    """The same rows on the same threads, with the tables built and all rows in memory."""
-    monitored, seconds = load_monitored(project, "m"), 0.0
-    monitored.explainer.attribute(monitored.baseline.background)
-    for rows in list(monitored.read(day(number), day(number))):
-        labels, started = rows.log["label"].astype(float), time.perf_counter()
-        monitored.explainer.attribute(rows.features, labels)
-        seconds += time.perf_counter() - started
-    return seconds
-
-
 def load(world, config, url, source, first_day, days, rows):
     """Put traffic where the project reads it. Returns the cost of the largest ingest."""
     costs = [Cost()]
@@ -88,14 +81,36 @@ def load(world, config, url, source, first_day, days, rows):
 
 
 def big_day(server, folder, options):
-    world = World(30)
-    config, url = world.write_project(folder, options.source), server.create_database()
-    load(world, config, url, options.source, 0, REFERENCE_DAYS, 20_000)
-    measured(run, config, url)
-    load(world, config, url, options.source, REFERENCE_DAYS, 1, 1_000_000)
-    job = measured(to_committed_sums, config, url)
-    kernel = measured(kernel_alone, config, url, REFERENCE_DAYS).seconds
-    print(f"a million rows: {job}; the kernel alone {kernel:.1f} s; ratio {job.seconds / kernel:.2f}")
+    """A million rows under this checkout and the peer. Each has a database of its own, which it has filled itself."""
+    world, projects = World(30, options.trees), {}
+    for checkout in (options.peer, HERE):
+        config, url = world.write_project(folder / str(len(projects)), options.source), server.create_database(False)
+        projects[checkout] = config.parent, url
+
+    def in_each(*words):
+        for checkout, (own, url) in projects.items():
+            variables = os.environ | {"PYTHONPATH": str(checkout), "MONITOR_DATABASE_URL": url}
+            yield subprocess.check_output([sys.executable, *words], cwd=own, env=variables)
+
+    def add(frame):
+        if options.source:
+            for _, url in projects.values():
+                append_to_table(url, frame)
+        else:
+            frame.to_parquet(folder / "traffic.parquet")
+            list(in_each("-m", "monitor", "ingest", "m", folder / "traffic.parquet"))
+
+    add(world.traffic(0, REFERENCE_DAYS, 9000))
+    list(in_each("-m", "monitor", "run"))  # which also compiles the kernels
+    add(world.traffic(REFERENCE_DAYS, 1, 1_000_000))
+    peer, own = map(json.loads, in_each(HERE / "benchmarks" / "daily_big_day.py"))
+    for key, what in [
+        ("outside", "to committed sums, outside the kernel"),
+        ("kernel", "the kernel"),
+        ("night", "the whole night outside the kernel, with imports, detection and drift"),
+    ]:
+        print(f"{what}: {own[key]:.1f} s of CPU against {peer[key]:.1f} s, {peer[key] / own[key]:.2f} times less")
+    print(f"peak memory: {own['gigabytes']:.2f} GB against {peer['gigabytes']:.2f} GB")
 
 
 def growth(server, folder, _options):
@@ -137,7 +152,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--source", action="store_true", help="read a table in place, not ingested traffic")
+    parser.add_argument("--peer", type=lambda path: Path(path).resolve(), help="a checkout of another release")
+    parser.add_argument("--trees", type=int, default=300, help="of the big day's model")
     options = parser.parse_args()
+    if options.case == "big-day" and options.peer in (None, HERE):
+        parser.error("this case needs --peer")
     with Postgres() as server, tempfile.TemporaryDirectory() as folder:
         cases[options.case](server, Path(folder), options)
 

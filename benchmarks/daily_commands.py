@@ -1,6 +1,6 @@
-"""The CPU time of whole commands: `python -m benchmarks.daily_commands small-days|first-run|models|versions`.
+"""The CPU time of whole commands: `python -m benchmarks.daily_commands night|small-days|first-run|models|versions`.
 
-The first two compare this checkout with the one at `--peer`, by turns, on a year of 24 rows a day.
+The first three compare this checkout with the one at `--peer`, by turns, on 24 rows a day.
 """
 
 import argparse
@@ -99,6 +99,20 @@ def a_year(folder, options):
     return folder
 
 
+def night(folder, options):
+    """`monitor run` after each of a few new days. Each release keeps a database of its own."""
+    history, seconds = 120, {options.peer: [], HERE: []}
+    folders = {checkout: write_project(folder / str(number)) for number, checkout in enumerate(seconds)}
+    for first, days in [(0, history), *((history + turn, 1) for turn in range(options.turns))]:
+        hours(first, days, seed=first).to_parquet(folder / "traffic.parquet")
+        for checkout, spent in seconds.items():
+            commands = ["ingest", "m", folder / "traffic.parquet"], ["run"]
+            spent.append([cpu_seconds(checkout, folders[checkout], "-m", "monitor", *words) for words in commands])
+    peer, own = (np.median(spent[1:], axis=0) for spent in seconds.values())
+    for what, theirs, ours in [("run", peer[1], own[1]), ("ingest and run", peer.sum(), own.sum())]:
+        print(f"a night's {what}: {ours:.2f} s against {theirs:.2f} s, {theirs / ours:.2f} times less")
+
+
 def small_days(folder, options):
     folder = a_year(folder, options)
     # The quickest of the turns, as the first also fills numba's cache.
@@ -163,14 +177,14 @@ def versions(folder, options):
 
 
 def main():
-    cases = {"small-days": small_days, "first-run": first_run, "models": models, "versions": versions}
+    cases = {"night": night, "small-days": small_days, "first-run": first_run, "models": models, "versions": versions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--peer", type=lambda path: Path(path).resolve(), help="a checkout of another release")
     parser.add_argument("--project", type=Path, help="a folder with monitor.yaml, a model and traffic.parquet to use")
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_args()
-    if options.case in ("small-days", "first-run") and not options.peer:
+    if options.case in ("night", "small-days", "first-run") and not options.peer:
         parser.error("this case needs --peer")
     for checkout in filter(None, (HERE, options.peer)):
         compileall.compile_dir(checkout / "monitor", quiet=1)  # as an installer would

@@ -98,7 +98,8 @@ def read_cells(frame: pd.DataFrame, inputs: Sequence[Input], coded: Collection[i
     plain = [k for k, one in enumerate(inputs) if one.kind != "category" and dtypes[k].kind in "biuf"]
     plain = [k for k in plain if inputs[k].kind == "number" or holds_amounts(frame.iloc[:, places[k]])]
     if len(plain) == frame.shape[1]:
-        values[:] = frame.to_numpy(dtype=float, na_value=np.nan).T[places]
+        # Not "raise", for which numpy would copy twice.
+        frame.to_numpy(dtype=float, na_value=np.nan).T.take(places, axis=0, out=values, mode="clip")
     elif plain:
         values[plain] = frame.take([places[k] for k in plain], axis=1).to_numpy(dtype=float, na_value=np.nan).T
     for k in sorted(set(range(len(inputs))) - set(plain)):

@@ -2,7 +2,7 @@
 
 It is gradient boosting with symmetric trees (as in CatBoost). The splits are chosen for the absolute error, which has
 the lightest tail, and the leaves hold every quantity. It is not scikit-learn's, because it forecasts
-every row of every day: that one needs a model for each quantity, predicts 14 times slower, and is slow to import.
+every row of every day: that one needs a model for each quantity, predicts many times slower, and is slow to import.
 """
 
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ from typing import Self
 import numpy as np
 
 from monitor.arrays import Floats, Ints
+from monitor.models.compiled import outer_loop
 from monitor.performance.sums import Quantity
 
 _TREES, _RATE = 30, 0.5
 _ROWS_PER_PART = 200  # trees get deeper, and the prediction's bins finer, while each part has about this many
 _PRIOR_ROWS = 20  # a leaf or slice of this many rows is trusted by half
 _MOST_COLUMNS = 16
-_BLOCK_ROWS = 4096
+_BLOCK_ROWS = 1024
+_QUANTITIES = len(Quantity)
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,40 @@ class LossModel:
 
     def predict(self, codes: Ints, prediction: Floats) -> Floats:
         """(rows, quantities)."""
-        forecast, bins = np.empty((len(codes), len(Quantity))), self.offset + np.searchsorted(self.edges, prediction)
-        levels = self.columns.shape[1]
+        forecast, bins = np.zeros((len(codes), len(Quantity))), self.offset + np.searchsorted(self.edges, prediction)
         used, column = np.unique(self.columns, return_inverse=True)
-        first_leaf, leaves = np.arange(_TREES)[:, None] << levels, self.leaves.reshape(-1, len(Quantity))
         for start in range(0, len(codes), _BLOCK_ROWS):
             block = slice(start, start + _BLOCK_ROWS)
-            ranked = self.ranks[np.column_stack([codes[block], bins[block]]).T[used]]
-            right = (ranked[column.reshape(_TREES, levels)] > self.cuts[..., None]).view(np.uint8)
-            leaf = first_leaf + sum(right[:, depth] << depth for depth in range(levels))
-            forecast[block] = leaves.take(leaf, axis=0).sum(axis=0)
+            ranked = self.ranks.take(np.vstack([codes[block].T, bins[block]], dtype=np.int32)[used])
+            leaf = np.empty(ranked.shape[1], np.uint8)
+            _add_leaves(ranked, column.reshape(self.columns.shape), self.cuts, self.leaves, leaf, forecast[block])
         forecast[:, : Quantity.ERROR] = np.maximum(forecast[:, : Quantity.ERROR], 0)
         return forecast
+
+
+@outer_loop
+def _add_leaves(ranked: Ints, columns: Ints, cuts: Ints, leaves: Floats, leaf: Ints, forecast: Floats) -> None:
+    for tree in range(len(leaves)):
+        for row in range(len(leaf)):
+            leaf[row] = 0
+        for depth in range(columns.shape[1]):
+            ranks, cut, bit = ranked[columns[tree, depth]], np.int16(cuts[tree, depth]), np.uint8(1 << depth)
+            for row in range(len(leaf)):
+                leaf[row] |= bit * (ranks[row] > cut)
+        for row in range(len(leaf)):
+            for quantity in range(_QUANTITIES):
+                forecast[row, quantity] += leaves[tree, leaf[row], quantity]
+
+
+@outer_loop
+def _add_to_cells(ranked: Ints, leaf: Ints, weights: Floats, target: Floats, cells: Floats) -> None:
+    """cells[leaf, column, rank] gets each row's weighted target, and its weight."""
+    for row in range(len(leaf)):
+        own, weight, weighted = cells[leaf[row]], weights[row], weights[row] * target[row]
+        for column in range(ranked.shape[1]):
+            rank = np.uint16(ranked[row, column])
+            own[column, rank, 0] += weighted
+            own[column, rank, 1] += weight
 
 
 def _rank_slices(codes: Ints, count: int, target: Floats, weights: Floats) -> tuple[Ints, Ints]:
@@ -92,15 +116,11 @@ class _Splitter:
 
     def __init__(self, ranked: Ints, weights: Floats) -> None:
         self._shape = (ranked.shape[1], int(ranked.max()) + 1)
-        self._cells = np.ascontiguousarray(ranked.T + np.arange(self._shape[0])[:, None] * self._shape[1])
-        self._weights, self._tiled = weights, np.tile(weights, self._shape[0])
+        self._ranked, self._weights = np.ascontiguousarray(ranked), weights
 
     def best(self, leaf: Ints, leaves: int, target: Floats) -> tuple[int, int]:
-        size = self._shape[0] * self._shape[1]
-        cells = (self._cells + leaf * size).ravel()
-        sums, sizes = (
-            np.bincount(cells, each, leaves * size).reshape(leaves, *self._shape).cumsum(axis=2)
-            for each in (np.tile(self._weights * target, self._shape[0]), self._tiled)
-        )
+        cells = np.zeros((leaves, *self._shape, 2))
+        _add_to_cells(self._ranked, leaf, self._weights, np.ascontiguousarray(target), cells)
+        sums, sizes = cells[..., 0].cumsum(axis=2), cells[..., 1].cumsum(axis=2)
         gain = sums**2 / (sizes + _PRIOR_ROWS) + (sums[..., -1:] - sums) ** 2 / (sizes[..., -1:] - sizes + _PRIOR_ROWS)
         return divmod(int(gain.sum(axis=0).argmax()), self._shape[1])

@@ -184,7 +184,10 @@ def add_up(
     for name, (codes, values) in {ALL_ROWS[0]: (np.zeros_like(day_of_row), [ALL_ROWS[1]]), **segments}.items():
         found, group_of_row = np.unique(day_of_row * len(values) + codes, return_inverse=True)
         fits = np.bincount(found // len(values)) <= MOST_VALUES
-        totals = np.column_stack([np.bincount(group_of_row, column) for column in columns])
+        if len(found) == 1:  # a batch of one big day, which this adds up ten times as fast
+            totals = columns.sum(axis=1)[None]
+        else:
+            totals = np.column_stack([np.bincount(group_of_row, column) for column in columns])
         kept = np.flatnonzero(fits[found // len(values)])
         histograms = _histograms(group_of_row, kept, *cells) if cells else [EMPTY] * len(kept)
         for group, histogram in zip(kept.tolist(), histograms, strict=True):

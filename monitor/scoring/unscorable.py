@@ -49,6 +49,10 @@ class UsualCells:
         """By the position of each row that has an unusual cell, that cell's column."""
         numbers = _numbers(rows, _LABEL in self.ranges.columns)
         ranges = self.ranges.loc[:, self.ranges.columns.isin(numbers.columns)]
+        low, high, _ = ranges.to_numpy(float)
+        # Most columns of most batches pass on their ends alone. A gap makes both ends NaN.
+        least, most = (end(skipna=False)[ranges.columns].to_numpy(float) for end in (numbers.min, numbers.max))
+        ranges = ranges.loc[:, ~((low <= least) & (most <= high))]
         cells, (low, high, may_lack) = numbers[ranges.columns].to_numpy(float), ranges.to_numpy(float)
         odd = ~((low <= cells) & (cells <= high)) & ~(np.isnan(cells) & (may_lack > 0))
         found, has_odd = np.full(len(rows), None), odd.any(axis=1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.attribution.results import Attribution, Scores
+from monitor.attribution.trees.vectors import add_scaled
 from monitor.models.compiled import outer_loop
 from monitor.stats.calibration import Calibration
 from monitor.stats.sums import ByFeature, BySlice, Sums, Total
@@ -43,17 +44,17 @@ def add_scores(
         BySlice.RESIDUAL_SQUARED: weight * (values**2).sum(axis=1),
     }
     for_totals = np.stack(list(totals.values()))
-    for_slices = np.column_stack(
-        [*plain.values(), weight[:, None] * values, weight[:, None] ** 2 * residuals.variances]
-    )
+    columns = [*plain.values(), *(weight * values.T), *(weight**2 * residuals.variances.T)]
+    for_slices = np.zeros((len(codes), -(-len(columns) // 4) * 4))  # in whole vectors
+    for_slices[:, : len(columns)] = np.array(columns).T
     total_places, slice_places, outputs = np.array(list(totals)), np.array(list(plain)), values.shape[1]
     for sums, rows in _ranges(targets):
         sums.total[total_places] += for_totals[:, rows].sum(axis=1)
         added = np.zeros((sums.by_slice.shape[1], for_slices.shape[1]))
         _sum_by_slice(codes[rows], for_slices[rows], added)
         sums.by_slice[slice_places] += added.T[: len(plain)]
-        sums.residual[:] += added.T[len(plain) : -outputs]
-        sums.residual_variance[:] += added.T[-outputs:]
+        sums.residual[:] += added.T[len(plain) : len(plain) + outputs]
+        sums.residual_variance[:] += added.T[len(plain) + outputs : len(columns)]
 
 
 def add_attribution(
@@ -91,11 +92,10 @@ def _ranges(targets: Targets) -> Sequence[tuple[Sums, slice]]:
 
 @outer_loop
 def _sum_by_slice(codes: Ints, columns: Floats, sums: Floats) -> None:
+    width = columns.shape[1]
     for row in range(codes.shape[0]):
         for feature in range(codes.shape[1]):
-            code = codes[row, feature]
-            for column in range(columns.shape[1]):
-                sums[code, column] += columns[row, column]
+            add_scaled(sums, codes[row, feature] * width, columns, row * width, 1.0, width)
 
 
 @outer_loop
@@ -115,25 +115,26 @@ def _add_shap_values(
     judged_shap: Floats,
 ) -> None:
     for row in range(codes.shape[0]):
-        weight = weights[row]
+        weight, judged, damped, predicted = weights[row], labelled[row], damping[row], np.uint32(predicted_output[row])
         for feature in range(shap.shape[1]):
-            code, plain, mean = codes[row, feature], shap[row, feature, predicted_output[row]], expected[row, feature]
+            code, plain, mean = np.uint32(codes[row, feature]), shap[row, feature, predicted], expected[row, feature]
             by_slice[BySlice.EXPLAINED_WEIGHT.value, code] += weight
             by_slice[BySlice.SHAP.value, code] += weight * plain
             by_slice[BySlice.EXPECTED.value, code] += weight * mean
             by_feature[ByFeature.SHAP_SQUARED.value, feature] += weight * plain * plain
             by_feature[ByFeature.EXPECTED_SQUARED.value, feature] += weight * mean * mean
-            if not labelled[row]:
-                continue
-            excess = shap_loss[row, feature] - mean
-            capped = mean + damping[row] * excess
+        for feature in range(shap.shape[1] * judged):
+            code, own, mean = np.uint32(codes[row, feature]), shap_loss[row, feature], expected[row, feature]
+            capped = mean + damped * (own - mean)
             by_slice[BySlice.JUDGED_WEIGHT.value, code] += weight
-            by_slice[BySlice.SHAP_LOSS.value, code] += weight * shap_loss[row, feature]
-            by_slice[BySlice.EXCESS.value, code] += weight * excess
+            by_slice[BySlice.SHAP_LOSS.value, code] += weight * own
+            by_slice[BySlice.EXCESS.value, code] += weight * (own - mean)
             by_feature[ByFeature.CAPPED_SHAP_LOSS.value, feature] += weight * capped
             by_feature[ByFeature.CAPPED_SHAP_LOSS_SQUARED.value, feature] += weight * capped * capped
-            for output in range(shap.shape[2]):
+        for output in range(shap.shape[2] * judged):
+            residual, variance = residuals[row, output], variances[row, output]
+            for feature in range(shap.shape[1]):
                 push = weight * shap[row, feature, output]
                 judged_shap[output, feature] += push
-                by_feature[ByFeature.MISLEADING.value, feature] -= push * residuals[row, output]
-                by_feature[ByFeature.MISLEADING_VARIANCE.value, feature] += push * push * variances[row, output]
+                by_feature[ByFeature.MISLEADING.value, feature] -= push * residual
+                by_feature[ByFeature.MISLEADING_VARIANCE.value, feature] += push * push * variance

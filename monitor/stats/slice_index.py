@@ -9,6 +9,8 @@ from monitor.arrays import Flags, Floats, Ints
 from monitor.models.compiled import outer_loop
 from monitor.stats.feature_slices import FeatureSlices
 
+_LOCATED_ROWS = 512  # at once, so that their codes stay in the cache from one column to the next
+
 
 class Slicing:
     """All features' slices in one range of indices, feature after feature.
@@ -51,9 +53,11 @@ class Slicing:
     def codes(self, rows: pd.DataFrame) -> Ints:
         """The slice of each row in each feature: (rows, features)."""
         codes = np.empty((len(rows), len(self.features)), dtype=np.int32)
-        # Always writable and in one layout, as each other kind of array would be compiled anew.
-        numbers = np.require(rows[self._numeric_columns].to_numpy(dtype=float), requirements=["F", "W"])
-        _locate_numbers(numbers.T, self._points, self._bounds, self._binned, self._numeric, codes)
+        # Always read-only and in one layout, as each other kind of array would be compiled anew.
+        numbers = np.ascontiguousarray(rows[self._numeric_columns].to_numpy(dtype=float).T).view()
+        numbers.flags.writeable = False
+        counts = np.empty(_LOCATED_ROWS, np.int64)
+        _locate_numbers(numbers, self._points, self._bounds, self._binned, self._numeric, counts, codes)
         for index, feature in enumerate(self.features):
             if feature.kind == "categories":
                 codes[:, index] = self._locate_categories(feature, rows[feature.columns[0]])
@@ -80,21 +84,26 @@ def _locate_hot_column(flags: Floats) -> Ints:
 
 
 @outer_loop
-def _locate_numbers(columns: Floats, points: Floats, bounds: Ints, binned: Flags, targets: Ints, codes: Ints) -> None:
-    for column in range(columns.shape[0]):
-        first, count = bounds[column], bounds[column + 1] - bounds[column]
-        unseen = count - 1 if binned[column] else count
-        for row in range(columns.shape[1]):
-            value = columns[column, row]
-            reached = 0
-            for point in range(first, first + count):
-                reached += value >= points[point]
-            if np.isnan(value):
-                code = unseen + 1
-            elif reached == 0 or value > points[first + count - 1]:
-                code = unseen
-            elif binned[column]:
-                code = (unseen if reached > unseen else reached) - 1
-            else:
-                code = reached - 1 if value == points[first + reached - 1] else unseen
-            codes[row, targets[column]] = code
+def _locate_numbers(
+    columns: Floats, points: Floats, bounds: Ints, binned: Flags, targets: Ints, counts: Ints, codes: Ints
+) -> None:
+    for start in range(0, columns.shape[1], len(counts)):
+        for column in range(columns.shape[0]):
+            first, count = bounds[column], bounds[column + 1] - bounds[column]
+            unseen = count - 1 if binned[column] else count
+            values, found = columns[column, start : start + len(counts)], codes[start:, targets[column]]
+            for row in range(len(values)):
+                counts[row] = 0
+            for point in points[first : first + count]:
+                for row in range(len(values)):
+                    counts[row] += values[row] >= point
+            for row in range(len(values)):
+                value, reached = values[row], counts[row]
+                if np.isnan(value):
+                    found[row] = unseen + 1
+                elif reached == 0 or value > points[first + count - 1]:
+                    found[row] = unseen
+                elif binned[column]:
+                    found[row] = (unseen if reached > unseen else reached) - 1
+                else:
+                    found[row] = reached - 1 if value == points[first + reached - 1] else unseen

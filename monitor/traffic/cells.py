@@ -17,6 +17,9 @@ from monitor.traffic import names, values
 
 # Blocks can run to gigabytes, so no migration rewrites them: a new format may only add columns that can be absent.
 FORMAT = 3
+_WORTH_COMPRESSING = 0.8  # of the size. Measured numbers hardly shrink, and each night would unpack them several times
+_SMALL_BYTES = 2**16
+_CACHED_CELLS = 2**14
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,13 @@ class PackedCells:
         if position < self.number_columns:
             return pa.array(self.numbers[:, position], from_pandas=True)
         return self.texts.take(np.arange(position - self.number_columns, len(self.texts), self.text_columns))
+
+    def number_columns_at(self, positions: Sequence[int]) -> Floats:
+        """(rows, positions), with each column in one piece, as all who read a frame want it."""
+        found, step = np.empty((len(positions), len(self))), max(64, _CACHED_CELLS // max(self.number_columns, 1))
+        for rows in (slice(start, start + step) for start in range(0, len(self), step)):
+            found[:, rows] = self.numbers[rows].T[positions]
+        return found.T
 
     def number_frame(self, index: Sequence[str]) -> pd.DataFrame:
         """The columns that hold only numbers, also those that are kept as text."""
@@ -148,7 +158,10 @@ def table_to_bytes(table: pa.Table, compressed: bool = True) -> bytes:
     options = pa.ipc.IpcWriteOptions(compression="zstd" if compressed else None, use_threads=False)
     with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table.combine_chunks())
-    return bytes(sink.getvalue())
+    packed = sink.getvalue()
+    if compressed and table.nbytes > _SMALL_BYTES and packed.size > _WORTH_COMPRESSING * table.nbytes:
+        return table_to_bytes(table, compressed=False)
+    return bytes(packed)
 
 
 def table_from_bytes(packed: bytes | pa.Buffer) -> pa.Table:

@@ -1,11 +1,9 @@
 """Reads and writes one model's blocks of ingested rows, inside the caller's transaction."""
 
 import json
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from io import BytesIO
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +12,7 @@ from sqlalchemy import Column, Connection, Row, Table, TableValuedAlias, delete,
 
 from monitor.arrays import Ints
 from monitor.store.bulk import insert_many
+from monitor.store.traffic.copying import copy_contents_in, copy_contents_out
 from monitor.store.traffic.schema import traffic_blocks, traffic_cells, traffic_ids, traffic_logs, traffic_models
 from monitor.traffic.cells import PackedCells, table_from_bytes, table_to_bytes
 from monitor.traffic.times import Calendar
@@ -44,16 +43,13 @@ class Blocks:
 
     def contents(self, entries: Sequence[Row[Any]]) -> Iterator[tuple[pa.Table, PackedCells]]:
         """The log and the cells of each of these entries of `traffic_blocks`. Small blocks share a query."""
-        both = traffic_logs.join(traffic_cells, traffic_logs.c.block_id == traffic_cells.c.block_id)
-        query = select(traffic_logs.c.block_id, traffic_logs.c.content, traffic_cells.c.content).select_from(both)
         start, room = 0, 0  # how many rows fit is known only once a block has shown its width
         while start < len(entries):
             ends = np.cumsum([entry.rows for entry in entries[start : start + MAX_BLOCKS_A_QUERY]])
             ids = [entry.id for entry in entries[start : start + max(1, int((ends <= room).sum()))]]
-            fetched = self.connection.execute(query.where(traffic_logs.c.block_id.in_(ids)))
-            packed = {block: content for block, *content in fetched}
+            logs, packed = self._contents_of(traffic_logs, ids), self._contents_of(traffic_cells, ids)
             for block in ids:
-                log, cells = table_from_bytes(packed[block][0]), PackedCells.from_bytes(packed.pop(block)[1])
+                log, cells = table_from_bytes(logs.pop(block)), PackedCells.from_bytes(packed.pop(block))
                 room = batch_rows(len(cells.names))
                 yield log, cells
             start += len(ids)
@@ -141,15 +137,16 @@ class Blocks:
         return elements(json.dumps(ids.to_pylist(), ensure_ascii=False)).table_valued("value")
 
     def _insert_contents(self, table: Table, contents: dict[int, bytes]) -> None:
-        if self.connection.dialect.name != "postgresql":
+        if self.connection.dialect.name == "postgresql":
+            copy_contents_in(self.connection, table, contents)
+        else:
             self.connection.execute(insert(table), [{"block_id": k, "content": v} for k, v in contents.items()])
-            return
-        # COPY's binary format. As parameters the bytes would travel as hex, at three times the cost.
-        rows = (struct.pack(">hiii", 2, 4, block, len(content)) + content for block, content in contents.items())
-        stream = BytesIO(b"".join([b"PGCOPY\n\xff\r\n\0", bytes(8), *rows, b"\xff\xff"]))
-        cursor: Any = self.connection.connection.cursor()
-        with cursor:
-            cursor.copy_expert(f"COPY {table.name} (block_id, content) FROM STDIN (FORMAT binary)", stream, 2**20)
+
+    def _contents_of(self, table: Table, ids: Sequence[int]) -> dict[int, Any]:
+        if self.connection.dialect.name == "postgresql":
+            return copy_contents_out(self.connection, table, ids)
+        fetched = self.connection.execute(select(table.c.block_id, table.c.content).where(table.c.block_id.in_(ids)))
+        return {row.block_id: row.content for row in fetched}
 
     def _content(self, table: Table, block: int) -> bytes:
         content: bytes = self.connection.execute(select(table.c.content).where(table.c.block_id == block)).scalar_one()

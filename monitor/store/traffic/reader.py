@@ -180,7 +180,7 @@ class IngestedTraffic:
         framer = Framer(self.settings, ids, column, _PLACE, declared_text, self._is_lenient)
         numeric = [each.name for each in inputs if each.kind != "category" and each.name != roles.offset]
         ready = [name for name in numeric if found[name] < cells.number_columns]
-        features = framer.features(inputs, ready, cells.numbers.take([found[name] for name in ready], axis=1))
+        features = framer.features(inputs, ready, cells.number_columns_at([found[name] for name in ready]))
         types = {name: kind for name, position in found.items() if (kind := cells.types.get(cells.names[position]))}
         yield framer.framed(features, framer.log(days, labels, log["at"], log["zoned"]), types)
 

@@ -12,10 +12,12 @@ import pyarrow as pa
 from psycopg2.sql import SQL, Composable
 
 from monitor.arrays import Ints
+from monitor.models.compiled import outer_loop
 
 BATCH_BYTES = 2**24
-BATCH_ROWS = 8192  # few enough to stay in the cache while each column is picked out
+BATCH_ROWS = 16_384  # few enough to stay in the cache while the columns are picked out
 _HEADER_BYTES = 19
+_NAN = int(np.array(np.nan).view(np.int64))
 _TRAILER = b"\xff\xff"
 _YEAR_2000 = np.datetime64("2000-01-01", "us")  # from which Postgres counts microseconds
 
@@ -55,27 +57,42 @@ class _Receiver:
 
 def _columns(rows: Sequence[bytes], types: Sequence[pa.DataType]) -> list[pa.Array]:
     """A row is a 2-byte count, then each field's 4-byte length (-1 for null) and its bytes."""
-    packed = b"".join([*rows, bytes(8)])  # padded, since 8 bytes are read at a null too
-    row_sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    row_ends = row_sizes.cumsum()
-    position, columns = row_ends - row_sizes + 2, []
-
-    def read(kind: str, starts: Ints) -> Any:
-        at_every_byte: Any = np.ndarray(len(packed) - 7, f">{kind}", packed, strides=(1,))
-        return at_every_byte[starts].astype(kind)
-
-    for kind in types:
-        sizes, starts = read("i4", position), position + 4
-        null, position = sizes < 0, starts + sizes.clip(0)
+    packed = np.frombuffer(b"".join(rows), np.uint8)
+    # The spare cells keep the columns from sharing cache sets.
+    starts, sizes = np.empty((2, len(types), len(rows) + 16), np.int32)
+    words = np.empty(starts.shape, np.int64)
+    if not _find_fields(packed, len(rows), starts, sizes, words):
+        raise ValueError("The rows of a binary COPY did not come one to a message.")
+    columns = []
+    for kind, start, size, word in zip(types, *(each[:, : len(rows)] for each in (starts, sizes, words)), strict=True):
         if pa.types.is_string(kind):
             # Seen as one array, the texts alternate with the bytes between them.
-            offsets = pa.py_buffer(np.column_stack([starts, position]).ravel().astype(np.int32))
+            offsets = pa.py_buffer(np.column_stack([start, start + size.clip(0)]).ravel())
             pieces = pa.Array.from_buffers(pa.binary(), 2 * len(rows) - 1, [None, offsets, pa.py_buffer(packed)])
-            columns.append(pieces.take(pa.array(2 * np.arange(len(rows)), mask=null)).cast(kind))
+            columns.append(pieces.take(pa.array(2 * np.arange(len(rows)), mask=size < 0)).cast(kind))
         elif pa.types.is_timestamp(kind):
-            columns.append(pa.array(_YEAR_2000 + read("i8", starts).astype("timedelta64[us]"), mask=null))
+            columns.append(pa.array(_YEAR_2000 + word.view("timedelta64[us]"), mask=size < 0))
         else:
-            columns.append(pa.array(np.where(null, np.nan, read("f8", starts))))
-    if not np.array_equal(position, row_ends):
-        raise ValueError("The rows of a binary COPY did not come one to a message.")
+            columns.append(pa.array(word.view(float)))
     return columns
+
+
+@outer_loop
+def _find_fields(packed: Ints, rows: int, starts: Ints, sizes: Ints, words: Ints) -> bool:
+    """Fills in [field, row], and says whether the bytes held just so many rows. Only a field of 8 bytes has a word."""
+    at = 0
+    for row in range(rows):
+        at += 2
+        for field in range(len(starts)):
+            if at + 4 > len(packed):
+                return False
+            size = word = 0
+            for k in range(4):
+                size = size << 8 | packed[np.uint64(at + k)]
+            size, at = np.int32(size), at + 4  # type: ignore[assignment]
+            if size == 8 and at + 8 <= len(packed):
+                for k in range(8):
+                    word = word << 8 | packed[np.uint64(at + k)]
+            starts[field, row], sizes[field, row], words[field, row] = at, size, word if size == 8 else _NAN
+            at += size * (size > 0)
+    return at == len(packed)
