@@ -9,6 +9,7 @@ from itertools import groupby
 from sqlalchemy import Connection
 
 from monitor.errors import InputError, MonitorError
+from monitor.pipeline.bad_rows import screen_baseline
 from monitor.pipeline.changes import has_shrunk
 from monitor.pipeline.planning import Plan, Work
 from monitor.progress import Progress, in_lots, silently
@@ -62,6 +63,8 @@ def _do(monitored: Monitored, lot: Sequence[Work]) -> None:
         measured = sum_days(monitored, {item.day: item.rows for item in lot}, batches, with_performance=True)
     except InputError as error:
         if len(lot) == 1:
+            if not first.screened and screen_baseline(monitored, [first.day]):
+                return
             raise InputError(f"On {first.day}: {error}") from error
         # Halving finds the day at fault, and keeps those before it.
         _do(monitored, lot[: len(lot) // 2])
@@ -77,6 +80,11 @@ def _do(monitored: Monitored, lot: Sequence[Work]) -> None:
 
 def _commit(monitored: Monitored, lot: Sequence[Work], measured: Mapping[date, DaySums]) -> None:
     root_id = lot[0].baseline_id
+    short = [item.day for item in lot if not item.screened and measured[item.day].rows != item.rows]
+    failed = screen_baseline(monitored, short)
+    lot = [item for item in lot if item.day not in failed]
+    if not (measured := {item.day: measured[item.day] for item in lot}):
+        return
     with _writing(monitored, measured) as (connection, family):
         _require_no_shrinking(connection, lot, measured)
         days.clear(connection, root_id, [item.day for item in lot if not measured[item.day].unscored])

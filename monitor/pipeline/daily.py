@@ -8,7 +8,7 @@ from monitor.pipeline.attribute import attribute, merge
 from monitor.pipeline.detect import detect
 from monitor.pipeline.impact import update_impacts
 from monitor.pipeline.performance import update_performance
-from monitor.pipeline.planning import plan
+from monitor.pipeline.planning import plan, settled
 from monitor.pipeline.status import failure_recorded
 from monitor.progress import Progress, silently
 from monitor.project.project import Project
@@ -27,6 +27,7 @@ def run_model(
         planned = plan(project, name, until, since, allow_shrink=allow_shrink)
         attribute(project, planned.work, progress)
         merge(project, planned)
+        planned = settled(project, planned)
         detect(project, planned, progress)
         update_impacts(project, name)
         update_performance(project, name)

@@ -7,7 +7,7 @@ from datetime import date, timedelta
 from pydantic import BaseModel
 
 from monitor.config.versions import Versions
-from monitor.pipeline.bad_rows import screen_days
+from monitor.pipeline.bad_rows import counted_version, screen_baseline
 from monitor.pipeline.changes import ChangeFinder
 from monitor.pipeline.freeze import freeze
 from monitor.pipeline.imitating import follow_days
@@ -25,9 +25,9 @@ from monitor.project.periods import (
 from monitor.project.project import Project
 from monitor.project.sources import open_traffic
 from monitor.scoring.fitting import ReferenceLacksLabelsError, ReferenceLacksModelError
-from monitor.store.results import states
+from monitor.store.results import baselines, states
 from monitor.store.results.baselines import BaselineRecord
-from monitor.traffic.rows import Traffic
+from monitor.store.traffic import bad_rows
 
 
 class Work(BaseModel, frozen=True):
@@ -42,6 +42,7 @@ class Work(BaseModel, frozen=True):
     shard: int = 0
     shards: int = 1
     may_shrink: bool = False
+    screened: bool = False  # its bad rows have been counted in this run
 
 
 class Plan(BaseModel, frozen=True):
@@ -119,7 +120,7 @@ def plan(
         failed: dict[date, str] = {}
         for period in (period for period in periods if period.record.frozen_at and not period.record.parent_id):
             changes = finder.changes(period, any(period.record.id == each.record.id for each in waiting))
-            unfit = _screened(project, period, traffic, changes.due)
+            screened, unfit = _screened(project, period, changes.due)
             failed |= unfit
             work += [
                 Work(
@@ -130,6 +131,7 @@ def plan(
                     rows=stamp.rows,
                     fingerprint=stamp.fingerprint,
                     may_shrink=day in changes.may_shrink,
+                    screened=day in screened,
                 )
                 for day, stamp in changes.due.items()
                 if day not in unfit
@@ -149,14 +151,27 @@ def plan(
     )
 
 
-def _screened(project: Project, period: BaselinePeriod, traffic: Traffic, due: Collection[date]) -> dict[date, str]:
-    """The due days that have too many bad rows to be computed."""
-    if not due:
-        return {}
+def _screened(project: Project, period: BaselinePeriod, due: Collection[date]) -> tuple[set[date], dict[date, str]]:
+    """Counts again the bad rows of those due days that had some. Returns those days, and which of them fail."""
     record = period.record
-    monitored = load_monitored(project, record.model, baseline_id=record.id)
-    version = record.version if period.settings.versions.picked_for(record.version) == [record.version] else None
-    return screen_days(project, record.model, traffic, version, monitored.baseline.inputs, due, monitored)
+    with project.database.read() as connection:
+        suspects = bad_rows.stored(connection, record.model, counted_version(project, record)).keys() & due
+    if not suspects:
+        return set(), {}
+    return suspects, screen_baseline(load_monitored(project, record.model, baseline_id=record.id), suspects, again=True)
+
+
+def settled(project: Project, planned: Plan) -> Plan:
+    """The plan once its days have been explained: those that proved to have too many bad rows are no longer work."""
+    failed: dict[tuple[int, date], str] = {}
+    with project.database.read() as connection:
+        for baseline_id in {item.baseline_id for item in planned.work}:
+            version = counted_version(project, baselines.by_id(connection, baseline_id))
+            found = bad_rows.stored(connection, planned.model, version)
+            failed |= {(baseline_id, day): bad.sentence(day) for day, bad in found.items() if bad.fail_the_day}
+    work = [item for item in planned.work if (item.baseline_id, item.day) not in failed]
+    why = {item.day: failed[key] for item in planned.work if (key := (item.baseline_id, item.day)) in failed}
+    return planned.model_copy(update={"work": work, "failed_days": planned.failed_days | why})
 
 
 def _checked_serving(project: Project, periods: list[BaselinePeriod]) -> list[BaselineRecord]:

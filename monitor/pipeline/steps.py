@@ -64,7 +64,7 @@ def merge_shards(plan: Json) -> None:
             attribute.merge(project, planned)
         # Not recorded here, where it would hide the cause that the failed step has recorded.
         try:
-            attribute.require_done(project, planned)
+            attribute.require_done(project, planning.settled(project, planned))
         except MonitorError as error:
             if error.__cause__:  # the database failed
                 raise
@@ -75,6 +75,7 @@ def detect_changes(plan: Json) -> None:
     planned = Plan.model_validate(plan)
     name = planned.model
     with Project.open() as project, project.database.lock(f"model {name}"), failure_recorded(project, name):
+        planned = planning.settled(project, planned)
         detect.detect(project, planned)
         update_impacts(project, name)
         update_performance(project, name)

@@ -36,6 +36,11 @@ class DaySums:
     unscored: dict[str, Unscored] = field(default_factory=dict)
     performance: dict[str, PerformanceSums] = field(default_factory=dict)
 
+    @property
+    def rows(self) -> float:
+        """All that were read and not set aside."""
+        return sum(sums.rows for sums in self.sums.values()) + sum(each["rows"] for each in self.unscored.values())
+
     def __iadd__(self, other: Self) -> Self:
         for version, sums in other.sums.items():
             self.sums[version] = self.sums[version] + sums if version in self.sums else sums

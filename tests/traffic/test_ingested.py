@@ -165,3 +165,19 @@ def test_batches_that_disagree_on_a_column_of_unknown_kind_join_as_categories():
     columns = ([6.0, np.nan], pd.Categorical(["6", "x"]))
     joined = Rows.concat([Rows(pd.DataFrame({"code": column}), log) for column in columns]).features.code
     assert (joined.cat.categories.tolist(), joined.cat.codes.tolist()) == (["6", "x"], [0, -1, 0, 1])
+
+
+def test_blocks_of_many_pieces_come_back_whole_whether_they_compress_or_not(open_shop, postgres_url):
+    shop, rows = open_shop(postgres_url), traffic(days=2, rows=4000)
+    noise = {f"x{k}": np.random.default_rng(k).normal(size=len(rows)) for k in range(40)}
+    rows = rows.assign(**noise)
+    rows.loc[4000:, list(noise)] = rows.loc[4000:, list(noise)].round(1)
+    shop.ingest(rows)
+    with shop.project.database.read() as connection:
+        sizes = (
+            connection.exec_driver_sql("SELECT length(content) FROM traffic_cells ORDER BY block_id").scalars().all()
+        )
+    assert sizes[0] > 4000 * 40 * 8 > 2 * sizes[1] > 2**18
+    found = Rows.concat(list(shop.traffic.read([Input(name, "number") for name in noise], day(0), day(1))))
+    order = found.log["id"].astype(int).argsort()
+    assert np.array_equal(found.features.iloc[order], rows[list(noise)])

@@ -89,8 +89,8 @@ class TreeKernel:
         """(channels, players, rows)."""
         rows = encoded.shape[1]
         padding = -rows % 64
-        encoded = np.concatenate([encoded, encoded[:, -1:].repeat(padding, axis=1)], axis=1)
         if padding:
+            encoded = np.concatenate([encoded, encoded[:, -1:].repeat(padding, axis=1)], axis=1)
             coefficients = np.concatenate([coefficients, np.zeros((*coefficients.shape[:2], padding))], axis=2)
         # The last player is a spare, and the extra columns keep the players' rows from sharing cache sets.
         out: Floats = aligned_zeros((len(terms), self.players + 1, rows + padding + 16), float)

@@ -44,6 +44,13 @@ def save(
     upsert(connection, table, rows)
 
 
+def stored(connection: Connection, model: str, version: str | None) -> dict[date, "BadRows"]:
+    from monitor.traffic.rows import BadRows  # which imports pandas, as the exporter must not
+
+    rows = connection.execute(select(traffic_bad_rows).filter_by(model=model, version=version or ""))
+    return {row.day: BadRows(row.rows, row.day_rows, row.example) for row in rows}
+
+
 def recent(connection: Connection) -> dict[str, RecentBadRows]:
     """By model. One without such rows is left out."""
     table = traffic_bad_rows
