@@ -10,7 +10,8 @@ QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist load
 	tests/traffic tests/analysis tests/pipeline/test_daily_job.py
 
 .PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-deliveries test-celery \
-	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages
+	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages \
+	bench-hourly bench-lake
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -98,6 +99,12 @@ bench-commands: .venv/dev.stamp
 
 bench-detection: .venv/dev.stamp .venv/nannyml.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
+
+bench-hourly: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.hourly
+
+bench-lake: .venv/dev.stamp
+	$(BIN)/python -m benchmarks.lake
 
 bench-estimates: .venv/dev.stamp .venv/nannyml.stamp
 	$(BIN)/python -m benchmarks.estimates .venv/nannyml/bin/python

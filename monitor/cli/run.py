@@ -2,13 +2,16 @@
 
 import traceback
 from datetime import date
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monitor.cli.common import ConfigOption, day_option, open_project, progress, say, tell
 from monitor.cli.notify import send_after_run
 from monitor.errors import InputError, MonitorError
+
+if TYPE_CHECKING:
+    from monitor.project.project import Project
 
 
 def run(
@@ -17,6 +20,9 @@ def run(
     since: Annotated[date | None, day_option("Search a source table for changes from this day on.")] = None,
     allow_shrink: Annotated[
         bool, typer.Option("--allow-shrink", help="Recompute days that have lost most of their rows or labels.")
+    ] = False,
+    today: Annotated[
+        bool, typer.Option("--today", help="Also test the unfinished day, and page for a gross break.")
     ] = False,
     config: ConfigOption = None,
 ) -> None:
@@ -27,6 +33,8 @@ def run(
     from monitor.pipeline.status import record_departures, status_of
     from monitor.store.results import incidents
 
+    if today and until:
+        raise InputError("--today tests the day after the last finished one; leave out --until.")
     exit_codes = set()
     remove_abandoned_scratch()
     with open_project(config) as project:
@@ -38,6 +46,7 @@ def run(
             try:
                 done = run_model(project, name, until, since, progress, allow_shrink)
                 run_drift(project, name, until)
+                looked = f" {_look_at_today(project, name)}" if today else ""
             except Exception as error:  # the other models still get their run
                 if not isinstance(error, InputError | MonitorError):
                     traceback.print_exc()
@@ -45,7 +54,7 @@ def run(
                 exit_codes.add(2 if isinstance(error, InputError) else 1)
                 continue
             [entry] = status_of(project, name)
-            say(f"{name}: {done} day{'' if done == 1 else 's'} done. {entry['detail']}")
+            say(f"{name}: {done} day{'' if done == 1 else 's'} done. {entry['detail']}{looked}")
             for warning in entry["warnings"]:
                 tell(f"Warning: {name}: {warning}")
             with project.database.read() as connection:
@@ -58,3 +67,9 @@ def run(
                 say(f"{name}: removed {removed:,} rows, as keep_rows_days asks.")
     if exit_codes:
         raise typer.Exit(min(exit_codes))
+
+
+def _look_at_today(project: "Project", name: str) -> str:
+    from monitor.pipeline.today import look_at_today
+
+    return look_at_today(project, name)

@@ -14,6 +14,7 @@ from monitor.incidents.public import Record
 from monitor.incidents.sentence import summary
 
 FORMAT = 3  # raise it only with a migration of the stored states
+UNFINISHED_DAY = "unfinished_day"  # the field that dates a page which no night has tested yet
 
 
 @cache

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from monitor.errors import InputError
+from monitor.incidents.records import UNFINISHED_DAY
 from monitor.project.project import Project
 from monitor.store.results import incidents, outbox, states
 
@@ -27,7 +28,8 @@ def write_incident_reports(project: Project, name: str) -> int:
         found, written = incidents.find(connection, name), outbox.reports(connection, name)
         run = states.by_model(connection).get(name, {})
     due, records = {}, []
-    for incident in found:
+    # A report is drawn from stored days.
+    for incident in (each for each in found if not each.get(UNFINISHED_DAY)):
         path, before = report_path(project, name, incident["id"]), written.get(incident["id"])
         assert path is not None
         url = settings.report_url and f"{settings.report_url.rstrip('/')}/{path.name}"

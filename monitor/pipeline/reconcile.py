@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from monitor.incidents.incident import Incident
 from monitor.incidents.public import Record
-from monitor.incidents.records import findings_of, from_record
+from monitor.incidents.records import UNFINISHED_DAY, findings_of, from_record
 from monitor.incidents.sentence import WITHDRAWN
 from monitor.pipeline.replay import Replay
 from monitor.store.results import incidents
@@ -31,7 +31,8 @@ def reconcile(connection: Connection, replay: Replay) -> None:
         accepted = any(action["action"] == "accept" for action in actions[row["id"]])
         if (index := tracker.find(from_record(row), taken)) is not None:
             taken.add(index)
-            _update(connection, row, tracker.incidents[index], accepted)
+            if (row.get(UNFINISHED_DAY) or "") <= date.fromordinal(replay.detector.today).isoformat():
+                _update(connection, row, tracker.incidents[index], accepted)
         elif row["severity"] == "page" or row["open_through"] < replay.first_day.isoformat():
             continue
         elif row["noticed_on"] <= replay.untested_through:  # its days were not replayed: close it, but keep it
@@ -57,6 +58,8 @@ def _update(connection: Connection, row: Record, incident: Incident, accepted: b
         fields = {key: fields[key] for key in ("open_through", "state")}
     elif row["severity"] == "page" and row["feature"] in fields["features"]:
         fields["feature"] = row["feature"]  # it labels the alert, which must not seem to be a new one
+    if row.get(UNFINISHED_DAY):
+        fields[UNFINISHED_DAY] = None
     if any(row[key] != value for key, value in fields.items()):
         incidents.change(connection, row["id"], fields)
         _set_change_points(connection, row["id"], row | fields)

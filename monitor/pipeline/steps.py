@@ -89,6 +89,13 @@ def run_drift_tests(plan: Json) -> None:
         run_drift(project, planned.model, planned.through)
 
 
+def look_at_unfinished_day(name: str) -> str:
+    from monitor.pipeline.today import look_at_today
+
+    with Project.open() as project:
+        return look_at_today(project, name)
+
+
 def record_unfinished(names: Sequence[str], finished: Sequence[str]) -> None:
     """A step that is killed records nothing, and its model would go on looking healthy."""
     with Project.open() as project, project.database.write() as connection:

@@ -1,6 +1,6 @@
 """Tests a batch before its predictions are used. It is the detector's own night, on a copy and without labels."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, Literal, Protocol
@@ -9,18 +9,14 @@ import numpy as np
 import pandas as pd
 
 from monitor.diagnosis.detector import Detector
-from monitor.diagnosis.history import MeasuredDay, sample_size
 from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis, Incident
 from monitor.incidents.public import public
 from monitor.incidents.records import record_of
 from monitor.incidents.sentence import summary
+from monitor.remedies.trying import faults_shown, without_labels
 from monitor.scoring.daily_sums import problem_of
-from monitor.scoring.deployment import grouped
-from monitor.stats.accumulate import add_scores
-from monitor.stats.sums import Sums
 from monitor.traffic.rows import BadRows, Rows, Traffic
-from monitor.traffic.sampling import draw
 from monitor.watching.repairing import Watched
 
 _LEAST_ROWS, _ENOUGH_ROWS = 10, 20  # between these, a tenth of a usual day will do
@@ -76,7 +72,7 @@ def gate(batch: Traffic, tested: TestedDays) -> Verdict:
         return verdict
     days = {day: list(_rows_of(batch, day, sizes[day], own, verdict.warnings)) for day, own in watched.items()}
     detector = tested.detector_before(min(days))
-    faults = _faults(detector, days)
+    faults = faults_shown(detector, days)
     reference = watched[max(watched)][0].reference()
     newest = date.fromordinal(detector.today) if detector.today else max(reference.days)
     if (min(days) - newest).days > _STALE * reference.pace:
@@ -100,7 +96,7 @@ def _rows_of(
         held = replace(root.deployment, open_traffic=lambda: batch)
         if not (parts := [each for each in held.read(root.version, root.baseline.inputs, day, day) if len(each)]):
             continue
-        rows = _without_labels(Rows.concat(parts))
+        rows = without_labels(Rows.concat(parts))
         read += len(rows)
         for version in pd.unique(root.deployment.scoring_versions(root.version, rows)):
             if reason := problem_of(root.for_version(version)):
@@ -117,35 +113,3 @@ def _rows_of(
             f"{size - read:,} rows of {day} are of a version that has no baseline; add it under `versions`, or wait "
             "until its reference is over."
         )
-
-
-def _without_labels(rows: Rows) -> Rows:
-    return replace(rows, log=rows.log.assign(label=rows.log["label"].mask(np.ones(len(rows), bool))))
-
-
-def _faults(detector: Detector, days: Mapping[date, Sequence[tuple[Watched, Rows]]]) -> list[Incident]:
-    """The pages on inputs and serving that the days open, or still show. Each is as its last such day left it."""
-    detector, found = detector.fork(), dict[int, Incident]()
-    detector.last_day = date.max.toordinal()  # nobody will read its notices
-    for day, parts in days.items():
-        detector.step(day, [_measured(own, rows) for own, rows in parts])
-        found |= {k: each for k, each in enumerate(detector.tracker.incidents) if _stops(each, day.toordinal())}
-    return list(found.values())
-
-
-def _stops(incident: Incident, day: int) -> bool:
-    shows = any(part.is_fault and part.origin in ("input", "serving") and part.covers(day) for part in incident.parts)
-    return shows and incident.is_open and incident.is_page and not incident.accepted
-
-
-def _measured(watched: Watched, rows: Rows) -> MeasuredDay:
-    """Without labels the detector reads no SHAP value of the day, so its rows are scored and not explained."""
-    root, by_version = watched.scorer, dict[str, Sums]()
-    for version, own in grouped(root.deployment.scoring_versions(root.version, rows)):
-        scorer, sums = root.for_version(version), by_version.setdefault(version, root.zeros())
-        for part in scorer.parts(rows.take(own)):
-            scores, codes = scorer.score(part), root.baseline.slicing.codes(part.features)
-            differing, weights = scorer.differing(scorer.logged(part), scores.prediction), part.log["weight"].to_numpy()
-            add_scores(sums, codes, scores, scores.loss, weights, differing, root.baseline.calibration)
-    sample = draw([rows], sample_size(len(root.baseline.inputs))) or rows
-    return MeasuredDay(watched.reference(), by_version, False, (sample.features, sample.log, root.versions_of(sample)))

@@ -22,7 +22,7 @@ class Size:
     rate: float
 
 
-BASE, CORRECTION = Size(160, 24, 6, 0.18), Size(50, 12, 5, 0.25)
+BASE, CORRECTION = Size(160, 24, 6, 0.18), Size(35, 12, 5, 0.35)
 
 
 def boost(encoded: Floats, target: Floats, size: Size, own: Flags | None = None) -> Floats:

@@ -5,6 +5,7 @@ retrained on them is a new version, and the old one stays as it was. A day on wh
 learned from.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Self
@@ -28,7 +29,11 @@ from monitor.traffic.rows import Rows
 
 LEAST_REFERENCE_ROWS = 100
 _HELD_OUT_SHARE = 4  # one in so many of the reference's days, the newest
-_STALE, _ABRUPT, _FELT = 2, 4, 0.005  # errors: times the base's, times the usual, and of the predictions' variance
+_STALE, _ABRUPT, _FELT = (
+    2,
+    4,
+    0.005,
+)  # errors: times the base's or the worst, times the usual, and of the predictions' variance
 _LONGEST_WAIT = 16  # days between the fits of one version
 _SETTLED_DAYS = 7
 _SOONEST = 3  # days from one unnamed version to the next, as the first fits of each are rough
@@ -93,9 +98,12 @@ class _Served:
     logged: Floats  # margins
     label: Floats
     draw: Floats
+    moment: Floats  # seconds
 
     def take(self, kept: Flags) -> Self:
-        return type(self)(self.encoded[:, kept], self.logged[kept], self.label[kept], self.draw[kept])
+        return type(self)(
+            self.encoded[:, kept], self.logged[kept], self.label[kept], self.draw[kept], self.moment[kept]
+        )
 
 
 class Follower:
@@ -109,17 +117,26 @@ class Follower:
 
     def take(self, day: date, rows: Rows) -> None:
         """`rows` are a sample of the day."""
-        state, rows = self._state, rows.take(np.isfinite(rows.log["prediction"].to_numpy()))
-        state.coding.admit(rows.features)
-        logged, labels = margins_of(rows.log["prediction"].to_numpy(), self._link), self._labels(rows)
-        served = _Served(state.coding.of_frame(rows.features), logged, labels, uniform_hash(rows.log["id"]))
-        if self._settings.versions.by_column:
-            versions = self._settings.versions.of_rows(rows.log)
-            for version in sorted(set(versions)):
-                self._take(day.toordinal(), version, served.take(versions == version))
-        elif len(rows):
-            self._take(day.toordinal(), next(reversed(state.fits)), served)
+        self._state.coding.admit(rows.features)
+        for version, served in self._by_version(rows):
+            self._take(day.toordinal(), version, served)
         self._parts[MEMORY_PART] = self._memory.table
+
+    def at_fault(self, rows: Rows) -> list[Fit]:
+        """The versions whose service these rows show to be at fault. Nothing is learned."""
+        known = ((self._state.fits.get(version), served) for version, served in self._by_version(rows))
+        return [fit for fit, served in known if fit and self._is_fault(fit, self._departure(fit, served))]
+
+    def _by_version(self, rows: Rows) -> Iterator[tuple[str, _Served]]:
+        """The rows that have a prediction, and no value far out of range."""
+        state, versions = self._state, self._settings.versions
+        logged = margins_of(rows.log["prediction"].to_numpy(dtype=float), self._link)
+        moments = (rows.log["at"] - rows.log["at"].min()).dt.total_seconds().to_numpy()
+        encoded, draw = state.coding.of_frame(rows.features), uniform_hash(rows.log["id"])
+        served = _Served(encoded, logged, self._labels(rows), draw, moments)
+        usable = np.isfinite(logged) & ~self._memory.is_far(encoded)
+        names = versions.of_rows(rows.log) if versions.by_column else np.full(len(rows), next(reversed(state.fits)))
+        return ((str(name), served.take(usable & (names == name))) for name in sorted(set(names[usable])))
 
     def _labels(self, rows: Rows) -> Floats:
         labels, classes = rows.log["label"], self._settings.classes
@@ -131,20 +148,14 @@ class Follower:
         state, is_named = self._state, self._settings.versions.by_column
         is_new = version not in state.fits
         fit = self._added(version, next(reversed(state.fits.values()))) if is_new else state.fits[version]
-        served = served.take(~self._memory.is_far(served.encoded))
-        if not len(served.logged):
+        departure, usual = None if is_new else self._departure(fit, served), state.usual_error(fit)
+        if self._is_fault(fit, departure):
+            fit.strayed.append(day)
             return
-        given, usual = self._base(served) + self._trees(fit.correction, served), state.usual_error(fit)
-        known = self._taught_by(fit.fitted_on).knows(served.encoded)
-        is_abrupt = False
-        if known.sum() >= LEAST_ROWS and not is_new:
-            departure = self._departure(served.take(known), given[known], usual)
-            record = max(fit.errors) if is_named and len(fit.errors) >= _SETTLED_DAYS else None
-            if departure.is_fault(self._memory.commonest_share, record):
-                fit.strayed.append(day)
-                return
-            is_abrupt = departure.error > _ABRUPT * usual + _FELT * state.variance
-        today = HeldOutDay.of(served.logged, given)
+        is_abrupt = (
+            departure and departure.error > max(_ABRUPT * usual, _STALE * max(fit.errors)) + _FELT * state.variance
+        )
+        today = HeldOutDay.of(served.logged, self._given(fit, served))
         state.held_out = [*state.held_out, today][-KEPT_DAYS:]
         if is_abrupt and not is_named and (not state.starts or day - state.starts[-1][0] >= _SOONEST):
             state.starts.append((day, name := f"of {date.fromordinal(day)}"))
@@ -161,12 +172,23 @@ class Follower:
         self._state.fits[version] = fit
         return fit
 
-    def _departure(self, served: _Served, given: Floats, usual: float) -> Departure:
-        labelled = np.isfinite(served.label)
-        errors = (
-            predictions_of(np.array([served.logged, given])[:, labelled], self._link) - served.label[labelled]
-        ) ** 2
-        return Departure(served.encoded, served.logged, given, errors, usual, self._state.variance)
+    def _departure(self, fit: Fit, served: _Served) -> Departure | None:
+        """None if too few rows are of a kind that the fit has seen."""
+        served = served.take(self._taught_by(fit.fitted_on).knows(served.encoded))
+        if len(served.logged) < LEAST_ROWS:
+            return None
+        given, labelled = self._given(fit, served), np.isfinite(served.label)
+        errors = predictions_of(np.array([served.logged, given])[:, labelled], self._link) - served.label[labelled]
+        inputs, state = np.vstack([served.encoded, served.moment]), self._state
+        return Departure(inputs, served.logged, given, errors**2, state.usual_error(fit), state.variance)
+
+    def _is_fault(self, fit: Fit, departure: Departure | None) -> bool:
+        is_settled = self._settings.versions.by_column and len(fit.errors) >= _SETTLED_DAYS
+        record = max(fit.errors) if is_settled else None
+        return departure is not None and departure.is_fault(self._memory.commonest_share, record)
+
+    def _given(self, fit: Fit, served: _Served) -> Floats:
+        return self._base(served) + self._trees(fit.correction, served)
 
     def _remember(self, day: int, fit: Fit, served: _Served) -> None:
         widest, ones = _WIDEST * np.sqrt(self._state.variance), np.ones(len(served.logged))
@@ -181,7 +203,13 @@ class Follower:
         state.corrections += 1
         fit.correction, fit.fitted_on = f"correction {state.corrections}", day
         fit.wait = min(2 * fit.wait, _LONGEST_WAIT)
-        self._parts[fit.correction] = boost(memory.encoded, memory.residual, CORRECTION, memory.is_of(fit.number))
+        # What the inputs can explain comes first. Else, where all of a version's rows have a broken input, the model's
+        # answer to that would be taken for the version's own way, and be given to repaired rows too.
+        trees, own = boost(memory.encoded, memory.residual, CORRECTION), memory.is_of(fit.number)
+        if not own.all():
+            left = memory.residual - ensemble_of([trees], len(memory.encoded)).margin(memory.encoded)[:, 0]
+            trees = np.concatenate([trees, boost(memory.encoded, left, CORRECTION, own)])
+        self._parts[fit.correction] = trees
         if old and all(each.correction != old for each in state.fits.values()):
             del self._parts[old]
             self._ensembles.pop(old, None)

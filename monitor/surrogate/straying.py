@@ -26,7 +26,7 @@ _LABELLED_ROWS, _NO_WORSE = 20, 1.2
 class Departure:
     """One version's rows of one day, of the kind that the surrogate knows. All is on the scale of the margin."""
 
-    encoded: Floats
+    encoded: Floats  # the inputs, and the time, since a new version may take over during a day
     logged: Floats
     given: Floats  # by the surrogate
     label_errors: Floats  # (2, labelled rows): the squared errors of the logged predictions and of the surrogate's

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import date, timedelta
 from functools import cached_property
 
@@ -15,6 +15,7 @@ from monitor.arrays import Floats
 from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.models.model import Model, Structure
+from monitor.stats.hash_sampling import uniform_hash
 from monitor.surrogate.asking import AskedTraffic
 from monitor.surrogate.boosting import ensemble_of
 from monitor.surrogate.fidelity import Fidelity
@@ -81,6 +82,18 @@ class Surrogates:
         state.through = last.toordinal()
         self._models.clear()
         return True
+
+    @contextmanager
+    def trying(self, day: date, rows: Rows) -> Iterator[None]:
+        """Within the block, a day that has not been followed counts as one of a faulty service if `rows` show that."""
+        fits = Follower(self._state, self._parts, self._settings).at_fault(_sampled(rows))
+        for fit in fits:
+            fit.strayed.append(day.toordinal())
+        try:
+            yield
+        finally:
+            for fit in fits:
+                fit.strayed.pop()
 
     def versions_of(self, log: pd.DataFrame) -> NDArray[np.object_]:
         """Without a version column, a version begins on each day on which the predictions changed abruptly."""
@@ -169,8 +182,12 @@ class Surrogates:
             with suppress(InputError):  # the run names the rows that cannot be read
                 shards = math.ceil(stamps[run[0]].rows / max(most, _DAY_ROWS)) if len(run) == 1 else 1
                 batches = list(traffic.read(inputs, run[0], run[-1], 0, max(shards, 1)))
-            whole = Rows.concat(batches) if batches else None
-            for day, own in sorted(whole.log.groupby("day").indices.items()) if whole else ():
-                sample = whole and draw([whole.take(own)], _DAY_ROWS)
-                if sample and not self._settings.is_excluded(pd.Timestamp(day).date()):
-                    yield pd.Timestamp(day).date(), sample
+            if batches:
+                whole = Rows.concat(batches)
+                own = sorted((pd.Timestamp(day).date(), at) for day, at in whole.log.groupby("day").indices.items())
+                yield from ((day, _sampled(whole.take(at))) for day, at in own if not self._settings.is_excluded(day))
+
+
+def _sampled(rows: Rows) -> Rows:
+    """Unlike `draw`, this keeps the times."""
+    return rows.take(np.argsort(uniform_hash(rows.log["id"]), kind="stable")[:_DAY_ROWS])

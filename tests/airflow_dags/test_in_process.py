@@ -1,4 +1,4 @@
-"""Both DAGs through `dag.test()`."""
+"""The DAGs through `dag.test()`."""
 
 import json
 import shutil
@@ -29,6 +29,7 @@ told = {
 }
 for name, options in {
     "shap_loss_daily": {"logical_date": None, "run_conf": {"until": "2022-09-20"}},
+    "shap_loss_hourly": {"logical_date": datetime(2022, 10, 1, tzinfo=UTC)},
     "shap_loss_retention": {"logical_date": datetime(2022, 10, 1, tzinfo=UTC)},
 }.items():
     run = bag.dags[name].test(**options)
@@ -70,7 +71,7 @@ def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twin
 
     assert told["errors"] == {}
     assert told["imported"] == []
-    assert told["paused"]["shap_loss_retention"] is True
+    assert told["paused"]["shap_loss_retention"] is told["paused"]["shap_loss_hourly"] is True
 
     done, failed_at_once, not_reached = ["success", 1], ["failed", 1], ["upstream_failed", 0]
     tasks = told["shap_loss_daily"]["tasks"]
@@ -91,6 +92,8 @@ def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twin
     assert [entry["state"] for entry in (no_file, bad_day, hospital)] == ["failed", "failed", "ok"]
     assert "lost.skops" in no_file["detail"]
     assert "2022-09-01" in bad_day["detail"]
+
+    assert told["shap_loss_hourly"]["tasks"]["look"] == [done] * 3
 
     # The reference stays, and so do the days of the open incident.
     assert told["shap_loss_retention"]["tasks"]["remove_old_rows"] == [done]

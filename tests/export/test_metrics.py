@@ -25,7 +25,7 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
     ran = datetime(2022, 6, 3, 2, tzinfo=UTC)
     with database.write() as connection:
         days = {"newest_day": DAY + ONE_DAY, "newest_traffic_day": DAY + 4 * ONE_DAY, "overdue_since": DAY - ONE_DAY}
-        add_model(connection, "m", last_run_at=ran, last_success_at=ran - ONE_DAY, **days)
+        add_model(connection, "m", last_run_at=ran, last_success_at=ran - ONE_DAY, fidelity=0.97, **days)
         baseline = add_baseline(connection, "m", ["room", "age"])
         add_day(connection, baseline, [3, -1], [1.5, 0.2])
         add_day(connection, baseline, [99, 99], day=DAY + ONE_DAY, rows=80, labelled=20)
@@ -47,6 +47,7 @@ def test_every_metric_has_its_value_and_passes_promtool(database):
     assert found.state("m") == "ok"
     unlabelled = {s.name.removeprefix("shaploss_"): s.value for s in found.samples if s.labels == {"model": "m"}}
     assert unlabelled == {
+        "surrogate_fidelity_ratio": 0.97,
         "last_run_timestamp_seconds": MIDNIGHT + 50 * 3600,
         "last_success_timestamp_seconds": MIDNIGHT + 26 * 3600,
         "newest_day_timestamp_seconds": MIDNIGHT + 86400,

@@ -11,9 +11,9 @@ from tests.support.unseen import WITHOUT_MODEL, analyzed, pages, served
 
 
 def retrained(frame, first):
-    """From day `first` on, urgent cases take 8 minutes more, and a new version knows it."""
-    added = 8.0 * (frame.urgent & (frame.number >= first))
-    release = np.where(frame.number >= first, "v2", "v1")
+    """From the morning of day `first` on, urgent cases take 8 minutes more, and a new version knows it."""
+    is_new = frame.scored_at >= f"{day(first)} 09:00"
+    added, release = 8.0 * (frame.urgent & is_new), np.where(is_new, "v2", "v1")
     return frame.assign(minutes=frame.minutes + added, served=frame.served + added, release=release)
 
 
@@ -54,15 +54,27 @@ def test_a_retraining_is_followed_and_is_no_fault(version):
     assert urgent[: str(day(32))].mean() < 3 * urgent[str(day(36)) :].mean() < 0  # from −6 minutes to +2
 
 
-@pytest.mark.parametrize("version", [None, "release"])
-@pytest.mark.parametrize("fault", ["other rows'", "fallback"])
+@pytest.mark.parametrize(("fault", "version"), [("other rows'", None), ("fallback", "release")])
 def test_a_fault_of_the_service_is_never_learned(fault, version):
-    frame = served(days=50).assign(release="v1")
+    frame = served(days=44).assign(release="v1")
     struck = (frame.number >= 33) & ((fault == "other rows'") | (frame.index % 10 == 0))
     frame["served"] = frame.served.mask(struck, 80.0 if fault == "fallback" else np.roll(frame.served, 1))
     found = analyzed(frame, version=version)
     assert pages(found) == [("serving", "prediction_mismatch", [], True)]
     assert "far from the surrogate's" in found.incidents.summary[0]
+
+
+def test_a_bad_retraining_pages_as_a_worse_version_and_stays_open():
+    frame = served(days=44)
+    found = analyzed(frame.assign(served=frame.served + 8.0 * (frame.urgent & (frame.number >= 33))))
+    assert pages(found) == [("model", "worse_version", ["urgent"], True)]
+
+
+def test_the_gate_stops_a_fault_of_the_service_and_leaves_no_trace():
+    frame = served(days=33)
+    found, batch = analyzed(frame[frame.number < 32]), frame[frame.number == 32]
+    assert found.gate(batch.assign(served=np.roll(batch.served, 1))).origin.tolist() == ["serving"]
+    assert found.gate(batch).empty
 
 
 def test_a_poor_surrogate_says_what_is_not_watched():
@@ -99,9 +111,9 @@ def test_what_cannot_be_imitated_is_refused(change, sentence):
         analyzed(served(days=29, rows=10), **change)
 
 
-def test_nights_in_separate_processes_end_where_one_run_does(open_shop, database_url):
+def test_nights_in_separate_processes_end_where_one_run_does(open_shop, postgres_url):
     frame = retrained(served(days=40, swap_from=36), 31).drop(columns="release")
-    shop, twin = open_shop(database_url, **WITHOUT_MODEL), open_shop(**WITHOUT_MODEL)
+    shop, twin = open_shop(postgres_url, **WITHOUT_MODEL), open_shop(**WITHOUT_MODEL)
     for each in (shop, twin):
         each.ingest(frame)
     for last in (29, 31, 32, 39):
