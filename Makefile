@@ -11,7 +11,7 @@ QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist load
 
 .PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-deliveries test-celery \
 	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages \
-	bench-hourly bench-lake
+	bench-hourly bench-lake bench-report
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -91,6 +91,9 @@ bench-commands: .venv/dev.stamp
 	for case in night small-days first-run models versions; do \
 		OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.daily_commands $$case --peer $(PEER) || exit; \
 	done
+
+bench-report: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.report --peer $(PEER)
 
 .venv/nannyml.stamp: | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing .venv/nannyml

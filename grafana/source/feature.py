@@ -41,7 +41,7 @@ def board() -> dashboard.Dashboard:
         .with_panel(total_loss().height(6))
         .with_panel(by_value.draw_style(styles.GraphDrawStyle.POINTS).point_size(5).height(11))
         .with_panel(_by_day())
-        .with_panel(incidents("Incidents", f"{BLAMED} AND {INCIDENT_IN_RANGE}").height(5))
+        .with_panel(incidents("Incidents", f"{BLAMED} AND {INCIDENT_IN_RANGE}"))
         .with_panel(_evidence().span(12))
         .with_panel(rows_by_value.min(0).span(12))
         .with_panel(_missing().span(12))

@@ -29,7 +29,7 @@ def board() -> dashboard.Dashboard:
             .unit("s")
             .thresholds(steps("orange", (0, "green"), (36 * 3600, "red")))
         )
-        .with_panel(incidents("Open incidents", "resolved_on IS NULL"))
+        .with_panel(incidents("Open incidents", "resolved_on IS NULL", of_all_models=True))
         .with_panel(states().height(9).span(8))
         .with_panel(_last_runs().span(16))
         .with_panel(_by_model("Loss against the reference", f"{mean('loss / nullif(reference_loss, 0)')} - 1"))

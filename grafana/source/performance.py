@@ -3,7 +3,7 @@
 from grafana_foundation_sdk.builders import dashboard, table, timeseries
 
 from grafana.source.panels import chart, listing, setting
-from grafana.source.queries import IN_RANGE, THE_METRIC, THE_MODEL, THE_SEGMENT
+from grafana.source.queries import IN_RANGE, NO_SEGMENT, THE_METRIC, THE_MODEL, THE_SEGMENT
 from grafana.source.shared import (
     INCIDENT_IN_RANGE,
     blank_board,
@@ -14,6 +14,7 @@ from grafana.source.shared import (
 )
 
 ALL_ROWS = "segment IS NULL"
+VALUE = f"coalesce(value, '{NO_SEGMENT}')"
 ESTIMATES = "An estimate uses no label of its day, and cannot see a change in what the inputs mean for the label."
 
 
@@ -23,7 +24,14 @@ def board() -> dashboard.Dashboard:
         SELECT metric FROM shaploss_performance WHERE {newest} AND {ALL_ROWS}
         ORDER BY metric NOT IN ('mae', 'roc_auc'), metric = 'loss', metric
     """
-    segments = f"SELECT DISTINCT segment FROM shaploss_performance WHERE {newest} AND segment IS NOT NULL ORDER BY 1"
+    # A model without segments has all rows as its only one, so that no panel is empty.
+    segments = f"""
+        SELECT DISTINCT coalesce(segment, '{NO_SEGMENT}') AS segment FROM shaploss_performance
+        WHERE {newest} AND (segment IS NOT NULL OR NOT EXISTS (
+            SELECT FROM shaploss_performance WHERE {newest} AND segment IS NOT NULL
+        ))
+        ORDER BY 1
+    """
     return (
         blank_board("performance", "How well one model predicts: measured with labels, and estimated before they come.")
         .with_variable(model_variable())
@@ -32,11 +40,13 @@ def board() -> dashboard.Dashboard:
         .annotation(pages_as_annotations(THE_MODEL))
         .with_panel(_by_day().height(10).span(16))
         .with_panel(_newest().height(10).span(8))
-        .with_panel(incidents("Incidents", f"{THE_MODEL} AND {INCIDENT_IN_RANGE}").height(5))
+        .with_panel(incidents("Incidents", f"{THE_MODEL} AND {INCIDENT_IN_RANGE}"))
         .with_row(dashboard.Row("By segment (list them under `segments` in the config)"))
-        .with_panel(_by_value("$metric by $segment", "Measured on labelled rows.", "measured").span(12))
-        .with_panel(_by_value("$metric by $segment, estimated", ESTIMATES, "estimated").span(12))
-        .with_panel(_by_value("Rows by $segment", "A change of the mix moves the metric too.", "rows").min(0).span(12))
+        .with_panel(_by_value("$segment: $metric", "Measured on labelled rows.", "measured").span(12))
+        .with_panel(_by_value("$segment: $metric, estimated", ESTIMATES, "estimated").span(12))
+        .with_panel(
+            _by_value("$segment: rows a day", "A change of the mix moves the metric too.", "rows").min(0).span(12)
+        )
         .with_panel(_values().height(8).span(12))
     )
 
@@ -79,8 +89,8 @@ def _newest() -> table.Panel:
 def _by_value(title: str, description: str, column: str) -> timeseries.Panel:
     sql = f"""
         WITH chosen AS (SELECT * FROM shaploss_performance WHERE {THE_METRIC} AND {THE_SEGMENT} AND {IN_RANGE})
-        SELECT time, value AS metric, {column} AS amount FROM chosen
-        WHERE value IN (SELECT value FROM chosen GROUP BY value ORDER BY sum(rows) DESC LIMIT 12)
+        SELECT time, {VALUE} AS metric, {column} AS amount FROM chosen
+        WHERE {VALUE} IN (SELECT {VALUE} FROM chosen GROUP BY 1 ORDER BY sum(rows) DESC LIMIT 12)
         ORDER BY time
     """
     return chart(title, f"{description} The 12 busiest values are shown.", sql)
@@ -88,7 +98,7 @@ def _by_value(title: str, description: str, column: str) -> timeseries.Panel:
 
 def _values() -> table.Panel:
     sql = f"""
-        SELECT value, day::text, rows, labelled, measured, low AS "95% low", high AS "95% high", estimated
+        SELECT {VALUE} AS value, day::text, rows, labelled, measured, low AS "95% low", high AS "95% high", estimated
         FROM shaploss_performance
         WHERE {THE_METRIC} AND {THE_SEGMENT} AND day = {_newest_day("labelled > 0")}
         ORDER BY rows DESC
@@ -96,4 +106,4 @@ def _values() -> table.Panel:
     description = (
         "On the range's last day with labels. `monitor performance MODEL --by SEGMENT` gives weeks and months."
     )
-    return listing("$metric for each value", description, sql).min_width(70)
+    return listing("$segment: $metric on the last labelled day", description, sql).min_width(70)

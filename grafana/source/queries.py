@@ -20,7 +20,8 @@ def _sql_text(variable: str) -> str:
 FEATURE = _sql_text("feature")
 THE_MODEL = f"model = {_sql_text('model')}"
 THE_METRIC = f"{THE_MODEL} AND metric = {_sql_text('metric')}"
-THE_SEGMENT = f"segment = {_sql_text('segment')}"
+NO_SEGMENT = "all rows"
+THE_SEGMENT = f"coalesce(segment, '{NO_SEGMENT}') = {_sql_text('segment')}"
 THE_FEATURE = f"{THE_MODEL} AND feature = {FEATURE}"
 IN_RANGE = "$__timeFilter(day)"
 

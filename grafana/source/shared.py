@@ -10,6 +10,12 @@ from grafana.source.queries import IN_RANGE, POSTGRES, PROMETHEUS, THE_MODEL, Sq
 from monitor.incidents.origins import OWNERS
 
 INCIDENT_IN_RANGE = "started_on <= $__timeTo() AND (resolved_on IS NULL OR resolved_on >= $__timeFrom())"
+INCIDENT_WIDTHS = {
+    "id": 55, "model": 130, "severity": 80, "origin": 75, "feature": 240, "started": 105, "resolved": 105,
+    "who_should_act": 160, "handled": 150, "report": 70,
+}  # fmt: skip
+WRAPPED = "/summary|who_should_act|handled/"
+SUMMARY_WIDTH = 400  # at least
 STATE_COLOURS = {
     "ok": "green",
     "warming_up": "blue",
@@ -66,29 +72,36 @@ def pages_as_annotations(where: str) -> dashboard.AnnotationQuery:
     return in_plain_sight(annotation.enable(True).icon_color("red"))
 
 
-def incidents(title: str, where: str) -> table.Panel:
+def incidents(title: str, where: str, of_all_models: bool = False) -> table.Panel:
+    """Every column has a width that holds its values, and longer text wraps. The summary gets the rest."""
     owners = " ".join(f"WHEN '{origin}' THEN {_literal(owner)}" for origin, owner in OWNERS.items())
+    columns = "severity, origin, feature, started_on::text AS started"
+    # The table of all models lists only open incidents.
+    columns = f"model, {columns}" if of_all_models else f"{columns}, resolved_on::text AS resolved"
     sql = f"""
-        SELECT id, model, severity, origin, CASE origin {owners} END AS who_should_act, feature, kind,
-               started_on::text AS started, resolved_on::text AS resolved,
-               (SELECT string_agg(key || ' = ' || value, ', ') FROM jsonb_each_text(segment)) AS segment, added_loss,
-               CASE WHEN confirmed THEN 'measured' WHEN added_loss IS NOT NULL THEN 'estimated' END AS harm,
-               acknowledged_by, CASE WHEN muted_until > now() THEN muted_until END AS muted_until,
-               report_url AS report, summary
+        SELECT id, {columns}, summary,
+               CASE origin {owners} END AS who_should_act,
+               concat_ws(', ', 'acked by ' || acknowledged_by, CASE WHEN muted_until > now() THEN
+                   'muted until ' || to_char(muted_until AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') END) AS handled,
+               report_url AS report
         FROM shaploss_incidents
         WHERE {where}
         ORDER BY resolved_on IS NULL DESC, severity = 'page' DESC, started_on DESC
     """
-    model = f"var-model={cell('model')}"
-    return (
-        listing(title, "Open ones first. `monitor report MODEL --out FILE` gives the evidence.", sql)
-        .override_by_name("model", link_to("shaploss-model", model))
-        .override_by_name("feature", link_to("shaploss-feature", f"{model}&var-feature={cell('feature')}"))
-        .override_by_name("report", setting("links", [{"title": "Open the report", "url": "${__value.raw}"}]))
-        .override_by_name("added_loss", setting("unit", "percentunit"))
-        .override_by_name("summary", setting("custom.width", 640))
-        .min_width(80)
-    )
+    model = f"var-model={cell('model') if of_all_models else '${model:percentencode}'}"
+    any_link = {"type": "regex", "options": {"pattern": ".+", "result": {"text": "open"}}}
+    settings = {
+        "model": link_to("shaploss-model", model),
+        "feature": link_to("shaploss-feature", f"{model}&var-feature={cell('feature')}"),
+        "report": setting("links", [{"title": "Open the report", "url": "${__value.raw}"}])
+        + setting("mappings", [any_link]),
+    }
+    panel = listing(title, "Open ones first. `monitor report MODEL --out FILE` gives the evidence.", sql)
+    for name, width in INCIDENT_WIDTHS.items():
+        if name != ("resolved" if of_all_models else "model"):
+            panel = panel.override_by_name(name, setting("custom.width", width) + settings.get(name, []))
+    # Not the report's address: Grafana would take a row's height from that, though it shows one word for it.
+    return panel.override_by_regexp(WRAPPED, setting("custom.wrapText", True)).min_width(SUMMARY_WIDTH).height(9)
 
 
 def _literal(text: str) -> str:

@@ -1,18 +1,20 @@
 """`monitor demo`."""
 
 import shlex
+import textwrap
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from monitor.cli.common import open_project, parse_day, print_table, progress, say, tell
-from monitor.cli.incidents import print_incidents
 
 if TYPE_CHECKING:
     from monitor.demo.story import Story
     from monitor.project.project import Project
+
+_WIDTH = 100
 
 
 def _parse_end(text: str) -> date:
@@ -42,7 +44,7 @@ def demo(
         play(project, progress)
         _print_story(story)
         say("What the monitor found, knowing none of that:")
-        print_incidents(list_incidents(project, MODEL_NAME))
+        _print_found(list_incidents(project, MODEL_NAME))
         _print_charts(project, story)
         tell("Writing the report")
         write_report(project, MODEL_NAME, folder / REPORT_FILE)
@@ -65,13 +67,21 @@ def _print_story(story: "Story") -> None:
     say("")
 
 
+def _print_found(incidents: list[dict[str, Any]]) -> None:
+    for each in incidents:
+        closed = f"closed {each['resolved_on']}" if each["resolved_on"] else "still open"
+        say(f"{each['id']}. A {each['severity']} on {each['opened_on']}, origin {each['origin']}, {closed}")
+        for line in textwrap.wrap(each["summary"], _WIDTH - 3):
+            say(f"   {line}")
+
+
 def _print_charts(project: "Project", story: "Story") -> None:
     from monitor.demo.evidence import swap_charts
 
     charts = swap_charts(project, story)
     days = charts[0].days
     say("")
-    say("The total loss hid the swap. A day is high if it is over 3 standard deviations above the reference:")
+    say("The total loss hid the swap. A high day is over 3 standard deviations above the reference:")
     print_table(
         ["", f"{days} days before", f"{days} days after", "high"],
         ([chart.name, chart.before, chart.after, f"{chart.days_above_limit} of {days}"] for chart in charts),

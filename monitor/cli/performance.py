@@ -1,5 +1,6 @@
 """`monitor performance`."""
 
+import math
 from datetime import date
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -32,7 +33,9 @@ class PeriodLength(StrEnum):
 
 def performance(
     model: ModelArgument,
-    by: Annotated[str | None, typer.Option(metavar="SEGMENT", help="A line for each value of this segment.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="SEGMENT", help="A line for each value of this segment, worst first.")
+    ] = None,
     every: Annotated[
         PeriodLength, typer.Option(help="The length of a period. Weeks begin on Monday.")
     ] = PeriodLength.day,
@@ -45,6 +48,7 @@ def performance(
 
     with open_project(config) as project, project.database.read() as connection:
         entries = read_performance(connection, model, project.settings.model_named(model), by, every.value, since)
+    entries.sort(key=lambda entry: (entry.start, -_loss(entry)))
     if as_json:
         print_json([vars(entry) for entry in entries])
     elif entries:
@@ -79,6 +83,11 @@ def _print(entries: "list[PeriodPerformance]", by: str | None) -> None:
         tell("? marks what is unknown, as when a day's rows were gone before its performance was measured.")
 
 
+def _loss(entry: "PeriodPerformance") -> float:
+    """The measured one, or else the estimate. What is unknown comes last."""
+    return next((each for each in (entry.metrics["loss"], entry.estimated["loss"]) if each is not None), -math.inf)
+
+
 def _is_shown(entry: "PeriodPerformance", estimate: bool) -> bool:
     return entry.labelled < _MOST_LABELS * entry.rows if estimate else entry.labelled > 0
 
@@ -89,4 +98,4 @@ def _cell(entry: "PeriodPerformance", name: str, estimate: bool) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+    return f"{value:.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"

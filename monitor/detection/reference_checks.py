@@ -12,12 +12,14 @@ from monitor.stats.calibration import Calibration
 from monitor.stats.means import whole_day
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import BySlice, Sums, Total
+from monitor.wording import number
 
 MIN_DAYS = 28
 MIN_LABELLED_ROWS = 1000
 FIRST_WEEK = 7
-_CHANGE = 6.0  # standard errors between the two parts of a reference
-_SHORTEST_PART = 5
+_CHANGE = 10.0  # standard errors between the two parts of a reference; a season's ordinary turns reach 6 to 9
+_MATTERS = 1.1  # the typical day's loss in one part over that in the other
+_SHORTEST_PART = 5  # readings of a series, so that a holiday is no change
 _TRAINED_ON = 1.2  # the first days' loss over that of the reference's worst week
 
 
@@ -47,6 +49,10 @@ def _too_short(counts: Sequence[int], kind: str) -> Iterator[str]:
 
 
 def _holds_a_change(series: ResidualSeries, reference: Mapping[date, Sums]) -> Iterator[str]:
+    """Only a lasting step that moves the loss. Most real references hold lesser ones, which the tests bear."""
+    reference = {
+        day: sums for day, sums in reference.items() if whole_day(sums.by_slice[BySlice.WEIGHT], series.slicing)
+    }
     if len(reference) < 3 * _SHORTEST_PART:
         return
     slicing = series.slicing
@@ -58,6 +64,10 @@ def _holds_a_change(series: ResidualSeries, reference: Mapping[date, Sums]) -> I
         Readings(nulls, usual * (1 - usual) / sizes, np.broadcast_to(1 / sizes, nulls.shape), np.ones(1)),
     ]
     z = np.hstack([_split_scores(readings) for readings in panels])
+    losses = _mean_losses(list(reference.values()), slicing)
+    cuts = range(_SHORTEST_PART, _SHORTEST_PART + len(z))
+    before, after = np.array([(np.median(losses[:cut]), np.median(losses[cut:])) for cut in cuts]).T
+    z[np.maximum(before, after) <= _MATTERS * np.minimum(before, after)] = 0
     split, at = np.unravel_index(z.argmax(), z.shape)
     if z[split, at] >= _CHANGE:
         feature = np.concatenate([series.feature, np.arange(len(slicing.names))])[at]
@@ -65,8 +75,9 @@ def _holds_a_change(series: ResidualSeries, reference: Mapping[date, Sums]) -> I
         rows = series.rows_of(int(at)) if at < len(series.feature) else None
         where = f" (in the errors where {rows})" if rows else " (in its nulls)" * int(at >= len(series.feature))
         yield (
-            f"The reference itself holds a change {what} around {list(reference)[split + _SHORTEST_PART]}"
-            f"{where}, which dulls the tests; move the reference, or list the bad days under `exclude`."
+            f"The reference holds a change {what} around {list(reference)[cuts[split]]}{where}: a day's loss was "
+            f"{number(before[split])} before and {number(after[split])} after. If that was a fault, list its days "
+            "under `exclude` or move the reference, and the tests will be sharper."
         )
 
 
@@ -83,7 +94,10 @@ def _split_scores(readings: Readings) -> Floats:
     inner = slice(_SHORTEST_PART - 1, -_SHORTEST_PART)
     before, after = np.maximum(mass[inner], 1e-100), np.maximum(mass[-1] - mass[inner], 1e-100)
     gap = (score[-1] - score[inner]) / after - score[inner] / before
-    z: Floats = np.where(np.minimum(before, after) > 1e-9 * mass[-1], np.abs(gap) / np.sqrt(1 / before + 1 / after), 0)
+    readings_before = np.cumsum(known, axis=0)[inner]
+    lasts = np.minimum(readings_before, known.sum(axis=0) - readings_before) >= _SHORTEST_PART
+    lasts &= np.minimum(before, after) > 1e-9 * mass[-1]
+    z: Floats = np.where(lasts, np.abs(gap) / np.sqrt(1 / before + 1 / after), 0)
     return z
 
 

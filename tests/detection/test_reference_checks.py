@@ -34,6 +34,12 @@ def test_a_change_inside_the_reference_is_reported(rows):
     assert f"a change in till around {day(20)}" in warning
 
 
+def test_a_change_that_hardly_moves_the_loss_and_a_holiday_are_not(rows):
+    rare = (rows.day >= 20) & (rows.till == "6") & (rows.region == "EU") & (rows.site == "south")
+    assert warnings(rows.assign(label=rows.label + 3 * rare), last=42) == []
+    assert warnings(rows.assign(label=rows.label + 30 * (rows.day == 2) * (rows.till == "6")), last=42) == []
+
+
 def test_a_reference_that_was_trained_on_is_reported(rows):
     [warning] = warnings(with_errors_scaled(rows, np.where(rows.day < REFERENCE_DAYS, 0.7, 1)))
     assert "looks like training data" in warning

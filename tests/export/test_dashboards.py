@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import delete
 
 from grafana.source.files import dashboard_files
-from grafana.source.shared import STATE_COLOURS
+from grafana.source.shared import STATE_COLOURS, WRAPPED
 from monitor.export.metrics import STATES
 from monitor.store.database import open_database
 from monitor.store.results.performance_schema import performance_days
@@ -77,6 +77,7 @@ def stack(demo_project_on_postgres, postgres, tmp_path_factory):
     with copy_of(postgres, demo_project_on_postgres.url) as url:
         with closing(open_database(folder, url)) as database, database.write() as connection:
             add_model(connection, "stopped", last_success_at=datetime.now(UTC) - timedelta(days=3))
+            add_performance(connection, "stopped", sites=[])
             add_model(connection, ODD_MODEL, state="waiting_for_labels")
             baseline = add_baseline(connection, ODD_MODEL, [ODD_FEATURE])
             add_day(connection, baseline, [2], [1.5])
@@ -111,7 +112,8 @@ def check_shape(panel, frame):
     elif panel["type"] == "table":
         overrides = panel["fieldConfig"]["overrides"]
         linked = re.findall(r"__data\.fields\.(\w+)", str(overrides))
-        assert {*(override["matcher"]["options"] for override in overrides), *linked} <= set(frame)
+        named = [each["matcher"]["options"] for each in overrides if each["matcher"]["id"] == "byName"]
+        assert {*named, *linked} <= set(frame)
     else:
         # Grafana wants a sorted time, then numbers, and with a column `metric` exactly one.
         assert panel["type"] in ("timeseries", "heatmap")
@@ -187,6 +189,25 @@ def test_performance_has_a_band_and_offers_its_metrics_and_segments(viewer, stac
     daily = viewer.sees("performance: $metric by day").set_index("time").astype(float)
     assert (daily["95% low"] < daily["measured"]).all() and (daily["measured"] < daily["95% high"]).all()
     assert len(daily) > 100
+
+
+def test_a_model_without_segments_has_all_rows_in_their_panels(stack):
+    viewer = Viewer(stack, DAY, DAY, model="stopped")
+    [segment] = viewer.sql(BOARDS["performance"]["templating"]["list"][2]["query"])["segment"]
+    viewer = Viewer(stack, stack.story.end - timedelta(days=30), stack.story.end, model="hospital", segment=segment)
+    titles = [title for title in PANELS if "$segment" in title]
+    assert segment == "all rows" and len(titles) == 4
+    for title in titles:
+        check_shape(PANELS[title], viewer.sees(title))
+
+
+def test_every_column_of_the_incidents_has_a_width_and_all_fit_1600_pixels(viewer):
+    for title in (each for each in PANELS if each.lower().endswith("incidents")):
+        fields = PANELS[title]["fieldConfig"]
+        widths = {each["matcher"]["options"]: each["properties"][0]["value"] for each in fields["overrides"]}
+        wraps = widths.pop(WRAPPED)
+        assert set(viewer.sees(title)) - set(widths) == {"summary"} and wraps
+        assert sum(widths.values()) + fields["defaults"]["custom"]["minWidth"] < 1500
 
 
 def test_the_swap_stands_out_by_value_in_the_heat_map_and_as_an_annotation(viewer, stack):

@@ -27,7 +27,8 @@ def test_each_fault_gets_one_page_while_the_swap_is_still_open(demo_project):
     assert drift["resolved_on"] is None
 
     printed = (demo_project.folder / "stdout.txt").read_text("utf-8")
-    assert all(page["summary"] in printed for page in (swap, outage, drift))
+    assert all(page["summary"] in " ".join(printed.split()) for page in (swap, outage, drift))
+    assert max(len(line) for line in printed.splitlines() if str(demo_project.folder) not in line) <= 100
     assert "room_13" in (demo_project.folder / "report.html").read_text("utf-8")
 
 

@@ -208,7 +208,9 @@ def test_the_command_marks_estimates(open_shop, performance):
     performance(shop)
     command = ["performance", "shop", "--config", str(shop.folder / "monitor.yaml"), "--every", "week"]
     entries = json.loads(CliRunner().invoke(app, [*command, "--by", "site", "--json"]).stdout)
-    assert [(each["start"], each["segment"]) for each in entries[:2]] == [("2022-01-10", s) for s in ("north", "south")]
+    assert {(each["start"], each["segment"]) for each in entries[:2]} == {("2022-01-10", s) for s in ("north", "south")}
+    order = [(each["start"], -(each["metrics"]["loss"] or each["estimated"]["loss"])) for each in entries]
+    assert order == sorted(order) and {each["segment"] for each in entries[::2]} == {"north", "south"}
     assert entries[0]["intervals"]["mae"][0] < entries[0]["metrics"]["mae"] < entries[0]["intervals"]["mae"][1]
     lines = CliRunner().invoke(app, [*command, "--since", str(day(30))]).stdout.splitlines()
     assert [line.count("~") for line in lines] == [0, 0, 5]
