@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 def gate(model: str, paths: str | list[str], pass_unjudged: bool = False) -> str | list[str]:
     """Does what `monitor gate` does, and hands `paths` on. To try a stopped batch again cannot help, so it is not.
 
-    `pass_unjudged` lets through a batch that is too small to judge, or whose model is still warming up.
+    `pass_unjudged` lets through a batch that cannot be judged, as when it is too small or the model is warming up.
     """
     from monitor.errors import InputError
     from monitor.operations.remedies import gate_files

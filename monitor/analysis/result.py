@@ -109,7 +109,7 @@ class Analysis:
     def gate(self, batch: Any) -> pd.DataFrame:
         """Test a table of scored rows, which needs no labels. The incidents that stop it; none if it is sound.
 
-        A batch that cannot be judged gives one notice, of the kind `too_few_rows` or `warming_up`.
+        A batch that cannot be judged gives one notice, whose `kind` says why.
         """
         with told_in_keywords():
             verdict = gate(self._read_batch(batch), self._findings)

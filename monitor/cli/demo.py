@@ -46,6 +46,7 @@ def demo(
         say("What the monitor found, knowing none of that:")
         _print_found(list_incidents(project, MODEL_NAME))
         _print_charts(project, story)
+        _print_loop(project, story)
         tell("Writing the report")
         write_report(project, MODEL_NAME, folder / REPORT_FILE)
     say(f"The evidence is in {folder / REPORT_FILE}.")
@@ -86,4 +87,12 @@ def _print_charts(project: "Project", story: "Story") -> None:
         ["", f"{days} days before", f"{days} days after", "high"],
         ([chart.name, chart.before, chart.after, f"{chart.days_above_limit} of {days}"] for chart in charts),
     )
+    say("")
+
+
+def _print_loop(project: "Project", story: "Story") -> None:
+    from monitor.demo.loop import steps
+
+    say("From a page to its remedy, for the broken link:")
+    print_table(["step", "what happened"], steps(project, story))
     say("")

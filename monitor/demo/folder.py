@@ -11,6 +11,7 @@ from monitor.errors import InputError
 MODEL_NAME = "hospital"
 MODEL_FILE = "model.skops"
 TRAFFIC_FILE = "traffic.csv"
+BATCH_FILE = "batch.csv"
 CONFIG_FILE = "monitor.yaml"
 REPORT_FILE = "report.html"
 
@@ -22,6 +23,7 @@ models:
     task: regression
     columns: {{id: case_id, timestamp: scored_at, label: minutes, prediction: predicted}}
     reference: {{start: {start}, end: {end}}}
+    costs: {{too_high: 10, too_low: 30, unit: EUR}}  # a minute of an idle theatre, and of overtime
 """
 
 
@@ -30,7 +32,7 @@ def write_project(folder: Path, story: Story) -> Path:
     names = (MODEL_FILE, TRAFFIC_FILE, CONFIG_FILE)
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; name a new folder for the demo.")
-    for name in (*names, REPORT_FILE):
+    for name in (*names, BATCH_FILE, REPORT_FILE):
         if (folder / name).exists():
             raise InputError(f"{folder / name} exists and would be overwritten; name a new folder for the demo.")
     try:

@@ -13,7 +13,7 @@ from monitor.errors import InputError
 from monitor.incidents.incident import Hypothesis, Incident
 from monitor.incidents.public import public
 from monitor.incidents.records import record_of
-from monitor.incidents.sentence import summary
+from monitor.incidents.sentence import event, summary
 from monitor.remedies.trying import faults_shown, without_labels
 from monitor.scoring.daily_sums import problem_of
 from monitor.traffic.rows import BadRows, Rows, Traffic
@@ -40,7 +40,7 @@ class Verdict:
     rows: int
     first_day: date
     faults: Sequence[Incident] = ()
-    unjudged: tuple[Literal["too_few_rows", "warming_up"], str] | None = None  # and why, in a sentence
+    unjudged: tuple[Literal["too_few_rows", "warming_up", "needs_labels"], str] | None = None  # and why, in a sentence
     warnings: list[str] = field(default_factory=list)
 
     def listed(self, model: str) -> list[dict[str, Any]]:
@@ -83,7 +83,11 @@ def gate(batch: Traffic, tested: TestedDays) -> Verdict:
         size = f"{most} {'row' if most == 1 else 'rows'}{' on its busiest day' * (len(sizes) > 1)}"
         why = f"The batch is too small to judge: it has {size}, and this model needs {least}."
         verdict = replace(verdict, unjudged=("too_few_rows", why))
-    return replace(verdict, faults=faults)
+    hidden = [each for each in faults if all(part.witness == "labels" for part in each.parts if not part.calm)]
+    if hidden and not verdict.unjudged:
+        why = f"Only labels can tell whether the batch still has the fault of an open page: {event(hidden[0])}."
+        verdict = replace(verdict, unjudged=("needs_labels", why))
+    return replace(verdict, faults=[each for each in faults if each not in hidden])
 
 
 def _rows_of(

@@ -32,6 +32,13 @@ def test_each_fault_gets_one_page_while_the_swap_is_still_open(demo_project):
     assert "room_13" in (demo_project.folder / "report.html").read_text("utf-8")
 
 
+def test_it_shows_the_loop_from_the_gate_to_the_closed_page(demo_project):
+    printed = (demo_project.folder / "stdout.txt").read_text("utf-8")
+    lost = pd.read_csv(demo_project.folder / "traffic.csv")["general_anesthesia"].isna().sum()
+    loop = rf"gate .* stops the rows .*general_anesthesia is missing.*\npage .* {lost:,} predictions struck, at a cost"
+    assert re.search(loop + r".*\nrows .*\nfix .*\nclosed ", printed)
+
+
 def test_the_total_loss_really_hides_the_swap(demo_project):
     story, rows = demo_project.story, pd.read_csv(demo_project.folder / "traffic.csv")
     daily = ((rows["minutes"] - rows["predicted"]) ** 2).groupby(rows["scored_at"].str[:10]).mean().to_numpy()

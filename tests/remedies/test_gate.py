@@ -75,6 +75,12 @@ def test_under_an_open_page_it_stops_the_same_fault_and_passes_the_mended_batch(
     assert result.gate(batch()).empty and result.gate(batch(36)).empty
 
 
+def test_a_fault_that_only_labels_show_is_neither_passed_nor_blamed_on_the_batch(analyzed):
+    result = analyzed(traffic(40, ROWS, swap_from=34))
+    assert list(result.incidents.kind) == ["swap"] and list(result.gate(batch()).kind) == ["needs_labels"]
+    assert list(result.gate(batch(age=in_months)).features) == [["age"]]
+
+
 def test_one_hour_s_batch_may_hold_one_hour_and_rows_that_cannot_be_scored_are_refused(analyzed):
     rows = traffic(37, 1200)[["case_id", "scored_at", "age", "minutes"]].assign(hour=lambda r: r.scored_at.dt.hour)
     rows["minutes"] += 2 * rows.hour
