@@ -23,11 +23,11 @@ from monitor.scoring.fitting import BLACK_BOX_BACKGROUND, COSTLY_BACKGROUND, usa
 from monitor.scoring.scorer import Scorer
 from monitor.traffic.rows import Rows
 from monitor.traffic.sampling import draw
-from monitor.watching.detector_input import parameters_of
 from monitor.watching.repairing import Repairer, Watched, columns_at_fault
 
 _DAYS = 28  # by default
 _EXPLAINED_ROWS, _EXPLAINED_CELLS = 4000, 400_000
+_MARGIN = 0.02  # of the loss; about what two fits of one model differ by
 _CANDIDATE = "candidate"
 
 
@@ -50,8 +50,7 @@ def compare(
     groups = dict(iter(sums.groupby(["segment", "value"])))
     whole = groups.pop(("", ""))
     found, loss = _difference(whole), float(whole["served"].sum() / whole["weight"].sum())
-    parameters = parameters_of(watched[-1].scorer.settings)
-    margin = parameters.min_added_loss * parameters.unnamed_floor * loss
+    margin = _MARGIN * loss
     segments = [{"segment": name, "value": value, **_difference(own)} for (name, value), own in groups.items()]
     compared = whole.index.get_level_values("day")
     surrogates = watched[-1].scorer.deployment.surrogates
@@ -78,7 +77,7 @@ def compare(
 
 
 def _verdict(found: dict[str, Any], margin: float) -> str:
-    """Two fits of one model differ a little for good, which enough rows would prove. So the margin must be cleared."""
+    """Enough rows would prove that any two fits of one model differ, so the margin must be cleared."""
     if found["low"] is None:
         return "undecided"
     return "worse" if found["low"] > margin else "better" if found["high"] < -margin else "undecided"

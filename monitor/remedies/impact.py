@@ -81,10 +81,12 @@ class _Pricing:
         return was != should, (by_class[each, was] - by_class[each, should]) * rows.weight, has_label
 
     def _errors_of(self, scorer: Scorer) -> Floats:
-        """Labels less predictions, as the reference had them."""
+        """Labels less predictions, as the reference had them. If it had no labels, the prediction stands for one."""
         if scorer not in self._errors:
             sample = scorer.baseline.sample
             rows = sample.take(np.flatnonzero(sample.log["label"].notna())[:_REFERENCE_ROWS])
+            if not len(rows):
+                return np.zeros(1)
             errors = scorer.explainer.targets(rows.log["label"], len(rows)) - scorer.score(rows).prediction
             self._errors[scorer] = np.quantile(errors, (np.arange(_ERRORS) + 0.5) / _ERRORS)
         return self._errors[scorer]

@@ -14,7 +14,7 @@ def analyzed():
     def analyzed(rows, kind="regression", model=None, **keywords):
         roles = {"id": "case_id", "timestamp": "scored_at", "label": LABELS[kind], "reference": (day(0), day(27))}
         model = model or lightgbm.Booster(model_str=model_text(kind))
-        return analyze(model, rows, **roles, background_rows=20, progress=False, **keywords)
+        return analyze(model, rows, **roles | keywords, background_rows=20, progress=False)
 
     return analyzed
 

@@ -50,6 +50,12 @@ def test_a_classifier_s_decisions_flip_at_its_threshold(analyzed, labelled):
     assert ("an estimated cost" in found.sentence("input")) != labelled
 
 
+def test_a_model_without_labels_is_priced_against_its_repaired_predictions(analyzed):
+    found = impact_of(analyzed(BROKEN.drop(columns="minutes"), label=None, costs=COSTS))
+    was, right = (own_predictions("regression", each) for each in (BROKEN, CLEAN))
+    assert (found.estimated, found.cost) == (True, pytest.approx(price(was, right).sum()))
+
+
 def test_a_fallback_costs_what_it_served_and_no_price_is_made_up(analyzed):
     own, struck = own_predictions("regression", CLEAN), STRUCK & (CLEAN.case_id % 2 == 0)
     rows = CLEAN.assign(served=np.where(struck, 0, own))
