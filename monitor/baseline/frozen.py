@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 from pydantic import TypeAdapter
 
 from monitor.arrays import Floats, Ints
@@ -38,6 +39,9 @@ class _StoredBaseline:
     logged_types: dict[str, str]
     last_steps: LastSteps
     first_predictions: dict[str, list[float]]
+
+
+_STORED = TypeAdapter(_StoredBaseline)
 
 
 @dataclass(frozen=True)
@@ -99,8 +103,8 @@ class Baseline:
     @classmethod
     def from_stored(cls, stored: dict[str, Any], parquet: bytes) -> Self:
         require_format("A baseline", stored["format"], _FORMAT)
-        frozen = TypeAdapter(_StoredBaseline).validate_python(stored)
-        table, count = pd.read_parquet(io.BytesIO(parquet)), len(frozen.inputs)
+        frozen = _STORED.validate_python(stored)
+        table, count = pq.ParquetFile(io.BytesIO(parquet)).read().to_pandas(), len(frozen.inputs)
         features = table.iloc[:, :count].set_axis([each.name for each in frozen.inputs], axis=1)
         types = {name: type_named(kind) for name, kind in frozen.logged_types.items()}
         sample = Rows(features, table.iloc[:, count:], types)

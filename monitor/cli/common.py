@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.table import Table
 
+from monitor.cli import collecting
 from monitor.progress import shown
 
 if TYPE_CHECKING:
@@ -24,10 +23,6 @@ ConfigOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 ModelArgument = Annotated[str, typer.Argument(help="A model's name in the config.", show_default=False)]
-
-# Markup is off, so that users' text stays text.
-stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
 _CONTROL_CHARACTERS = {code: repr(chr(code))[1:-1] for code in [*range(32), *range(127, 160)]}
 
@@ -47,6 +42,7 @@ def day_option(description: str) -> Any:
 def open_project(config: Path | None) -> "Project":
     from monitor.project.project import Project
 
+    collecting.after_imports()
     return Project.open(config)
 
 
@@ -57,12 +53,12 @@ def plain(value: object) -> str:
 
 def say(message: str) -> None:
     """Print a line of results."""
-    stdout.print(plain(message))
+    print(plain(message), flush=True)
 
 
 def tell(message: str) -> None:
     """Print a line that is not a result."""
-    stderr.print(plain(message))
+    print(plain(message), file=sys.stderr, flush=True)
 
 
 def to_json(value: object) -> str:
@@ -75,13 +71,16 @@ def print_json(value: object) -> None:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """The last column wraps; the others stay whole."""
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False, header_style="bold")
     for header in headers:
         table.add_column(header, overflow="fold", no_wrap=header != headers[-1])
     for row in rows:
         table.add_row(*map(plain, row))
-    # A pipe has no width, and wrapped lines would defeat grep.
-    Console(markup=False, highlight=False, emoji=False, width=None if stdout.is_terminal else 10_000).print(table)
+    # A pipe has no width, and wrapped lines would defeat grep. Markup is off, so that users' text stays text.
+    Console(markup=False, highlight=False, emoji=False, width=None if Console().is_terminal else 10_000).print(table)
 
 
 def _iso_8601(value: object) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli import collecting
 from monitor.cli.common import ConfigOption, open_project, tell
 
 
@@ -30,6 +31,7 @@ def serve(
     from monitor.export.serving import ConfiguredModels, serving
     from monitor.store.database import open_database
 
+    collecting.after_imports()
     loaded = load_config(config)
     stopped = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

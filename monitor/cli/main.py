@@ -1,7 +1,5 @@
 """The `monitor` command."""
 
-import atexit
-import gc
 import io
 import logging
 import os
@@ -15,6 +13,7 @@ from monitor.cli import (
     affected,
     backtest,
     check,
+    collecting,
     compare,
     demo,
     drift,
@@ -86,9 +85,7 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
-    # The libraries' half a million objects are no garbage, yet searching them would take a quarter of a small night.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collecting.before_imports()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' names may lie outside the terminal's encoding
     logger = logging.getLogger("monitor")

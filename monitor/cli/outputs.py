@@ -7,23 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
-from rich.console import Console, RenderableType
 
-from monitor.cli.common import plain, stdout, tell
+from monitor.cli.common import plain, tell
 from monitor.errors import InputError
 from monitor.files import whole_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from rich.console import RenderableType
 
 PlotOption = Annotated[
     Path | None, typer.Option(help="Also draw it, into this .png, .svg or .pdf file.", show_default=False)
 ]
 
 
-def show(view: RenderableType) -> None:
+def show(view: "RenderableType") -> None:
+    from rich.console import Console
+
     # A pipe has no width, and wrapped lines would defeat grep.
-    Console(width=None if stdout.is_terminal else 200).print(view)
+    Console(width=None if Console().is_terminal else 200).print(view)
 
 
 def csv_text(value: object) -> str:

@@ -19,7 +19,9 @@ def suggestion(word: str, known: list[str]) -> str:
 class Section(BaseModel):
     """A mapping in the file. An unknown key is an error that names the nearest known one."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
     @classmethod
     def config_keys(cls) -> list[str]:

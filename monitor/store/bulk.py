@@ -3,13 +3,14 @@
 import io
 import json
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import JSON, Column, Connection, Integer, LargeBinary, Table, Text
-from sqlalchemy.dialects import postgresql, sqlite
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+    from sqlalchemy.dialects import postgresql, sqlite
 
     Values = Sequence[Any] | NDArray[Any]
 
@@ -28,9 +29,10 @@ def insert_many(connection: Connection, table: Table, columns: Mapping[str, "Val
         connection.exec_driver_sql(f"INSERT INTO {target} VALUES ({marks})", list(zip(*lists, strict=True)))
 
 
-def insert_into(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+def insert_into(connection: Connection, table: Table) -> "postgresql.Insert | sqlite.Insert":
     """An INSERT that offers ON CONFLICT, which both engines spell alike."""
-    return postgresql.insert(table) if connection.dialect.name == "postgresql" else sqlite.insert(table)
+    dialect = import_module(f"sqlalchemy.dialects.{connection.dialect.name}")  # the other one is slow to import
+    return cast("postgresql.Insert | sqlite.Insert", dialect.insert(table))
 
 
 def upsert(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -12,7 +12,7 @@ from monitor.models.readers.lightgbm import SavedBooster
 from tests.support.shop import day, traffic
 
 CASES = traffic(days=8, rows=20)
-SLOW_TO_IMPORT = "alembic apprise duckdb evidently jinja2 lightgbm matplotlib numba.np.linalg scipy.stats sklearn"
+SLOW_TO_IMPORT = "alembic apprise duckdb evidently jinja2 lightgbm matplotlib numba.np.linalg rich scipy.stats sklearn"
 NIGHT = f"""
 import atexit, sys
 from monitor.cli.main import main
