@@ -151,7 +151,7 @@ class Evidence:
             older = sides[1].take(sides[1].day < min(days, default=0))
             return Past(columns, sides[0], older, context, self.is_code(columns[0]))
 
-        return self.remembered((columns, tuple(days), tuple(context), within), past)
+        return self._remembered((columns, tuple(days), tuple(context), within), past)
 
     def repaired(self, fault: Hypothesis, rows: Sample, copies: int = 1) -> tuple[Sample, Flags]:
         """The rows with a break's repair made, and those that it struck. Each of their `copies` gets other guesses."""
@@ -270,7 +270,7 @@ class Evidence:
                 found = quiet.repaired(each, found)[0]
             return found
 
-        return self.remembered((day, *((e.repair, e.kind, e.rows.within, past_of(e)) for e in own)), repaired)
+        return self._remembered((day, *((e.repair, e.kind, e.rows.within, past_of(e)) for e in own)), repaired)
 
     def _of_days(self, days: list[int]) -> Sample:
         def joined() -> Sample:
@@ -297,7 +297,7 @@ class Evidence:
         found: T = self._kept[key]
         return found
 
-    def remembered(self, key: Hashable, work: Callable[[], T]) -> T:
+    def _remembered(self, key: Hashable, work: Callable[[], T]) -> T:
         """From day to day, for as long as it is asked for."""
         kept = self.recent.kept
         found: T = kept.pop(key) if key in kept else work()

@@ -1,7 +1,6 @@
 """The model has got worse and nothing broke: it is ageing, or out of season."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from monitor.stats.sums import BySlice
 from monitor.wording import apart, percent
 
 _FOUR_WEEKS = "four weeks"
+_OF_DAY = "error of day "
 _SIGNIFICANT = 2.5
 _REFRESH_DAYS = 14  # of the place and the outlook, which need the rows and the model
 _STANDS_OUT = 0.15  # of the rise, beyond the slice's share of the rows
@@ -114,22 +114,25 @@ def _size(hypothesis: Hypothesis, key: str, rise: float) -> str:
 def _with_errors(
     hypothesis: Hypothesis, is_worst: bool, days: Ints, weights: Floats, evidence: Evidence
 ) -> dict[str, float]:
-    """Its figures with the mean `error` of those days, the `worst` such error, and the reference's `usual` one."""
-    recent, outdated = evidence.recent, ("error", "worst") if is_worst else ("error",)
-    figures = {name: value for name, value in hypothesis.figures.items() if name not in outdated}
+    """Its figures with the mean `error` of those days, the `worst` such error, and the reference's `usual` one.
+
+    They keep each day's own error too, so that a night scores one day, and loads no version that has retired.
+    """
+    recent, known = evidence.recent, hypothesis.figures
+    outdated = ("error", "worst") if is_worst else ("error",)
+    figures = {name: value for name, value in known.items() if name not in outdated and not name.startswith(_OF_DAY)}
     if any(day > hypothesis.onset for day in recent.new_versions):
         figures["retrained"] = 1.0
-    daily = [
-        evidence.remembered(("mean error", day), partial(mean_error, recent.samples[day], evidence))
-        for day in days.tolist()
-        if day in recent.samples
-    ]
-    error = (
-        float(np.average(np.array(daily), weights=weights)) if len(daily) == len(days) and None not in daily else None
-    )
+    daily = {f"{_OF_DAY}{day}": day for day in days.tolist()}
+    for name, day in daily.items():
+        error = mean_error(recent.samples[day], evidence) if name not in known and day in recent.samples else None
+        if (error := known.get(name, error)) is not None:
+            figures[name] = error
     if "usual" not in figures and (usual := mean_error(recent.frozen, evidence)) is not None:
         figures |= {"usual": usual} | ({"classifies": 1.0} if evidence.reference.calibration.classifies else {})
-    return figures if error is None else figures | dict.fromkeys(outdated, error)
+    if daily.keys() <= figures.keys():
+        figures |= dict.fromkeys(outdated, float(np.average([figures[name] for name in daily], weights=weights)))
+    return figures
 
 
 def _daily_ratios(evidence: Evidence) -> tuple[Ints, Floats, Floats]:
