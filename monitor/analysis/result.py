@@ -156,6 +156,7 @@ class Analysis:
                 history.reference,
                 sums=partial(self._sums_of, version),
                 explainer=partial(self._explainer, version),
+                score=root.for_version(version).score,
                 read=root.for_version(version).read,
                 watched=lambda: self._findings.days.watched,
             )

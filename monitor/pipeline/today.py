@@ -104,4 +104,4 @@ def _store(
         records = [period.record for family in serving for period in family.members.values()]
         baseline = max(records, key=lambda record: record.version == page.version)
         number = incidents.add(connection, fields | {"model": baseline.model, "baseline_id": baseline.id})
-    incidents.set_change_points(connection, number, {"onset": fields["started_on"]})
+    incidents.set_change_points(connection, number, {"onset": date.fromordinal(page.started)})

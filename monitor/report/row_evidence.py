@@ -94,7 +94,7 @@ class RowEvidence:
         mends = incident.origin == "serving" or (incident.lead.is_exact and (removed is None or removed > 0.5))
         if self.right is None and not mends:
             return None
-        own = explainer.score(during.features, during.log["label"])
+        own = self.version.score(during)
         served = self.version.served_scores(during, own, self.subject.settings.threshold)
         actual, loss = served if incident.origin == "serving" else own, explainer.loss
         right = _right_predictions(self.version, incident, during) if self.right is None else self.right
@@ -123,7 +123,7 @@ class RowEvidence:
     def _added_by_serving(self) -> Floats:
         """For each of the incident's rows, the loss of the logged prediction less that of the model's own."""
         during = self.sides[1]
-        own = self.version.explainer().score(during.features, during.log["label"])
+        own = self.version.score(during)
         return self.version.served_scores(during, own, self.subject.settings.threshold).loss - own.loss
 
     def clusters(self) -> list[Exhibit]:
@@ -233,7 +233,7 @@ def _has_right_predictions(incident: ReportedIncident) -> bool:
 
 def _right_predictions(version: ServedVersion, incident: ReportedIncident, rows: Rows) -> Floats:
     """(rows, outputs), as `monitor affected` gives them, but with this fault alone put right."""
-    right = version.explainer().score(rows.features).prediction.copy()
+    right = version.score(rows).prediction.copy()
     if incident.origin == "serving":
         return right
     watched, parts = version.watched(), incident.found.parts

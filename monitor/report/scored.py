@@ -62,7 +62,7 @@ class ScoredRows:
 def served_scores(version: ServedVersion, rows: Rows, threshold: float) -> pd.DataFrame:
     """`miss` is the absolute error, or 1 for a wrong class. Of many classes, `prediction` is the likeliest's chance."""
     explainer, labels = version.explainer(), rows.log["label"]
-    own = explainer.score(rows.features, labels)
+    own = version.score(rows)
     served, target = version.served_scores(rows, own, threshold), explainer.targets(labels, len(rows))
     prediction, actual = served.prediction.max(axis=1), target[:, 0]
     decision, miss = decided(served.prediction, threshold), np.abs(prediction - actual)

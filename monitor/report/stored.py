@@ -82,6 +82,7 @@ def served_version(project: Project, record: BaselineRecord, baseline: Baseline)
         Span(start=record.reference_start, end=record.reference_end),
         sums,
         explainer=lambda: monitored().explainer,
+        score=lambda rows: monitored().score(rows),
         read=lambda first, last: monitored().read(first, last),
         watched=watched,
     )

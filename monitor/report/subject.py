@@ -31,6 +31,7 @@ class ServedVersion:
     reference: Span  # the days that `baseline` was fitted on
     sums: Callable[[], Iterable[tuple[date, Sums]]]  # of the days on which it served
     explainer: Callable[[], LossExplainer]
+    score: Callable[[Rows], Scores]  # the model's own, of rows as logged; the explainer may be a surrogate's
     read: Callable[[date, date], Iterable[Rows]]  # the rows that it served, both days included
     watched: Callable[[], Watched]  # for the detector's repairs of those rows
 

@@ -22,7 +22,7 @@ class Size:
     rate: float
 
 
-BASE, CORRECTION = Size(160, 24, 6, 0.18), Size(35, 12, 5, 0.35)
+BASE, CORRECTION, PROBE = Size(160, 24, 6, 0.18), Size(40, 12, 5, 0.3), Size(10, 12, 5, 0.5)
 
 
 def boost(encoded: Floats, target: Floats, size: Size, own: Flags | None = None) -> Floats:
@@ -49,6 +49,14 @@ def boost(encoded: Floats, target: Floats, size: Size, own: Flags | None = None)
     nodes: Floats = np.concatenate(trees)
     nodes[:, _VALUE] *= scale
     return nodes
+
+
+def explained_share(encoded: Floats, target: Floats, size: Size) -> float:
+    """Of the target's mean square on a third of the rows, what trees explain that are fitted to the others."""
+    held = np.arange(len(target)) % 3 == 0
+    trees = ensemble_of([boost(encoded[:, ~held], target[~held], size)], len(encoded))
+    left = target[held] - trees.margin(encoded[:, held])[:, 0]
+    return 1 - float(np.mean(left**2) / max(np.mean(target[held] ** 2), 1e-300))
 
 
 def _nodes(found: np.ndarray, flag: int) -> Floats:

@@ -2,7 +2,7 @@
 
 Broken inputs do not change what a model gives for sound ones, so their rows teach nothing false. A model that was
 retrained on them is a new version, and the old one stays as it was. A day on which the service was at fault is not
-learned from.
+learned from, until a person accepts it.
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from monitor.config.settings import ModelSettings
 from monitor.errors import InputError
 from monitor.models.ensemble import Ensemble
 from monitor.stats.hash_sampling import uniform_hash
-from monitor.surrogate.boosting import BASE, CORRECTION, boost, ensemble_of
+from monitor.surrogate.boosting import BASE, CORRECTION, PROBE, boost, ensemble_of, explained_share
 from monitor.surrogate.coding import Coding
 from monitor.surrogate.fidelity import KEPT_DAYS, HeldOutDay
 from monitor.surrogate.memory import Memory
@@ -38,6 +38,7 @@ _LONGEST_WAIT = 16  # days between the fits of one version
 _SETTLED_DAYS = 7
 _SOONEST = 3  # days from one unnamed version to the next, as the first fits of each are rough
 _WIDEST = 5  # standard deviations of the predictions; no row pulls harder on a correction
+_TOLD_APART = 0.5
 _EPOCH = date(1970, 1, 1).toordinal()
 
 
@@ -122,6 +123,15 @@ class Follower:
             self._take(day.toordinal(), version, served)
         self._parts[MEMORY_PART] = self._memory.table
 
+    def accept(self, count: int) -> None:
+        """So many faults of the service have been accepted by now. A new one is that of the newest faulty day."""
+        state = self._state
+        if count > state.accepted:
+            newest = max((day for fit in state.fits.values() for day in fit.strayed[-1:]), default=None)
+            for fit in state.fits.values():
+                fit.is_accepted = newest in fit.strayed
+        state.accepted = count
+
     def at_fault(self, rows: Rows) -> list[Fit]:
         """The versions whose service these rows show to be at fault. Nothing is learned."""
         known = ((self._state.fits.get(version), served) for version, served in self._by_version(rows))
@@ -152,9 +162,9 @@ class Follower:
         if self._is_fault(fit, departure):
             fit.strayed.append(day)
             return
-        is_abrupt = (
-            departure and departure.error > max(_ABRUPT * usual, _STALE * max(fit.errors)) + _FELT * state.variance
-        )
+        is_new, fit.is_accepted = is_new or fit.is_accepted, False
+        unusual = max(_ABRUPT * usual, _STALE * max(fit.errors)) + _FELT * state.variance
+        is_abrupt = departure is not None and departure.error > unusual
         today = HeldOutDay.of(served.logged, self._given(fit, served))
         state.held_out = [*state.held_out, today][-KEPT_DAYS:]
         if is_abrupt and not is_named and (not state.starts or day - state.starts[-1][0] >= _SOONEST):
@@ -185,7 +195,9 @@ class Follower:
     def _is_fault(self, fit: Fit, departure: Departure | None) -> bool:
         is_settled = self._settings.versions.by_column and len(fit.errors) >= _SETTLED_DAYS
         record = max(fit.errors) if is_settled else None
-        return departure is not None and departure.is_fault(self._memory.commonest_share, record)
+        return (
+            not fit.is_accepted and departure is not None and departure.is_fault(self._memory.commonest_share, record)
+        )
 
     def _given(self, fit: Fit, served: _Served) -> Floats:
         return self._base(served) + self._trees(fit.correction, served)
@@ -203,13 +215,7 @@ class Follower:
         state.corrections += 1
         fit.correction, fit.fitted_on = f"correction {state.corrections}", day
         fit.wait = min(2 * fit.wait, _LONGEST_WAIT)
-        # What the inputs can explain comes first. Else, where all of a version's rows have a broken input, the model's
-        # answer to that would be taken for the version's own way, and be given to repaired rows too.
-        trees, own = boost(memory.encoded, memory.residual, CORRECTION), memory.is_of(fit.number)
-        if not own.all():
-            left = memory.residual - ensemble_of([trees], len(memory.encoded)).margin(memory.encoded)[:, 0]
-            trees = np.concatenate([trees, boost(memory.encoded, left, CORRECTION, own)])
-        self._parts[fit.correction] = trees
+        self._parts[fit.correction] = _correction(memory.encoded, memory.residual, memory.is_of(fit.number))
         if old and all(each.correction != old for each in state.fits.values()):
             del self._parts[old]
             self._ensembles.pop(old, None)
@@ -228,3 +234,18 @@ class Follower:
         if part not in self._ensembles:
             self._ensembles[part] = ensemble_of([self._parts[part]], len(served.encoded))
         return self._ensembles[part].margin(served.encoded)[:, 0]
+
+
+def _correction(encoded: Floats, residual: Floats, own: Flags) -> Floats:
+    """Trees for the residuals of a version's `own` rows.
+
+    Where the inputs alone tell those rows from the others, as when all have a broken value, the inputs explain what
+    they can first. Else the model's answer to that value would pass for the version's, and go to repaired rows too.
+    """
+    if own.all():
+        return boost(encoded, residual, CORRECTION)
+    if explained_share(encoded, own - own.mean(), PROBE) < _TOLD_APART:
+        return boost(encoded, residual, CORRECTION, own)
+    first = boost(encoded, residual, CORRECTION)
+    left = residual - ensemble_of([first], len(encoded)).margin(encoded)[:, 0]
+    return np.concatenate([first, boost(encoded, left, CORRECTION, own)])

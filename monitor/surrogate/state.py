@@ -29,6 +29,7 @@ class Fit:
     wait: int = 1  # days, before it may be fitted again
     errors: list[float] = field(default_factory=list)  # squared, on its newest held-out days
     strayed: list[int] = field(default_factory=list)  # the days on which its service was at fault
+    is_accepted: bool = False  # a person has called that fault the new normal, so its next day is learned
 
 
 @dataclass
@@ -44,6 +45,7 @@ class State:
     fits: dict[str, Fit]  # by version, oldest first
     starts: list[tuple[int, str]] = field(default_factory=list)  # without a version column: where each began
     corrections: int = 0
+    accepted: int = 0  # the number of accepted faults of the service that it has taken in
     format: int = _FORMAT
 
     def usual_error(self, fit: Fit) -> float:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from monitor.arrays import Flags, Floats
-from monitor.surrogate.boosting import CORRECTION, boost, ensemble_of
+from monitor.surrogate.boosting import CORRECTION, explained_share
 from monitor.surrogate.fidelity import POOR
 
 FAR_SIGMAS = 4  # of the surrogate's usual error
@@ -67,8 +67,4 @@ class Departure:
         return bool(is_common and self.given[own].var() > FAR_SIGMAS * self.usual)
 
     def _is_function(self) -> bool:
-        """Whether trees that are fitted to two thirds of the change explain half of the rest."""
-        change, held = self.logged - self.given, np.arange(len(self.logged)) % 3 == 0
-        trees = ensemble_of([boost(self.encoded[:, ~held], change[~held], CORRECTION)], len(self.encoded))
-        left = change[held] - trees.margin(self.encoded[:, held])[:, 0]
-        return bool(np.mean(left**2) < np.mean(change[held] ** 2) / 2)
+        return explained_share(self.encoded, self.logged - self.given, CORRECTION) > 0.5

@@ -71,12 +71,16 @@ class Surrogates:
     def changed_parts(self) -> dict[str, bytes | None]:
         return self._parts.changed(self._state)
 
-    def follow(self, last: date) -> bool:
-        """Learn the days up to `last` that are new. Returns whether there were any."""
+    def follow(self, last: date, accepted: int = 0) -> bool:
+        """Learn the days up to `last` that are new, and return whether there were any.
+
+        `accepted` counts the faults of the service that people have accepted.
+        """
         state = self._state
         if last.toordinal() <= state.through:
             return False
         follower = Follower(state, self._parts, self._settings)
+        follower.accept(max(accepted, state.accepted))
         for day, rows in self._days(self.through + timedelta(days=1), last):
             follower.take(day, rows)
         state.through = last.toordinal()

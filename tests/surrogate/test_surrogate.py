@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from monitor.errors import InputError
+from monitor.operations.actions import accept
 from monitor.pipeline.status import status_of
+from monitor.project.monitored import load_monitored
 from monitor.store.results.performance import read_performance
 from tests.support.shop import FEATURES, day, model_text, own_predictions
 from tests.support.unseen import WITHOUT_MODEL, analyzed, pages, served
@@ -129,3 +131,17 @@ def test_nights_in_separate_processes_end_where_one_run_does(open_shop, postgres
         days = read_performance(connection, "shop", shop.project.settings.models["shop"], None, "day", None)
     losses = ((frame.served - frame.minutes) ** 2).groupby(frame.number).mean()
     np.testing.assert_allclose([each.metrics["loss"] for each in days], losses, rtol=1e-6)
+
+
+def test_a_change_that_paged_is_learned_once_it_is_accepted(open_shop):
+    frame = served(days=42).drop(columns="minutes")
+    shop = open_shop(**WITHOUT_MODEL | {"roles": {"prediction": "served", "label": None}})
+    shop.ingest(frame.assign(served=frame.served + 30 * (frame.number >= 30)))
+    shop.run(until=day(31))
+    [page] = shop.incidents("page")
+    accept(shop.project, [page["id"]], "somebody", "prices have gone up")
+    shop.run(until=day(41))
+    assert (page["origin"], [each["id"] for each in shop.incidents("page")]) == ("serving", [page["id"]])
+    scorer = load_monitored(shop.project, "shop", day(41))
+    rows = scorer.sample(day(41), day(41), 120)
+    assert np.abs(scorer.explainer.score(rows.features).prediction[:, 0] - rows.log.prediction).mean() < 2
