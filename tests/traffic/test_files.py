@@ -47,6 +47,12 @@ def in_zone(zone):
     return CLEAN.assign(scored_at=CLEAN.scored_at.dt.tz_localize("UTC").dt.tz_convert(zone))
 
 
+def assert_same_rows(found, clean):
+    """Forms differ in whether times have an offset, and one with dates alone has each row at its day's start."""
+    pd.testing.assert_frame_equal(*(each.drop(columns=["at", "zoned"]) for each in (found, clean)), check_exact=True)
+    assert found["at"].tolist() in (clean["at"].tolist(), clean["day"].tolist())
+
+
 @pytest.fixture(scope="module")
 def clean_rows(tmp_path_factory):
     with closing(Shop(tmp_path_factory.mktemp("clean"))) as shop:
@@ -106,7 +112,7 @@ SAME = {
 def test_other_forms_give_the_same_rows(form, open_shop, clean_rows):
     shop = open_shop()
     shop.ingest(SAME[form])
-    pd.testing.assert_frame_equal(shop.rows(), clean_rows, check_exact=True)
+    assert_same_rows(shop.rows(), clean_rows)
 
 
 def counted(origin, unit):
@@ -131,7 +137,7 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(content, sentence, o
         shop.ingest(content)
     count = shop.ingest(content, **options).added
     assert count >= len(EARLY)
-    pd.testing.assert_frame_equal(shop.rows(), clean_rows.head(count))
+    assert_same_rows(shop.rows(), clean_rows.head(count))
 
 
 @pytest.mark.parametrize(
