@@ -14,7 +14,7 @@ from monitor.explain.bins import bounds
 from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
 from monitor.stats.feature_slices import FeatureSlices
-from monitor.stats.means import whole_day
+from monitor.stats.means import ratio, whole_day
 from monitor.stats.slice_index import Slicing
 from monitor.stats.sums import BySlice, Sums, Total
 from monitor.traffic.rows import Rows
@@ -189,12 +189,14 @@ class DailyHistory:
                 own = slicing.of_feature(slicing.names.index(name))
                 places, labels = pd.factorize(pd.Index(_value_words(slicing.features[slicing.names.index(name)])))
                 blocks.append((sums[:, :, own] @ np.eye(len(labels))[places], days, labels))
-        rows, weight, loss, judged, shap_loss = (
-            self._daily([pd.DataFrame(sums[:, k], days, labels) for sums, days, labels in blocks])
-            for k in range(len(_KEPT))
-        )
-        seen = rows.columns[rows.sum() > 0]
-        return ByValue(rows[seen].fillna(0), (loss / weight)[seen], (shap_loss / judged)[seen])
+        names = pd.Index(dict.fromkeys(label for _, _, labels in blocks for label in labels))
+        whole = np.zeros((len(_KEPT), len(self.days), len(names)))
+        for sums, days, labels in blocks:
+            whole[:, self.days.index.get_indexer(days)[:, None], names.get_indexer(labels)] += sums.swapaxes(0, 1)
+        seen = whole[0].any(axis=0)
+        rows, weight, loss, judged, shap_loss = whole[:, :, seen]
+        series = rows, ratio(loss, weight), ratio(shap_loss, judged)
+        return ByValue(*(pd.DataFrame(each, self.days.index, names[seen]) for each in series))
 
     def _usual(self, days: Sequence[date]) -> pd.DataFrame:
         """By feature, the mean SHAP loss of those days, and the variance of a day of weight 1."""

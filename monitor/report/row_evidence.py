@@ -30,7 +30,7 @@ SWARM_FEATURES = 6
 WORST_ROWS = 2
 FLOW_ROWS = 2000
 PAIRS = 4
-DRAWN_ROWS = 1500  # of each side; more dots would only cover each other
+DRAWN_ROWS = 1000  # of each side; more dots would only cover each other
 
 
 @dataclass

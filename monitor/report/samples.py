@@ -18,7 +18,7 @@ from monitor.report.subject import ServedVersion, Subject
 from monitor.traffic.rows import Rows
 from monitor.traffic.sampling import draw
 
-EXPLAINED_ROWS = 6000
+EXPLAINED_ROWS = 4000
 SCORED_ROWS = 30_000
 SAMPLE_CELLS = 3_000_000
 READ_CELLS = 30_000_000

@@ -27,6 +27,7 @@ from monitor.watching.known_faults import breaks_on
 
 # A lost value is guessed many times over, and each guess weighs every value that the column has had.
 _MOST_ROWS, _LEAST_ROWS, _CELLS = 4000, 500, 250_000
+_OF_CODES = ("swap_values", "swap_columns", "rename", "recode")
 _VOTES = 9  # guesses of a lost value, to choose the best from
 
 
@@ -143,7 +144,9 @@ class Repairer:
 
     def _evidence(self, rows: Sample) -> Evidence:
         for each in self._breaks(rows):
-            self._recall(each.onset)
+            # Codes are put back whatever the weeks before were like, and reading those is costly.
+            if each.repair and (each.repair.partial or each.repair.action not in _OF_CODES):
+                self._recall(each.onset)
         self._recent.scorer.serving = rows.version[0]
         known = [each for each in self.faults if each.onset <= rows.day.max()]
         return Evidence(self.faults[0].onset, self._recent, undo, known=known)
