@@ -72,8 +72,14 @@ def _print_found(incidents: list[dict[str, Any]]) -> None:
     for each in incidents:
         closed = f"closed {each['resolved_on']}" if each["resolved_on"] else "still open"
         say(f"{each['id']}. A {each['severity']} on {each['opened_on']}, origin {each['origin']}, {closed}")
-        for line in textwrap.wrap(each["summary"], _WIDTH - 3):
-            say(f"   {line}")
+        _say_wrapped("   ", each["summary"])
+
+
+def _say_wrapped(lead: str, text: str) -> None:
+    for line in textwrap.wrap(
+        text, _WIDTH, initial_indent=lead, subsequent_indent=" " * len(lead), break_on_hyphens=False
+    ):
+        say(line)
 
 
 def _print_charts(project: "Project", story: "Story") -> None:
@@ -94,5 +100,6 @@ def _print_loop(project: "Project", story: "Story") -> None:
     from monitor.demo.loop import steps
 
     say("From a page to its remedy, for the broken link:")
-    print_table(["step", "what happened"], steps(project, story))
+    for step, told in steps(project, story):
+        _say_wrapped(f"{step:8}", told)
     say("")

@@ -1,4 +1,4 @@
-"""The gate, the comparison and the retraining advice, on a project's stored days. None of them stores anything."""
+"""The gate and the comparison, on a project's stored days. Neither stores anything."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -8,7 +8,6 @@ from typing import Any
 from monitor.diagnosis.detector import Detector
 from monitor.errors import InputError
 from monitor.files import scratch_folder
-from monitor.incidents.outlook import Outlook
 from monitor.models.model import Model
 from monitor.operations.ingest import checked_files
 from monitor.pipeline.replay import stored_driver
@@ -76,9 +75,3 @@ def _versions(project: Project, name: str) -> list[str]:
     settings = project.settings.model_named(name)
     pattern = settings.versions.pattern
     return available_versions(pattern, project.folder) if pattern else list(settings.versions.listed)
-
-
-def outlook_of(project: Project, name: str) -> Outlook | None:
-    """Whether to retrain; None before the first tested day."""
-    days = StoredDays(project, name)
-    return days.detector_before(date.max).outlook() if any(each.tested for each in days.families) else None

@@ -10,6 +10,7 @@ from monitor.detection.parameters import Parameters
 from monitor.errors import InputError
 from monitor.pipeline.attribute import require_done
 from monitor.pipeline.health import record_health
+from monitor.pipeline.outlooks import store_outlook
 from monitor.pipeline.planning import Plan
 from monitor.pipeline.reconcile import reconcile
 from monitor.pipeline.replay import Replay, replay
@@ -38,6 +39,8 @@ def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
                 reached = max(filter(None, [plan.through, record.checked_through]), default=None)
                 baselines.change_family(connection, record.id, checked_through=reached)
             record_health(connection, project, plan, periods)
+        if result and result.detector:
+            store_outlook(project, plan.model, result.detector)
     if plan.unknown_versions:
         raise InputError(
             f"Some rows were scored by version {plan.unknown_versions[0]!r}, which is not in the config and so is not "

@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.diagnosis.scoring import VersionUnavailableError
 from monitor.errors import InputError, MonitorError
+from monitor.incidents.outlook import Outlook
 from monitor.report.exhibit import Exhibit
 from monitor.report.history import DailyHistory
 from monitor.report.incident import ReportedIncident
@@ -72,8 +73,22 @@ def _loss_since(history: DailyHistory, incident: ReportedIncident) -> str:
 
 
 def retraining(history: DailyHistory) -> str:
-    """An open notice's advice stands, so that the two agree. Empty if there is no tested day to go by."""
+    """A refit is tried only where the world has changed or the model has aged. Empty if none is due to be told."""
+    pages = [each for each in history.incidents if each.is_open and each.is_page]
+    if faults := sorted((each for each in pages if each.origin != "world"), key=lambda each: each.origin == "model"):
+        advice = (
+            Outlook("roll back", earlier_version=faults[0].values[1])
+            if faults[0].versions
+            else Outlook("mend the data")
+        )
+        return f"No training would mend incident {faults[0].id}, so no refit was tried; advice: {advice.advice_words}."
+    # An open notice's advice stands, so that the two agree.
     told = [each.lead.outlook for each in history.incidents if each.is_open and each.lead.outlook]
+    if not told and not pages:
+        has_aged = any(each.is_open and each.kind == "performance" for each in history.incidents)
+        if has_aged or not history.subject.status.get("judged_through"):
+            return ""
+        return "The tested days show no lasting harm, so no refit was tried; advice: do nothing."
     try:
         found = told[0] if told else history.subject.outlook()
     except (InputError, MonitorError) as error:

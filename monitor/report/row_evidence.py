@@ -117,7 +117,9 @@ class RowEvidence:
     @cached_property
     def _pairs(self) -> PairChanges | None:
         explainer = self.version.explainer()
-        return pair_changes(explainer, self._drawn, self._features(3)) if has_trees(explainer) else None
+        # A broken input pairs with every feature that matters, which says nothing.
+        is_telling = has_trees(explainer) and not self.incident.is_break
+        return pair_changes(explainer, self._drawn, self._features(3)) if is_telling else None
 
     @cached_property
     def _added_by_serving(self) -> Floats:

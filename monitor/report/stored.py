@@ -8,7 +8,7 @@ from typing import Any
 from monitor.baseline.frozen import Baseline
 from monitor.config.section import Span
 from monitor.errors import InputError
-from monitor.operations.remedies import outlook_of
+from monitor.incidents.outlook import Outlook
 from monitor.performance.periods import Every, PerformanceHistory
 from monitor.pipeline.status import limits_of
 from monitor.pipeline.stored_history import stored_families
@@ -57,7 +57,9 @@ def subject_of(project: Project, name: str) -> Subject:
         performance=lambda by, every, first, last: measured(every, first, last).by(by),
         traffic=partial(open_traffic, project, name),
         drift=drift_scores,
-        outlook=partial(outlook_of, project, name),
+        outlook=lambda: next(
+            (Outlook(**row["outlook"]) for row in found if row.get("outlook") and not row["resolved_on"]), None
+        ),
         has_project=True,
     )
 

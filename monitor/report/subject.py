@@ -52,5 +52,5 @@ class Subject:
     performance: PerformanceReader | None = None
     traffic: Callable[[], Traffic] | None = None  # for example rows, and columns of `causes` that are no input
     drift: Callable[[date, date], Sequence[Entry]] = field(default=lambda first, last: ())
-    outlook: Callable[[], Outlook | None] = field(default=lambda: None)  # whether to retrain
+    outlook: Callable[[], Outlook | None] = field(default=lambda: None)  # while a change in the world is paged
     has_project: bool = False  # whether commands such as `monitor ack` can be offered

@@ -36,7 +36,7 @@ def test_it_shows_the_loop_from_the_gate_to_the_closed_page(demo_project):
     printed = (demo_project.folder / "stdout.txt").read_text("utf-8")
     lost = pd.read_csv(demo_project.folder / "traffic.csv")["general_anesthesia"].isna().sum()
     loop = rf"gate .* stops the rows .*general_anesthesia is missing.*\npage .* {lost:,} predictions struck, at a cost"
-    assert re.search(loop + r".*\nrows .*\nfix .*\nclosed ", printed)
+    assert re.search(loop + r".*\nrows .*\nfix .*\nclosed ", re.sub(r"\n +", " ", printed))
 
 
 def test_the_total_loss_really_hides_the_swap(demo_project):

@@ -35,6 +35,9 @@ def test_harm_and_advice_come_first_and_a_closed_swap_shows_its_mirror_image(dem
     )
     assert text.index("labels through 30 September 2022") < text.index(headline) < text.index("What to do")
     assert "Not shown" not in text and not re.search(r"\bNow\b|\(unseen\)", text)
+    assert re.search(
+        r"Should I retrain\? From .* a refit on earlier rows would have removed \d+% .*advice: retrain", text
+    )
     own, folded = shown.page.inner_text(f"{section} h2"), shown.page.inner_text(f"{section} details")
     assert re.search(r"were \d\d too high where room_6 is 1 and \d\d too low where room_13 is 1", own)
     assert own.removeprefix("P") in swap["summary"] and "monitor ack" not in shown.page.inner_text(section)

@@ -44,7 +44,7 @@ def test_a_serving_fault_is_set_beside_the_models_own_predictions(labelled):
 def test_predictions_that_were_never_served_do_not_look_healthy(tmp_path):
     trips = trips_with(lambda rows: rows.assign(said=np.nan))
     assert trips.section.headline.startswith("No prediction is logged") and not trips.section.basis
-    assert trips.message.body.startswith("No prediction is logged") and "percentage" not in trips.message.body
+    assert "No prediction is logged" in trips.message.body and "percentage" not in trips.message.body
     lines = {line["name"]: line["y"][-4:] for line in trips.section.evidence[0].charts[0]["lines"]}
     assert lines["none logged"] == [0, 1, 1, 1] and set(trips.table("Example rows")["Prediction"]) == {"missing"}
     assert "rows without a logged prediction count with the model's own" in trips.text(tmp_path)
