@@ -21,7 +21,6 @@ class Signal(IntEnum):
     RESIDUAL = 10  # the mean residual of a run of slices, less that of the day's other rows
     EXCESS = 11  # a feature's excess SHAP loss: how far its SHAP values point away from the labels
     LEVEL = 12  # the mean residual of all rows
-    SLOPE = 13  # the excess of all features together
 
     @property
     def is_marginal(self) -> bool:

@@ -11,13 +11,13 @@ from monitor.arrays import Floats
 from monitor.detection.alarm import Signal
 from monitor.detection.residual_series import ResidualSeries
 
-_FEATURES, _LEVEL, _SLOPE = 0.65, 0.12, 0.03  # the rest is left for broken inputs
+_FEATURES, _LEVEL = 0.65, 0.12  # the rest is left for broken inputs
 _OVERSHOOT = 0.6  # their integral of x·nu(x)², over the window lengths that can raise an alarm here
 
 
 def page_limits(series: ResidualSeries, false_pages_per_year: float) -> Floats:
     """The |z| at which each series alarms. Features get equal parts, however many slices they have."""
-    shares = np.full(len(series.signal), _SLOPE)
+    shares = np.zeros(len(series.signal))
     own, levels = series.feature >= 0, series.signal == Signal.LEVEL
     _, feature, counts = np.unique(series.feature[own], return_inverse=True, return_counts=True)
     shares[own] = _FEATURES / max(len(counts), 1) / counts[feature]

@@ -17,7 +17,7 @@ from monitor.detection.columns import ColumnTraits
 from monitor.detection.parameters import Parameters
 from monitor.detection.relations import Relations
 from monitor.detection.sample import Sample
-from monitor.detection.support import Support, share_z
+from monitor.detection.support import Support, Tally, share_z
 
 _SHARES = Signal.RECURRING + 1  # the series before this one count rows
 _TESTED, _PAST, _LEAST_PAST = 7, 28, 5  # batches
@@ -57,6 +57,8 @@ class Panel:
         self._supports: dict[int, tuple[tuple[Sample, ...], Support]] = {}
         self._readings: dict[int, Reading] = {}
         self._reference_end = int(reference.day.max())
+        # More values recur from a larger batch, and the reference's are thinned.
+        self._eve_rows = int(np.quantile(np.unique(reference.day, return_counts=True)[1], 0.25))
         self._reference = self._read_reference(reference)
         self._reference_rows = len(reference)
         self._reference_scale = self._null(self._reference, self._reference[:0])[1]
@@ -161,13 +163,14 @@ class Panel:
         return found[len(found) > _LEAST_PAST :]
 
     def _read(self, rows: Sample, eve: Sample | None, support: Support, optimism: float = 1.0) -> Floats:
-        width, tally = len(self._codebook.columns), rows.tally
+        width, tally = len(self._codebook.columns), Tally.of(rows.values)
+        earlier = Tally.of(eve.values[: self._eve_rows] if eve else rows.values[:0])
         values = np.full((Signal.MOVED + 1, width), np.nan)
         marked = {
             Signal.FAR: support.far(tally.values, tally.columns),
             Signal.OUTSIDE: support.outside(tally.values, tally.columns),
             Signal.UNSEEN: support.unseen(tally.values, tally.columns),
-            Signal.RECURRING: eve.tally.count(tally.keys) > 0 if eve else np.zeros(len(tally.keys), bool),
+            Signal.RECURRING: earlier.count(tally.keys) > 0,
         }
         for signal, chosen in marked.items():
             values[signal] = np.bincount(tally.columns, tally.counts * chosen, width)

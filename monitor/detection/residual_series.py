@@ -32,8 +32,8 @@ class ResidualSeries:
         self._bounds = np.append(np.column_stack([self._start, self._stop]), [0, slicing.missing[0] + 1])
         self._used = np.flatnonzero(whole.by_feature[ByFeature.MISLEADING_VARIANCE] > 0)
         runs, used = len(self._start), len(self._used)
-        sizes = [outputs * runs, used, outputs, 1]
-        self.signal: Ints = np.repeat([Signal.RESIDUAL, Signal.EXCESS, Signal.LEVEL, Signal.SLOPE], sizes)
+        sizes = [outputs * runs, used, outputs]
+        self.signal: Ints = np.repeat([Signal.RESIDUAL, Signal.EXCESS, Signal.LEVEL], sizes)
         filled = np.add.reduceat(
             np.array([day.by_slice[BySlice.ROWS] > 0 for day in reference]), slicing.starts, 1, int
         )
@@ -41,7 +41,7 @@ class ResidualSeries:
         self._daily = ((filled == 1).mean(axis=0) >= _DAILY)[slicing.feature_of[self._start]]
 
         def column(of_runs: Ints, of_features: Ints) -> Ints:
-            return np.concatenate([np.tile(of_runs, outputs), of_features, np.full(outputs + 1, -1)])
+            return np.concatenate([np.tile(of_runs, outputs), of_features, np.full(outputs, -1)])
 
         self.feature = column(slicing.feature_of[self._start], self._used)
         self.start = column(self._start, slicing.starts[self._used])
@@ -62,7 +62,7 @@ class ResidualSeries:
         self.importance = np.sqrt(power / max(power.sum(), 1e-300))
         self.units: Floats = np.full(len(self.signal), self.row_variance)
         seen = np.mean([self.over_runs(day.by_slice[[BySlice.ROWS]])[0] > 0 for day in reference], axis=0)
-        self._run = np.concatenate([np.tile(np.arange(runs), outputs), np.full(used + outputs + 1, runs)])
+        self._run = np.concatenate([np.tile(np.arange(runs), outputs), np.full(used + outputs, runs)])
         self.is_sparse: Flags = seen[self._run] < _SPARSE  # its readings lie too far apart for a day's effect to linger
 
     def losses(self, sums: Sums) -> Floats:
@@ -108,11 +108,9 @@ class ResidualSeries:
         misleading = ratio(misleading[self._used], size)
         misleading_variance = self._dispersion * ratio(power, size**2)
 
-        slope = np.nan_to_num(misleading) @ self.importance
-        value = np.concatenate([contrast.ravel(), misleading, level, [slope]])
+        value = np.concatenate([contrast.ravel(), misleading, level])
         level_variance = self._dispersion * ratio(variance[:, -1], weight[-1] ** 2)
-        slope_variance = [np.nan_to_num(misleading_variance) @ self.importance**2]
-        variances = [contrast_variance.ravel(), misleading_variance, level_variance, slope_variance]
+        variances = [contrast_variance.ravel(), misleading_variance, level_variance]
         jump = np.zeros(len(value))
         jump[: contrast.size] = contrast_jump.ravel()
         jump[self.signal == Signal.LEVEL] = self._skew * ratio(squared[-1], weight[-1] ** 2)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import date
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from monitor.arrays import Flags, Floats, Ints
-from monitor.detection.support import Tally
 from monitor.incidents.selection import Condition, Selection
 from monitor.stats.hash_sampling import uniform_hash
 
@@ -123,10 +122,6 @@ class Sample:
 
     def __getitem__(self, column: str) -> Floats:
         return self.values[:, self.codebook.position[column]]
-
-    @cached_property
-    def tally(self) -> Tally:
-        return Tally.of(self.values)
 
     def take(self, chosen: Flags | Ints | slice) -> Self:
         at = chosen if isinstance(chosen, slice) or chosen.dtype != bool else np.flatnonzero(chosen)

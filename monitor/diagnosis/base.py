@@ -144,8 +144,8 @@ class RowDiagnosis(Diagnosis):
         for_it = series.precision * (series.strength - 0.5) * self.comes_and_goes
         present, absent = for_it >= _PLAIN, (for_it <= -_PLAIN) & (series.strength < 0.25)
         if self.is_share(hypothesis):
-            absent &= self._above_usual(hypothesis, daily) < 2
-        return present, absent
+            return present, absent & (self._above_usual(hypothesis, daily) < 2)
+        return present, absent & (for_it <= -2 * _PLAIN)  # a fault that lasts for months has a few lucky days
 
     def _series(self, hypothesis: Hypothesis, daily: DailyMeans) -> dating.EffectSeries:
         excess = daily.means - (hypothesis.usual or 0.0)

@@ -97,6 +97,7 @@ class _Weighing:
     def __init__(self, parts: Sequence[Hypothesis], rows: Sample, found: Counterfactual, evidence: Evidence) -> None:
         self._lead, self._rows, self._found, self._evidence = parts[0], rows, found, evidence
         self._sure, self._actual = any(part.sure for part in parts), found.actual
+        self._is_proved = self._lead.is_exact and not self._sure and not self._lead.vague  # by labels
         self._scale = float(rows.weight[found.struck].sum() / rows.weight.sum() / evidence.reference.mean_loss)
         self._right, self._divergence, self._spread = _against_guesses(found, evidence)
         usable, self._selective = _usable_labels(self._right, len(found.guesses) == 1, evidence)
@@ -110,11 +111,12 @@ class _Weighing:
         worst = np.argsort(-telling, kind="stable")[:_EXAMPLES]
         struck = StruckRows(lead, self._rows, self._found.struck, self._actual, self._right, worst, self._evidence)
         estimate, estimate_error = self._scaled(_mean(self._divergence, own))
+        times = parameters.unnamed_floor if self._is_proved else parameters.guessed_floor
         blind = Harm(
             estimate,
             int(self._rows.day.min()),
             int(self._rows.day.max()),
-            earned=self._sure and estimate - estimate_error >= parameters.min_added_loss * parameters.guessed_floor,
+            earned=(self._sure or self._is_proved) and estimate - estimate_error >= parameters.min_added_loss * times,
             measured_on=self._evidence.today,
             estimate=estimate if lead.origin != "world" else None,
             selective_labels=self._selective,
@@ -127,7 +129,8 @@ class _Weighing:
         left, left_error = self._scaled(_left_over(lead, self._right.take(self._counts), self._evidence))
         measured, error = self._measured(gain, gain_error, left, left_error)
         floor, days = self._floor(), own.day[self._counts]
-        z = 0 if lead.origin == "world" or lead.witness == "labels" else parameters.confirm_z - self._sure
+        by_labels = lead.origin == "world" or lead.witness == "labels" or self._is_proved
+        z = 0 if by_labels else parameters.confirm_z - self._sure  # what labels have proved needs no second proof
         proven = measured - error >= floor and measured > z * error
         if lead.is_break and not self._sure:  # guesses gain by their spread alone, so the repair must mend a rise
             proven = proven and gain > error and gain + left >= gain / 3
@@ -144,8 +147,8 @@ class _Weighing:
         harm = replace(harm, earned=proven and not refuted, errors=struck.measured(self._counts))
         if not self._evidence.is_judged(self._rows).all():
             harm = replace(harm, first=int(days.min()), last=int(days.max()))
-        is_undone = lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error
-        return replace(harm, removed=self._removed(gain, left)) if is_undone else harm
+        is_mended = lead.repair and lead.repair.action != "impute" and not refuted and gain > left_error
+        return replace(harm, removed=self._removed(gain, left)) if is_mended else harm
 
     def _floor(self) -> float:
         """The least measured harm that earns a page."""

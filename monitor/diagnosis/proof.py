@@ -60,7 +60,9 @@ def _values_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evi
     if signal == Signal.MOVED:  # one day's move within the old range may be an echo of the weather
         lasts = abs(rise) >= _FAR_MOVE and evidence.age(fault.onset) > 0
         return verdict.by_inputs >= limit and (account.kind == "units" or lasts)
-    is_slight = signal == Signal.SPIKE or (signal != Signal.RECURRING and rise < _GROWN_TAIL)
+    is_slight = signal == Signal.SPIKE or rise < _GROWN_TAIL
+    if is_slight and signal == Signal.RECURRING:
+        return False  # regular customers come back
     if (
         not is_named
         and not account.repair.sound
@@ -143,6 +145,8 @@ def labels_prove(fault: Hypothesis, past: Past, evidence: Evidence) -> bool:
         return False
     if before.rows:
         rise, error = after.rise_from(before)
-        if before.mean > -after.mean / 4 or rise < parameters.step_z * error:
+        # The inputs are a second witness, which no season has swayed.
+        both = fault.is_exact and min(figures["by_inputs"], figures["by_labels"]) >= limit / 2
+        if before.mean > -after.mean / 4 or rise < (parameters.confirm_z if both else parameters.step_z) * error:
             return False
     return lost >= after.mean / 3 and (len(after.days) >= 2 or suspected)

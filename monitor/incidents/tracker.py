@@ -6,6 +6,7 @@ from dataclasses import replace
 from monitor.incidents.incident import Harm, Hypothesis, Incident, State
 
 _NEVER = 10**9
+_SHORT = 2  # days
 
 
 def same_cause(known: Hypothesis, found: Hypothesis) -> bool:
@@ -20,7 +21,8 @@ def same_cause(known: Hypothesis, found: Hypothesis) -> bool:
         return False
     if known.is_break:
         alike = known.kind == found.kind and (known.kind == "new_category" or set(known.values) == set(found.values))
-        is_back = known.kind == "changed" and known.calm is not None  # its return may show what it is
+        # The return of a break that was too short to be named may show what it is.
+        is_back = known.kind == "changed" and known.calm is not None and known.calm - known.onset <= _SHORT
         return alike or is_back or known.onset == found.onset
     if known.figures.get("direction", 0) * found.figures.get("direction", 0) < 0:
         return False

@@ -11,7 +11,8 @@ _FACTORS = (10, 100, 1e3, 1e4, 1e6, 1e9, 7, 12, 24, 30, 60, 365, 1440, 3600, 864
 _IMPERIAL = (1.609344, 1.852, 2.20462, 2.54, 25.4, 3.28084, 3.6, 3.78541, 10.7639, 28.3495, 2.23694, 33.8639)
 _TEMPERATURES = ((1.8, 32.0), (1 / 1.8, -32 / 1.8), (1.0, 273.15), (1.0, -273.15), (1.8, -459.67))
 KNOWN = (*((each**sign, 0.0) for each in (*_FACTORS, *_IMPERIAL) for sign in (1, -1)), *_TEMPERATURES)
-_BINARY = [1024.0**power for power in (-2, -1, 1, 2)]  # too near the powers of ten to tell by a few values
+# Too near a commoner factor, a power of ten or that of pounds, to tell by a few values.
+_RARER = [each**sign for each in (1024, 1024**2, 2.23694) for sign in (1, -1)]
 _SAME = 1e-3  # on the logarithmic scale: an old value, converted and rounded
 _SHARES = np.array([0.003, 0.01, 0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5, 0.67, 0.85, 0.999])
 _UNLIKELY = 1e-4  # the density far from every old value
@@ -52,11 +53,12 @@ class Density:
 
     def log_ratio(self, values: Floats, factor: Floats | float, offset: Floats | float) -> Floats:
         """The log-likelihood ratio of each value having been converted; NaN where that would not have changed it."""
+        values, place = np.unique(values, return_inverse=True)  # sorted values are looked up several times as fast
         back = (values - offset) / factor
         with np.errstate(invalid="ignore", over="ignore"):
             stretch = np.log(np.hypot(self._unit, values) / (factor * np.hypot(self._unit, back)))
         ratio = self.log_density(back) + np.where(offset == 0, 0, stretch) - self.log_density(values)
-        return np.where(np.isfinite(values) & (back != values), ratio, np.nan)
+        return np.where(np.isfinite(values) & (back != values), ratio, np.nan)[..., place]
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def likely_conversions(old: Floats, new: Floats, density: Density) -> list[Conve
     if sizes[1][2] > _FAR * sizes[0][2] or sizes[1][1] < sizes[0][1] / _FAR:
         fits[(np.abs(np.log(factors)) < _SEASON) & (offsets == 0)] = 0
     # Each of these makes a conversion less likely beforehand.
-    doubts = [offsets != 0, shares < _SHARES[-1], np.isin(factors, _BINARY)]
+    doubts = [offsets != 0, shares < _SHARES[-1], np.isin(factors, _RARER)]
     fits -= np.sum(doubts, axis=0) * (2 + 0.05 * np.abs(fits))
     known, free = int(fits[: len(KNOWN)].argmax()), len(KNOWN) + int(fits[len(KNOWN) :].argmax())
     found = [Conversion(float(f"{factors[known]:.10g}"), float(f"{offsets[known]:.10g}"), True)] * bool(

@@ -84,6 +84,15 @@ def test_values_that_stop_changing_raise_an_alarm():
     assert (Signal.RECURRING, ("code_1",)) in {(each.signal, each.columns) for each in found if each.strength >= 1}
 
 
+def test_values_do_not_seem_to_recur_because_the_reference_is_thinned():
+    values = np.random.default_rng(0).integers(150, size=(97 * ROWS, 2))
+    rows = sample_of(pd.DataFrame(values, columns=["code_0", "code_1"], dtype=float))
+    reference = rows.take(slice(90 * ROWS)).thinned(45 * ROWS)
+    relations = Relations(reference, ["code_0", "code_1"], reference.values)
+    panel = Panel(reference, ColumnTraits(reference, ROWS), relations, Parameters())
+    assert not [each for each in panel.alarms(rows.by_day()) if each.signal == Signal.RECURRING]
+
+
 def test_a_fault_that_has_ended_does_not_dull_the_scan_to_its_return(rows):
     rows.loc[rows.day.between(50, 59) | (rows.day >= 85), "distance"] *= 1000
     found = rides_life().pages(without_labels(rows), 85, first=50, labelled_through=0)

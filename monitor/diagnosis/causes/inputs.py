@@ -83,7 +83,18 @@ class InputBreak(RowDiagnosis):
         return hypothesis.witness in witnesses.SHARES
 
     def signal(self, hypothesis: Hypothesis, evidence: Evidence, rows: Sample) -> Floats:
-        return witnesses.signal_of(hypothesis, _past(hypothesis, evidence), rows, evidence)
+        past = _past(hypothesis, evidence)
+        key = (
+            id(rows),
+            past,
+            hypothesis.witness,
+            hypothesis.marks,
+            hypothesis.repair,
+            hypothesis.share,
+            hypothesis.onset,
+        )
+        # The rows are kept with it, so that no others can get their id.
+        return evidence.once(key, lambda: (witnesses.signal_of(hypothesis, past, rows, evidence), rows))[0]
 
     def calibrated(self, hypothesis: Hypothesis, evidence: Evidence) -> Hypothesis:
         found = super().calibrated(hypothesis, evidence)
