@@ -11,7 +11,7 @@ QUICK := -p tests.support.quick --numprocesses auto --maxprocesses 4 --dist load
 
 .PHONY: demo test test-quick test-versions test-lowest test-newest test-installed test-sequences test-deliveries test-celery \
 	lint constraints dashboards picture bench-commands bench-kernel bench-daily bench-detection bench-estimates false-pages \
-	bench-hourly bench-lake bench-report
+	bench-hourly bench-lake bench-report bench-unforeseen
 
 demo: .venv/base.stamp
 	$(BIN)/monitor demo
@@ -108,6 +108,9 @@ bench-hourly: .venv/dev.stamp
 
 bench-lake: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.lake
+
+bench-unforeseen: .venv/dev.stamp
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.unforeseen
 
 bench-estimates: .venv/dev.stamp .venv/nannyml.stamp
 	$(BIN)/python -m benchmarks.estimates .venv/nannyml/bin/python

@@ -1,6 +1,7 @@
 """How many faults in real series each method pages for, how soon and how rightly, and how often it pages without one.
 
     python -m benchmarks.detection [--worlds stops hotel] [--only monitor|rivals] [--nannyml PYTHON] [--keep FOLDER]
+        [--without-shap-loss]
 
 The monitor runs with its default settings, through `analyze`.
 """
@@ -8,8 +9,11 @@ The monitor runs with its default settings, through `analyze`.
 import argparse
 import json
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import pandas as pd
 
@@ -17,10 +21,24 @@ from benchmarks.detection_cases import LEAST_HARM, SCENARIOS, cases_of
 from benchmarks.detection_rivals import rival_alarms
 from benchmarks.real_worlds import DEVELOPMENT, HELD_OUT
 from monitor import analyze
+from monitor.detection.alarm import Signal
+from monitor.diagnosis import detector
 
 GROUPS = {"development": DEVELOPMENT, "held out": HELD_OUT}
 WORLDS = DEVELOPMENT | HELD_OUT
 MONITOR = "this monitor"
+
+
+@contextmanager
+def without_shap_loss(wanted: bool) -> Iterator[None]:
+    """The detector without its alarms on the features' excess SHAP loss, to see what those are worth."""
+    search = detector.search
+
+    def deaf(evidence, alarms):
+        return search(evidence, [each for each in alarms if each.signal != Signal.EXCESS])
+
+    with patch.object(detector, "search", deaf) if wanted else nullcontext():
+        yield
 
 
 def monitor_alarms(world, case):
@@ -132,9 +150,10 @@ def main():
     parser.add_argument("--only", choices=["monitor", "rivals"])
     parser.add_argument("--nannyml", default=".venv/nannyml/bin/python", help="A Python that has NannyML.")
     parser.add_argument("--keep", type=Path, help="Save each part's outcomes here, and reuse those that are there.")
+    parser.add_argument("--without-shap-loss", action="store_true", help="Raise no alarm on the SHAP loss series.")
     options = parser.parse_args()
     outcomes = []
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, without_shap_loss(options.without_shap_loss):
         folder = options.keep or Path(scratch)
         folder.mkdir(exist_ok=True)
         for name in options.worlds:

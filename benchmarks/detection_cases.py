@@ -59,7 +59,7 @@ class Case:
 
 def cases_of(world):
     """By name. Faults that add less than LEAST_HARM are among them."""
-    first = {"0": _trained(world, world.rows, world.training_days)}
+    first = {"0": first_model(world)}
     untouched = {retrained: _served(world, world.rows, first, retrained) for retrained in (False, True)}
     steady = untouched[False][0]
     usual_loss = steady["loss"][steady["day"] < world.first_watched].mean()
@@ -122,11 +122,22 @@ def _served(world, rows, first, retrained):
     for version, own in served.groupby("version", sort=False):
         if version not in models:
             models[version] = _trained(world, rows, own["day"].min())
-        model, features = models[version], own[world.features]
-        found = model.predict_proba(features)[:, 1] if world.task == "binary" else model.predict(features)
-        served.loc[own.index, "prediction"] = found
-    error = (served["label"] - served["prediction"]).abs()
-    return served.assign(loss=-np.log1p(-error) if world.task == "binary" else error**2), models
+        served.loc[own.index, "prediction"] = predictions(world, models[version], own)
+    return served.assign(loss=losses(world, served)), models
+
+
+def predictions(world, model, rows):
+    features = rows[world.features]
+    return model.predict_proba(features)[:, 1] if world.task == "binary" else model.predict(features)
+
+
+def losses(world, rows):
+    error = (rows["label"] - rows["prediction"]).abs()
+    return -np.log1p(-error) if world.task == "binary" else error**2
+
+
+def first_model(world):
+    return _trained(world, world.rows, world.training_days)
 
 
 def _trained(world, rows, today):
