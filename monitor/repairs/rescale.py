@@ -19,6 +19,8 @@ _NUDGES = np.linspace(-0.4, 0.4, 9)  # of a standard deviation
 _TOLERANCE = 0.12  # nats a row: a well-known conversion need not also explain the season
 _GROSS_TOLERANCE = 1.0  # the same, for a factor that no season comes near
 GROSS, _SEASON = np.log(9), np.log(1.7)  # factors, as logarithms
+_SEEN_ONCE = 0.05  # of the rows; with fewer such values, a column has few that are new
+_FOUR_DIGITS = 5e-4
 _ABSURD = 1e100  # such a value has no square
 
 
@@ -58,13 +60,20 @@ def accounts(trial: Trial) -> Iterator[Account]:
 def apply(repair: Repair, past: Past, rows: Sample, at: Floats) -> tuple[Sample, Flags]:
     values = past.read(rows)
     back = (values - repair.offset) / repair.factor
-    # A value that comes back as it was, but for rounding, must do so exactly, or a tree takes the wrong branch.
-    rounded = np.round(back, 8)
-    back = (
-        past.snapped(back) if past.is_code else np.where(np.abs(back - rounded) <= 1e-12 * np.abs(back), rounded, back)
-    )
+    back = past.snapped(back) if past.is_code else _as_it_was(back, past)
     struck = _struck(repair, past, rows) if repair.partial else np.isfinite(values) & (back != values)
     return past.write(rows, back, struck), struck
+
+
+def _as_it_was(back: Floats, past: Past) -> Floats:
+    """A value must come back exactly, or a tree takes the wrong branch. The fault may have rounded its factor."""
+    rounded = np.round(back, 8)
+    back = np.where(np.abs(back - rounded) <= 1e-12 * np.abs(back), rounded, back)
+    levels, counts = np.unique(past.values, return_counts=True)
+    if not len(levels) or np.sum(counts == 1) > _SEEN_ONCE * counts.sum():
+        return back
+    nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, back)]
+    return np.where((np.abs(nearest - back) <= _FOUR_DIGITS * np.abs(back)) & (back != back.round()), nearest, back)
 
 
 def _keeps_its_shape(repair: Repair, past: Past, new: Floats) -> bool:

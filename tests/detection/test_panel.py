@@ -9,12 +9,10 @@ from monitor.detection.columns import ColumnTraits
 from monitor.detection.panel import Panel
 from monitor.detection.parameters import Parameters
 from monitor.detection.relations import Relations
-from monitor.detection.sample import Codebook, Sample
 from tests.support.life import ONSET, REFERENCE_DAYS, ordinal
 from tests.support.rides import rides_life
+from tests.support.samples import ROWS, sample_of
 from tests.support.shop import day
-
-ROWS = 100
 
 
 def alarms(rows, last):
@@ -26,14 +24,6 @@ def alarms(rows, last):
 
 def without_labels(rows):
     return rows.assign(label=rows.label.where(rows.day < REFERENCE_DAYS))
-
-
-def sample_of(features):
-    days = pd.Timestamp("2022-01-01") + pd.to_timedelta(features.index // ROWS, "D")
-    log = pd.DataFrame(
-        {"id": features.index.astype(str), "day": days, "label": None, "prediction": np.nan, "weight": 1}
-    )
-    return Sample.of(Codebook(features, 1), features, log, "")
 
 
 def daily_alarms(values, reference_days=90):
