@@ -65,13 +65,22 @@ class LossModel:
         """(rows, quantities)."""
         forecast, bins = np.zeros((len(codes), len(Quantity))), self.offset + np.searchsorted(self.edges, prediction)
         used, column = np.unique(self.columns, return_inverse=True)
-        for start in range(0, len(codes), _BLOCK_ROWS):
-            block = slice(start, start + _BLOCK_ROWS)
-            ranked = self.ranks.take(np.vstack([codes[block].T, bins[block]], dtype=np.int32)[used])
-            leaf = np.empty(ranked.shape[1], np.uint8)
-            _add_leaves(ranked, column.reshape(self.columns.shape), self.cuts, self.leaves, leaf, forecast[block])
+        ranked, leaf = np.empty((len(used), _BLOCK_ROWS), np.int16), np.empty(_BLOCK_ROWS, np.uint8)
+        codes, places = np.ascontiguousarray(codes, np.int32), column.reshape(self.columns.shape)
+        for block in (slice(start, start + _BLOCK_ROWS) for start in range(0, len(codes), _BLOCK_ROWS)):
+            _rank_rows(codes[block], bins[block], used, self.ranks, ranked)
+            _add_leaves(ranked, places, self.cuts, self.leaves, leaf[: len(bins[block])], forecast[block])
         forecast[:, : Quantity.ERROR] = np.maximum(forecast[:, : Quantity.ERROR], 0)
         return forecast
+
+
+@outer_loop
+def _rank_rows(codes: Ints, bins: Ints, columns: Ints, ranks: Ints, ranked: Ints) -> None:
+    """The prediction's bin counts as the last column."""
+    for place in range(len(columns)):
+        column, own = columns[place], ranked[place]
+        for row in range(len(bins)):
+            own[row] = ranks[np.uint32(codes[row, column] if column < codes.shape[1] else bins[row])]
 
 
 @outer_loop

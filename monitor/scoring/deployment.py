@@ -92,6 +92,8 @@ class Deployment:
 
 def grouped(keys: NDArray[Any]) -> list[tuple[Any, Ints]]:
     """Each distinct key, in order of appearance, with the positions that have it."""
+    if len(keys) and (keys == keys[:1]).all():  # as in most batches, and several times quicker
+        return [(keys[:1].tolist()[0], np.arange(len(keys)))]
     codes, distinct = pd.factorize(keys)
     order = np.argsort(codes, kind="stable")
     return list(zip(distinct.tolist(), np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=False))

@@ -143,7 +143,8 @@ class Scorer:
 
     def logged(self, rows: Rows) -> Floats:
         """The predictions that this version logged; NaN where there is none."""
-        return np.where(self.served(rows), rows.log["prediction"], np.nan)
+        logged = rows.log["prediction"].to_numpy(dtype=float)
+        return np.where(np.isnan(logged).all() or self.served(rows), logged, np.nan)
 
     def differing(self, logged: Floats, own_prediction: Floats) -> Flags:
         """Which logged predictions (NaN: none) are not the model's own."""

@@ -97,13 +97,15 @@ def _locate_numbers(
             for point in points[first : first + count]:
                 for row in range(len(values)):
                     counts[row] += values[row] >= point
+            last = points[first + count - 1] if count else 0.0
+            if binned[column]:
+                for row in range(len(values)):
+                    reached = counts[row]
+                    inside = (reached > 0) & (values[row] <= last)
+                    counts[row] = (unseen if reached > unseen else reached) - 1 if inside else unseen
+            else:
+                for row in range(len(values)):
+                    reached = counts[row]
+                    counts[row] = reached - 1 if reached and values[row] == points[first + reached - 1] else unseen
             for row in range(len(values)):
-                value, reached = values[row], counts[row]
-                if np.isnan(value):
-                    found[row] = unseen + 1
-                elif reached == 0 or value > points[first + count - 1]:
-                    found[row] = unseen
-                elif binned[column]:
-                    found[row] = (unseen if reached > unseen else reached) - 1
-                else:
-                    found[row] = reached - 1 if value == points[first + reached - 1] else unseen
+                found[row] = counts[row] + np.isnan(values[row])  # a gap has been taken for unseen, and follows it
