@@ -19,19 +19,25 @@ _MARKDOWN_CHATS = {
     f"Notify{name}" for name in ("Cliq", "Discord", "Fluxer", "Guilded", "Mattermost", "Revolt", "Ryver", "Workflows")
 }
 _SHORTEST_SUMMARY = 60
+_KEPT_LINES = 4  # after the summary; more are a list of models, worst first
 
 
 def title_and_body(service: Any, message: OutgoingMessage) -> tuple[str, str]:
-    """Where the whole does not fit, the summary gives way, so that the link and the commands stay."""
+    """Where the whole does not fit, a list's end gives way and then the summary. The link and the commands stay."""
     summary, *rest = message.body.split("\n")
     title = _title(service, message.title)
     room = service.body_maxlen
     if service.title_maxlen <= 0 or service.overflow_amalgamate_title:
         room -= _length(service, title) + service.overflow_max_display_count_width
     link = [f"Report: {message.link}"] if message.link else []
+    kept = len(rest)
     while True:
-        body = "\n".join([_escaped(service, summary), *link, *(_escaped(service, line) for line in rest)])
+        lines = [*rest[:kept], *[f"And {len(rest) - kept} more; see monitor incidents"] * (kept < len(rest))]
+        body = "\n".join([_escaped(service, summary), *link, *(_escaped(service, line) for line in lines)])
         excess = _length(service, body) - room
+        if excess > 0 and kept > _KEPT_LINES:
+            kept -= 1
+            continue
         if excess <= 0 or len(summary) <= _SHORTEST_SUMMARY:
             return title, body
         # An escape takes up to six characters.

@@ -116,7 +116,7 @@ def _brief(page: Mapping[str, Any]) -> str:
     loss = "" if page["added_loss"] is None else f"{percent(page['added_loss'], signed=True)} loss"
     loss += ", estimated" * bool(loss and not page["confirmed"])
     told = "withdrawn" if page["withdrawn"] else f"{loss}. {Impact(**page['impact']).sentence('input')}".strip(". ")
-    return f"{printable(page['model'])}, incident {page['id']}{': ' * bool(told)}{told}"
+    return f"{_short(page['model'])}, incident {page['id']}{': ' * bool(told)}{told}"
 
 
 def _with_impact(page: Mapping[str, Any]) -> str:

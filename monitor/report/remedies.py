@@ -56,15 +56,18 @@ def _deeds(incident: ReportedIncident) -> Iterator[str]:
 
 
 def _loss_since(history: DailyHistory, incident: ReportedIncident) -> str:
-    """Against the days before it, and without those of other pages."""
+    """Against the days before it. Only days with the same other pages as the last of those count."""
     later = [day for day in history.judged_days() if not incident.spans(day) and day > incident.started_on]
-    others = history.other_pages(incident, later)
-    later = [day for day in later if not any(page.covers(day) for page in others)]
-    sides = history.days_before(incident), history.tame(later[:_DAYS_AFTER])
+    earlier = history.days_before(incident)
+    beside = history.other_pages(incident, earlier[-1:])
+    earlier, later = (
+        [day for day in days if history.other_pages(incident, [day]) == beside] for days in (earlier, later)
+    )
+    sides = earlier, history.tame(later[:_DAYS_AFTER])
     before, after = (history.days["loss"].loc[days].dropna() for days in sides)
     was, now = (history.loss(days) for days in sides)
     if not was or now is None:
-        return "Not known: no days with labels and without another page lie on both sides of it."
+        return "Not known: the days after it lack labels, or another page sets them apart from those before."
     error = float(np.nan_to_num(before.std())) * np.sqrt(1 / len(before) + 1 / len(after))
     verdict = "Yes" if now - was <= max(_BACK * was, 2 * error) else "No"
     change = percent(now / was - 1, signed=True)

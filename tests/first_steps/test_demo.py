@@ -37,6 +37,10 @@ def test_it_shows_the_loop_from_the_gate_to_the_closed_page(demo_project):
     lost = pd.read_csv(demo_project.folder / "traffic.csv")["general_anesthesia"].isna().sum()
     loop = rf"gate .* stops the rows .*general_anesthesia is missing.*\npage .* {lost:,} predictions struck, at a cost"
     assert re.search(loop + r".*\nrows .*\nfix .*\nclosed ", re.sub(r"\n +", " ", printed))
+    report = (demo_project.folder / "report.html").read_text("utf-8")
+    assert re.search(r"Should I retrain.*advice: retrain", report) and re.search(
+        r"Yes: \S+ on 14 days after it", report
+    )
 
 
 def test_the_total_loss_really_hides_the_swap(demo_project):

@@ -80,6 +80,19 @@ def test_a_later_page_is_told_and_no_mute_of_one_hides_the_others(desks, hook):
     ]
 
 
+def test_thirty_models_fit_a_pager_s_limit_with_the_worst_and_the_commands(tmp_path, wire, monkeypatch):
+    monkeypatch.setenv("MONITOR_NOTIFY_URL", "pagerduty://integration@api")
+    names = [f"fares_of_the_region_{number}" for number in range(30)]
+    with Project.open(write_config(tmp_path, *names)) as project:
+        for number, name in enumerate(names):
+            opened(Desk(project, name), added_loss=number / 10)
+        assert send_messages(project, names).sent == 1
+    [request] = wire.requests
+    summary = request.payload["payload"]["summary"]
+    assert len(summary) <= 1024 and "It broke." in summary and "monitor ack 30 --cause" in summary
+    assert f"And {30 - summary.count(', incident ')} more" in summary and f"{names[28]}, incident 29" in summary
+
+
 def test_from_one_file_to_one_message_for_each_team_and_one_ack(tmp_path, hook, monkeypatch):
     config = shop.write_config(tmp_path, costs={"too_high": 1, "too_low": 1, "unit": "min"})
     model = json.loads(config.read_text())["models"]["shop"]
