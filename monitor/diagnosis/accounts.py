@@ -67,7 +67,7 @@ class Inquiry:
 
     def verdict(self, codes_only: bool) -> Verdict | None:
         evidence, past = self._evidence, self._past
-        if not past.cells.count:
+        if not past.cells.count or (evidence.is_daily(past.columns[0]) and past.follows_the_week(self._rows)):
             return None
         if codes_only and self._signal >= Signal.RESIDUAL:
             gains = np.maximum(self._code_evidence, 0)

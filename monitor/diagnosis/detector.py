@@ -213,7 +213,7 @@ class Detector:
         if lead.diagnosis == "performance":
             first = self.today - parameters.compared_days + 1
             self.tracker.weigh(index, Harm(lead.level, first, self.today, confirmed=True), self.today)
-        settled = self.today - lead.since > parameters.compared_days // (2 if incident.is_page else 1)
+        settled = self.today - lead.since > parameters.compared_days
         if not lead.is_fault or (old and settled and self.today - old.measured_on < _WEEK * parameters.pace):
             return
         evidence, confirmed = self.evidence(recent, parts), bool(old and old.confirmed)

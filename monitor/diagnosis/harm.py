@@ -166,9 +166,12 @@ class _Weighing:
             measured += max(left - max(self._scaled(self._elsewhere())[0], 0), 0)
         if lead.is_break and not lead.is_exact:  # guesses may be off, so the loss must have risen by about as much
             rise, rise_error = self._scaled(_left_over(lead, self._actual.take(self._counts), evidence))
-            if rise + limit * rise_error < measured / 2:
+            # Values that are plainly lost cost what their repair gains, even while a season lowers the loss.
+            is_plain = self._sure and lead.kind in ("stuck", "missing") and gain > limit * error
+            least = min(gain, self._scaled(_mean(self._divergence, self._actual.rows))[0]) if is_plain else -np.inf
+            if rise + limit * rise_error < measured / 2 and not is_plain:
                 return rise, rise_error
-            measured = float(np.clip(measured, rise - 2 * rise_error, rise + 2 * rise_error))
+            measured = max(float(np.clip(measured, rise - 2 * rise_error, rise + 2 * rise_error)), least)
         return measured, error
 
     def _removed(self, gain: float, left: float) -> float:

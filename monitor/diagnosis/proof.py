@@ -63,13 +63,8 @@ def _values_prove(fault: Hypothesis, verdict: Verdict, past: Past, evidence: Evi
     is_slight = signal == Signal.SPIKE or rise < _GROWN_TAIL
     if is_slight and signal == Signal.RECURRING:
         return False  # regular customers come back
-    if (
-        not is_named
-        and not account.repair.sound
-        and is_slight
-        and verdict.retained > _INTACT
-        and past.conditional.usual > RELATED
-    ):
+    is_told = past.conditional.usual > RELATED or (signal == Signal.SPIKE and account.repair.action == "impute")
+    if is_slight and is_told and verdict.retained > _INTACT and not (is_named or account.repair.sound):
         return False  # it goes with the other columns as well as ever, and a tail or a value has grown
     return verdict.by_inputs >= limit / 2
 

@@ -92,7 +92,9 @@ def _explains(known: Hypothesis, alarm: Alarm, evidence: Evidence) -> bool:
     # While it is young, its repair is fitted again each day.
     young = known.calm is None and evidence.age(known.since) <= parameters.lasting_days
     guessed = known.calm is None and not known.is_exact and not (known.repair and known.repair.partial)
-    return began_with_it or young or (guessed and alarm.signal != Signal.MISSING)
+    overlooked = Signal.FAR <= alarm.signal <= Signal.UNSEEN and alarm.effect < parameters.left_over * known.share
+    overlooked &= known.calm is None and bool(known.repair and known.repair.partial)  # a few rows that it left
+    return began_with_it or young or overlooked or (guessed and alarm.signal != Signal.MISSING)
 
 
 def _strongest(alarms: Sequence[Alarm], by_slice: bool = False) -> list[Alarm]:

@@ -140,9 +140,9 @@ class IncidentTracker:
         was_over = not known.is_open or old.ended or (old.is_break and old.calm is not None)
         is_back = was_over and found.onset >= ended  # else it is the spell just closed
         if is_back and found.origin != "world" and known.state != State.WITHDRAWN:
-            # Its earlier days stay its own.
-            since = old.since if found.onset == ended else found.since
-            gaps = (*old.gaps, *range(ended, found.onset), *found.gaps)
+            # Its earlier days stay its own. A swap was there between them too, on days without its values.
+            paused = range(ended, found.onset) if old.kind != "changed" or found.kind != "swap" else ()
+            since, gaps = found.since if paused else old.since, (*old.gaps, *paused, *found.gaps)
             found = replace(found, onset=old.onset, since=since, gaps=gaps)
         parts = (*known.parts[:at], found, *known.parts[at + 1 :])
         if is_back:

@@ -76,6 +76,11 @@ class Past:
         values = self.read(self.recent)
         return bool(np.all((values[1:] == values[:-1]) | (np.diff(self.recent.day) != 0)))
 
+    def follows_the_week(self, rows: Sample) -> bool:
+        """Whether the weekday gave its value, and still does in some rows."""
+        both = Sample.concat([self.recent, rows])
+        return len(np.unique(np.column_stack([both.day % 7, self.read(both)]), axis=0)) == len(np.unique(both.day % 7))
+
     @cached_property
     def support(self) -> Support:
         values = np.append(self.read(self.recent), self.read(self._older))

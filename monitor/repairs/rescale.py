@@ -70,19 +70,19 @@ def _as_it_was(back: Floats, past: Past) -> Floats:
     rounded = np.round(back, 8)
     back = np.where(np.abs(back - rounded) <= 1e-12 * np.abs(back), rounded, back)
     levels, counts = np.unique(past.values, return_counts=True)
-    if not len(levels) or np.sum(counts == 1) > _SEEN_ONCE * counts.sum():
-        return back
-    nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, back)]
-    return np.where((np.abs(nearest - back) <= _FOUR_DIGITS * np.abs(back)) & (back != back.round()), nearest, back)
+    if len(levels) and np.sum(counts == 1) <= _SEEN_ONCE * counts.sum():
+        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, back)]
+        back = np.where((np.abs(nearest - back) <= _FOUR_DIGITS * np.abs(back)) & (back != back.round()), nearest, back)
+    return past.snapped(back)
 
 
 def _keeps_its_shape(repair: Repair, past: Past, new: Floats) -> bool:
-    """Whether a large factor brings back both the size and the relative spread, which it does not for a logarithm."""
-    now, then = (np.quantile(each, [0.1, 0.5, 0.9]) for each in (new / repair.factor, past.values))
+    """Whether a large factor brings back the size and leaves the relative spread, which a logarithm shrinks."""
+    now, then = (np.quantile(each, [0.1, 0.5]) for each in (new / repair.factor, past.values))  # upper tails vary
     if repair.offset or abs(np.log(repair.factor)) < GROSS or min(now[0], then[0]) <= 0:
         return False
-    spreads = np.log([now[2] / now[0], then[2] / then[0]]) + 1e-9
-    return bool(np.abs(np.log([now[1] / then[1], spreads[0] / spreads[1]])).max() < _SEASON)
+    spreads = np.log([now[1] / now[0], then[1] / then[0]]) + 1e-9
+    return bool(np.abs(np.log(now / then)).min() < _SEASON and spreads[0] > spreads[1] / 2)
 
 
 def _shares(repair: Repair, past: Past, rows: Sample) -> Floats:

@@ -75,7 +75,13 @@ class InputBreak(RowDiagnosis):
             return replace(found, figures=found.figures | {"fitted_on": evidence.today})
         sure = found.sure or (again.sure and not found.rows.within)
         again = replace(again, sure=sure, vague=found.vague and not sure)
-        if (again.witness, again.marks, again.columns) != (found.witness, found.marks, found.columns):
+        if again.kind == "swap" and evidence.is_daily(again.columns[0]):
+            again = replace(again, gaps=())  # those days merely lacked its values
+        if (again.witness, again.marks, again.columns) != (
+            found.witness,
+            found.marks,
+            found.columns,
+        ) or again.gaps != found.gaps:
             again = self.calibrated(replace(again, peak=0.0), evidence)
         return self.measured(again, evidence)
 
