@@ -43,7 +43,7 @@ with open("told.json", "w") as file:
 
 
 def add_models_that_fail(demo):
-    """`no file` fails when it is planned, and `bad day` while it is attributed."""
+    """`no file` fails when it is planned, and `bad day` once its other days have been tested."""
     heading, own = demo.config.read_text().split("  hospital:\n")
     demo.config.write_text(
         f"{heading}  no file:\n{own.replace('model.skops', 'lost.skops')}"
@@ -77,8 +77,9 @@ def test_failing_models_fail_the_run_and_the_other_is_done_and_then_trimmed(twin
     tasks = told["shap_loss_daily"]["tasks"]
     assert told["shap_loss_daily"]["state"] == "failed"
     assert tasks["plan"] == [failed_at_once, done, done]
-    assert tasks["attribute"] == tasks["merge"] == [failed_at_once, done]
-    assert tasks["detect"] == tasks["drift_tests"] == tasks["reports"] == [not_reached, done]
+    assert tasks["attribute"] == tasks["merge"] == [done, done]
+    assert tasks["detect"] == [failed_at_once, done]
+    assert tasks["drift_tests"] == tasks["reports"] == [not_reached, done]
     assert tasks["notify"] == [done]
     # The hospital's page is held, since its traffic goes on after the last day of this run.
     assert hook.titles() == [f"Warning: {name}, the monitor's run failed (failed)" for name in ("no file", "bad day")]

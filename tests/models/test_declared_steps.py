@@ -46,6 +46,7 @@ def with_exposure(library):
 
 
 def checked(model, labels, logged=np.nan, others=ROWS, threshold=None, **declared):
+    """The warning about the reference, if it is accepted."""
     explainer = LossExplainer(load_model(model, **declared), ROWS[:5])
     columns = {"id": "id", "timestamp": "at", "label": "y", "offset": declared.pop("offset", None)}
     reference = {"start": "2024-01-01", "end": "2024-01-02"}
@@ -57,7 +58,7 @@ def checked(model, labels, logged=np.nan, others=ROWS, threshold=None, **declare
     log = pd.DataFrame({"id": X.index.astype(str), "label": labels, "weight": 1.0})
     rows = Rows(ROWS[[one.name for one in explainer.model.inputs]], log)
     logged = np.broadcast_to(logged, 300).astype(float)
-    return check_reference(explainer, rows, logged, settings, "m", lambda ids: others.set_axis(log.id).loc[ids])
+    return check_reference(explainer, rows, logged, settings, "m", lambda ids: others.set_axis(log.id).loc[ids])[1]
 
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm", "catboost"])
