@@ -51,7 +51,7 @@ def _upgrade_days(connection: sa.Connection, baseline_id: int) -> None:
 
 
 def _columns(row: Stored, version: str, features: list[Stored]) -> Stored:
-    absent = {"example_ids": [], "segment": None, "confirmed": row["added_loss"] is not None}
+    absent: Stored = {"example_ids": [], "segment": None, "confirmed": row["added_loss"] is not None}
     details = absent | row["details"] | {"withdrawn": row["summary"].startswith("Withdrawn")}
     if "state" not in details:
         details["state"] = {"format": 2, "incidents": [_first_incident(row, version, features, _slices(features, row))]}
