@@ -6,41 +6,35 @@ demo's report misses a bar.
 
 import argparse
 import compileall
-import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.daily_commands import HERE, cpu_seconds, hours, write_project
-from monitor.config.loading import load_config
-from monitor.demo import folder as demo
-from monitor.demo.story import Story
+from benchmarks.daily_commands import HERE, cpu_seconds, hours, ingest_and_run, write_project
 
 LESS_CPU, SMALLER = 2, 3
 
 
-def the_demo(folder):
-    """Three pages, on a scikit-learn model of 34 columns."""
-    demo.write_project(folder, Story())
-    return demo.TRAFFIC_FILE
+def the_demo(checkout, folder):
+    """Three pages, on a scikit-learn model."""
+    folder.mkdir(parents=True)
+    cpu_seconds(checkout, folder, "-m", "monitor", "demo", ".")
+    return "hospital"
 
 
-def a_healthy_year(folder):
+def a_healthy_year(checkout, folder):
     """24 rows a day, and a LightGBM model."""
     hours(0, 365).to_parquet(write_project(folder) / "traffic.parquet")
-    return "traffic.parquet"
+    ingest_and_run(checkout, folder)
+    return "m"
 
 
 def compared(case, folder, peer, turns):
     """How many times less CPU and fewer bytes this checkout's report takes."""
-    traffic = case(folder / "files")
-    [name] = load_config(folder / "files" / "monitor.yaml").settings.models
-    sides = [(checkout, shutil.copytree(folder / "files", folder / str(k))) for k, checkout in enumerate((HERE, peer))]
-    for checkout, project in sides:
-        for words in (["ingest", name, traffic], ["run"]):
-            cpu_seconds(checkout, project, "-m", "monitor", *words)
+    sides = [(HERE, folder / "own"), (peer, folder / "peer")]
+    [name] = {case(*side) for side in sides}
     # The quickest of the turns, as the first also fills numba's cache.
     times = [[cpu_seconds(*side, "-m", "monitor", "report", name) for side in sides] for _ in range(turns)]
     own, other = np.min(times, axis=0)

@@ -26,7 +26,7 @@ with TemporaryDirectory() as scratch, sync_playwright() as playwright:
     page = browser.new_page(viewport={"width": WIDTH, "height": 1400}, device_scale_factor=1.25)
     page.goto((folder / "swap.html").as_uri())
     page.wait_for_selector("body[data-drawn]")
-    figure = page.locator("figure").first.bounding_box()
+    figure = page.locator("figure.chart").first.bounding_box()
     shot = page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": figure["y"] + figure["height"]})
     picture = Image.open(io.BytesIO(shot)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2)
     picture.save(Path(__file__).with_name("report.png"), optimize=True)

@@ -105,7 +105,8 @@ def verdict(incidents: Sequence[ReportedIncident], state: str) -> tuple[str, str
 
 def _advice_on(incident: ReportedIncident) -> Advice:
     by_kind = _ADVICE.get(incident.origin, {})
-    kind = "" if incident.origin == "model" and not incident.versions else incident.kind
+    is_mixed = incident.lead.is_break and len({part.kind for part in incident.found.parts}) > 1
+    kind = "" if is_mixed or (incident.origin == "model" and not incident.versions) else incident.kind
     return by_kind.get(kind) or by_kind.get("", _OTHER)
 
 
@@ -126,7 +127,7 @@ def what_happened(incident: ReportedIncident) -> str:
         blamed = listed(incident.blamed) if incident.origin in ("input", "world") else ""
         evidence = "rows" if incident.origin in ("label", "serving") else "labels"
         return f"The page on {blamed or 'this model'} was withdrawn: the {evidence} did not bear it out"
-    return event(incident.found)
+    return event(incident.found).removesuffix(f"; {incident.lead.outlook}")  # which has a place of its own
 
 
 def what_to_do(incident: ReportedIncident) -> str:

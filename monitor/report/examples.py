@@ -61,7 +61,7 @@ def examples_of(history: DailyHistory, incident: ReportedIncident) -> list[Exhib
     exact = [*columns.items(), *inputs.items(), *predictions.items(), *labels.items()]
     copied = "\n".join("\t".join(map(_exact, line)) for line in _lines(exact))
     caption = _caption(incident) + (
-        f" A prediction is the chance of {listed(classes[1:])}." if classes and not is_many else ""
+        f" A prediction is the chance of the class {listed(classes[1:])}." if classes and not is_many else ""
     )
     return [Exhibit("Example rows", caption, table=_lines(shown), copied=copied, wide=True)]
 

@@ -29,8 +29,11 @@ def headline(incident: ReportedIncident) -> str:
 def basis(incident: ReportedIncident) -> str:
     """On which rows the harm was measured, and what it comes to over all rows."""
     harm, errors = incident.harm, _standing(incident)
-    if not harm or not errors or harm.added_loss is None:
+    if not harm or harm.added_loss is None:
         return ""
+    if not errors:  # as of a page from an earlier release
+        is_told = incident.is_page and incident.confirmed and not incident.is_withdrawn and incident.origin != "label"
+        return f"It {incident.tense('adds', 'added')} {percent(harm.added_loss)} to the loss." * is_told
     days = days_words(date.fromordinal(harm.first), date.fromordinal(harm.last))
     share = "nearly all" if errors.share >= NEARLY_ALL else f"{percent(errors.share)} of"
     reach = f"It {incident.tense('strikes', 'struck')} {'all' if errors.share == 1 else share} rows"

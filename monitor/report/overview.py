@@ -19,7 +19,7 @@ from monitor.report.history import RECENT_DAYS, DailyHistory
 from monitor.report.packing import packed
 from monitor.report.subject import PerformanceReader
 from monitor.report.versions import versions_of
-from monitor.wording import apart, day_words, days_words, listed, printable, rough, to_scale
+from monitor.wording import apart, day_words, days_words, listed, percent, printable, rough, to_scale
 
 DAILY_ENTRIES = 20_000  # days × values of all segments; beyond it they come by week only
 _BY_SEGMENT = ("mae", "bias", "loss", "roc_auc", "accuracy")
@@ -143,7 +143,9 @@ def _sentences(history: DailyHistory, whole: dict[ShownPeriod, PeriodPerformance
     known = {each: value for each, entry in whole.items() if (value := each.numbers(entry)[key]) is not None}
     usual, sentences = next((value for each, value in known.items() if each.is_reference), None), []
     for each in (each for each in known if not each.is_reference):
-        size, other = apart(known[each], usual or 0.0, shares=key != "mae")
+        size, other = (
+            apart(known[each], usual or 0.0) if key == "mae" else (percent(known[each]), percent(usual or 0.0))
+        )
         sentences.append(
             f"{'From' if each.last > each.first else 'On'} {each}, "
             + words.format(

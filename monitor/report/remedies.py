@@ -36,7 +36,7 @@ def post_mortem(history: DailyHistory, incident: ReportedIncident) -> Exhibit:
         *(["Acted", deed] for deed in list(_deeds(incident)) or ["Nobody, as far as the monitor was told"]),
         ["Closed", f"On {day_words(incident.resolved_on or incident.opened_on)}"],
         ["Cost", impact.sentence(incident.origin) or "Not known"],
-        ["Did the loss come back?", _loss_since(history, incident)],
+        ["Is the loss back to normal?", _loss_since(history, incident)],
     ]
     return Exhibit("Post-mortem", "", table=table, wide=True)
 

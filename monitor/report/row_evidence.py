@@ -24,7 +24,7 @@ from monitor.report.incident import ReportedIncident
 from monitor.report.subject import ServedVersion, Subject
 from monitor.traffic.rows import Rows
 from monitor.watching.repairing import Repairer
-from monitor.wording import listed, number, percent, printable, rough
+from monitor.wording import listed, percent, printable, rough
 
 SWARM_FEATURES = 6
 WORST_ROWS = 2
@@ -213,7 +213,7 @@ class RowEvidence:
         edges = {edge: credit - before.edges[edge] for edge, credit in after.edges.items() if edge[0] in own}
         source = max(own, key=own.__getitem__)
         largest = f"The largest part of this graph's added loss begins at {listed([source])}"
-        caption = f"{largest} ({number(own[source], signed=True)}). " if own[source] > 0 else "No loss begins here. "
+        caption = f"{largest} (+{rough(own[source])}). " if own[source] > 0 else "No loss begins here. "
         caption += (
             "Shapley Flow over the causes in the config, the incident less the reference. A column's own part is "
             "what its causes do not explain."

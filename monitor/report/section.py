@@ -44,8 +44,6 @@ def section_on(history: DailyHistory, incident: ReportedIncident, in_depth: bool
     answers |= {"What happened": f"{what}."} if how_bad else {}
     answers["What to do"] = advice.what_to_do(incident)
     section = IncidentSection(incident, how_bad or what, harm.basis(incident), answers)
-    if incident.is_page and not incident.is_open and not incident.is_withdrawn:
-        section.evidence.append(remedies.post_mortem(history, incident))
     section.evidence += harm.comparison(incident)
     examples: Sequence[Exhibit] = ()
     if days := history.days_of(incident):
@@ -58,6 +56,8 @@ def section_on(history: DailyHistory, incident: ReportedIncident, in_depth: bool
             _add_details(section, history, in_depth)
     else:
         section.evidence.append(Exhibit("Evidence", "Not shown. Its days are excluded, or no longer stored."))
+    if incident.is_page and not incident.is_open and not incident.is_withdrawn:
+        section.evidence.append(remedies.post_mortem(history, incident))
     example_id = examples[0].table[1][0] if examples and examples[0].table else None
     section.commands = advice.commands(history.subject, incident, example_id)
     return section

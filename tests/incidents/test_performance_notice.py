@@ -8,6 +8,9 @@ import pandas as pd
 import pytest
 
 from monitor.diagnosis.causes.performance import Performance
+from monitor.incidents.incident import Incident
+from monitor.incidents.sentence import summary
+from monitor.wording import day_words
 from tests.diagnosis.scenarios import SCENARIOS
 from tests.support.life import ONSET, REFERENCE_DAYS, at_random, ordinal
 from tests.support.shop import day
@@ -48,6 +51,17 @@ def test_ageing_is_a_notice_that_tells_what_a_recalibration_would_remove(life, r
     later, offset = error[rows.day.between(first, last)], error[rows.day.between(first - 14, first - 1)].mean()
     assert int(told) / 100 == pytest.approx(1 - ((later - offset) ** 2).mean() / (later**2).mean(), abs=0.04)
     assert notice["summary"].endswith("advice: recalibrate")
+
+
+def test_a_second_spell_under_another_version_is_told_plainly():
+    figures = {"retrained": 1.0, "worst": 31.4, "usual": 16.8}
+    spell = Performance().new((), ordinal(120), calm=ordinal(150), ended=True, peak=2.94, figures=figures)
+    spell = replace(spell, past_tense=Performance().describe(spell, past=True))
+    assert summary(Incident((spell,), ordinal(0), ordinal(20), "1")) == (
+        f"Predictions were worse than on the reference days from {day_words(day(120))} to {day_words(day(149))} "
+        f"(after an earlier spell from {day_words(day(0))}), although another version went live: in the worst four "
+        "weeks, they were off by 31, against 17 on the reference (+294% loss)"
+    )
 
 
 def test_it_says_where(life, rows):

@@ -31,7 +31,9 @@ def test_a_closed_page_has_a_post_mortem(tmp_path):
     assert (told["First bad row"], told["Last bad row"]) == ("1 March 2023, 00:00", "2 March 2023, 00:00")
     assert told["Paged"] == "On the rows of 1 March 2023, its first day" and told["Cost"] == "300 predictions struck."
     assert told["Acted"] == "on-call acknowledged it on 2 March 2023, 07:05 UTC: asked upstream"
-    since = re.fullmatch(r"Yes: (\S+) on 10 days after it, against (\S+) before .*", told["Did the loss come back?"])
+    since = re.fullmatch(
+        r"Yes: (\S+) on 10 days after it, against (\S+) before .*", told["Is the loss back to normal?"]
+    )
     sides = trips.during[trips.during.day >= 2], trips.before
     true = [np.average((each.said - each.minutes) ** 2, weights=each.w) for each in sides]
     assert [float(since[1]), float(since[2])] == pytest.approx(true, rel=0.01)
@@ -45,4 +47,4 @@ def test_a_loss_that_stayed_up_is_said_to_have():
 
     history = trips_with(noisier, days=12).history
     [page] = [each for each in history.incidents if each.is_page]
-    assert dict(remedies.post_mortem(history, page).table)["Did the loss come back?"].startswith("No:")
+    assert dict(remedies.post_mortem(history, page).table)["Is the loss back to normal?"].startswith("No:")

@@ -292,6 +292,7 @@ function drawFlow(element, chart, room) {
     const at = end === null ? { x: (right + tip) / 2, y: from - 7 } : { x: (left + 3 * bend) / 4 + 4, y: from + 0.35 * (to - from) };
     if (counts(credit)) add(svg, "text", { ...at, "text-anchor": "middle", class: "halo" }, signed(credit));
   }
+  svg.append(...svg.querySelectorAll(".halo")); // above all arrows
   chart.nodes.forEach(([name, credit], row) => {
     add(svg, "rect", { x: left, width: right - left, y: step * row + 7, height: step - 14, rx: 4, fill: "#fff", stroke: colourOf(credit), "stroke-width": counts(credit) ? 2 : 1 });
     add(svg, "text", { x: (left + right) / 2, y: step * row + 24, "text-anchor": "middle", class: "strong" }, name);

@@ -81,7 +81,7 @@ async function showColumn() {
   const element = $("column-chart");
   if (element.chart?.column !== column) element.view?.flipped.clear();
   const onDay = (day) => (($("day").value = day), showColumn());
-  await draw(element, { kind: "lines", column, x: days, lines, percent: measure === "share", spans: data.spans, marked: $("day").value, onDay });
+  await draw(element, { kind: "lines", column, x: days, lines, percent: measure === "share", zero: measure === "share" || measure === "rows", spans: data.spans, marked: $("day").value, onDay });
   const day = days.indexOf($("day").value);
   const judged = labelled[day] ? `${count(labelled[day])} rows have a label, and their loss is ${figure(loss[day])}.` : "No row has a label.";
   $("day-total").textContent = day < 0 ? "" : `${dayWords(Date.parse(days[day]))}: ${rangeWords(column, range, day)}${judged}`;
