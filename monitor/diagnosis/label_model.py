@@ -37,8 +37,8 @@ class LabelModel:
         if not self.classifies:
             return scored.prediction[:, 0] + self._centre / self._width * self.scale(scored)
         chances = as_classes(self._calibration.chance(scored.prediction))
-        chances = chances / chances.sum(axis=1, keepdims=True)
-        return (1 - _DOUBT) * chances + _DOUBT / len(chances.T)
+        doubted: Floats = (1 - _DOUBT) * chances / chances.sum(axis=1, keepdims=True) + _DOUBT / chances.shape[1]
+        return doubted
 
     def log_density(self, scored: Scored) -> Floats:
         if self.classifies:

@@ -119,7 +119,8 @@ class Past:
         cell = np.minimum((reached < wanted[:, None]).sum(axis=1), self.cells.count - 1)
         within = np.clip(1 - (reached[own, cell] - wanted) / mass[own, cell], 0, 0.999)
         chosen = first[own, cell] + (within * inside[own, cell]).astype(int)
-        return self.donors.take(chosen, mode="clip")
+        values: Floats = self.donors.take(chosen, mode="clip")
+        return values
 
 
 def sorted_numbers(values: Floats) -> Floats:
