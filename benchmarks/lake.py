@@ -3,7 +3,8 @@
 python -m benchmarks.lake [--rows 100000 10000000] [--days 500]
 
 Each lake has one file a day. The reference is the four weeks before the newest week, so the first run is short. Every
-night is a new process; its CPU time and peak memory are given as ratios to those on the first lake.
+night is a new process; its CPU time is given as a ratio to that on the first lake. Its peak memory is an upper bound,
+since a process inherits that figure from this one.
 """
 
 import argparse
@@ -53,10 +54,10 @@ def main() -> None:
     options, first = parser.parse_args(), {}
     for rows in options.rows:
         for kind, (seconds, memory) in measure(rows, options.days).items():
-            usual = first.setdefault(kind, (seconds, memory))
+            usual = first.setdefault(kind, seconds)
             print(
-                f"{rows:>12,} rows, {kind}: {seconds:.1f} s of CPU (× {seconds / usual[0]:.2f}), "
-                f"{memory:.0f} MB (× {memory / usual[1]:.2f})"
+                f"{rows:>12,} rows, {kind}: {seconds:.1f} s of CPU (× {seconds / usual:.2f}), "
+                f"at most {memory:.0f} MB"
             )
 
 
