@@ -174,7 +174,7 @@ class Follower:
         fit.errors = [max(today.error / 2, usual)] if is_new else [*fit.errors, today.error][-KEPT_DAYS:]
         self._remember(day, fit, served)
         is_stale = today.error > _STALE * state.base_error + _FELT * state.variance
-        if is_stale and (is_new or day - fit.fitted_on >= fit.wait):
+        if is_stale and (is_new or today.error > unusual or day - fit.fitted_on >= fit.wait):
             self._correct(day, fit)
 
     def _added(self, version: str, like: Fit) -> Fit:
