@@ -104,7 +104,7 @@ bench-detection: .venv/dev.stamp .venv/nannyml.stamp
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.detection
 
 bench-hourly: .venv/dev.stamp
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.hourly
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.hourly --days 90 --every 3
 
 bench-lake: .venv/dev.stamp
 	$(BIN)/python -m benchmarks.lake
