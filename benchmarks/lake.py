@@ -56,8 +56,7 @@ def main() -> None:
         for kind, (seconds, memory) in measure(rows, options.days).items():
             usual = first.setdefault(kind, seconds)
             print(
-                f"{rows:>12,} rows, {kind}: {seconds:.1f} s of CPU (× {seconds / usual:.2f}), "
-                f"at most {memory:.0f} MB"
+                f"{rows:>12,} rows, {kind}: {seconds:.1f} s of CPU (× {seconds / usual:.2f}), at most {memory:.0f} MB"
             )
 
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from monitor.diagnosis.history import sample_size
 from monitor.incidents.incident import Incident
 from monitor.remedies.trying import faults_shown, without_labels
 from monitor.traffic.rows import Rows
+from monitor.traffic.sampling import fair_part
 from monitor.watching.detector_input import models_of, parameters_of
 from monitor.watching.repairing import Watched
 
@@ -65,9 +67,9 @@ def _against_same_hours(detector: Detector, day: date, parts: Parts) -> list[Inc
         known = sorted(each for each in {*reference.days, *watched.days} if each < day)
         days = [each for each in known if not any(fault.covers(each.toordinal()) for fault in faults)][-_EARLIER_DAYS:]
         usual = float(np.median([each.rows for each in reference.days.values()]))
-        shards = math.ceil(usual / sample_size(len(scorer.baseline.inputs)))
+        one_in = math.ceil(usual / sample_size(len(scorer.baseline.inputs)))
         kept = []
-        for batch in scorer.read_family(days[0], days[-1], 0, shards):
+        for batch in fair_part(partial(scorer.read_family, days[0], days[-1]), one_in, scorer.settings):
             own = batch.log["day"].to_numpy("datetime64[D]")
             is_earlier = batch.log["at"].to_numpy() + (np.datetime64(day) - own) <= now.to_datetime64()
             kept.append(batch.take(is_earlier & np.isin(own, np.array(days, "datetime64[D]"))))

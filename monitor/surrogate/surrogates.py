@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from monitor.surrogate.outline import margins_of, objective_of, outline_of
 from monitor.surrogate.state import BASE_PART, Fit, Parts, State
 from monitor.surrogate.straying import FAR_SIGMAS
 from monitor.traffic.rows import Rows, Traffic
-from monitor.traffic.sampling import draw
+from monitor.traffic.sampling import draw, fair_part
 
 _REFERENCE_ROWS, _REFERENCE_CELLS = 30_000, 2_000_000
 _DAY_ROWS = 2000
@@ -184,8 +184,8 @@ class Surrogates:
         for run in runs:
             batches: list[Rows] = []
             with suppress(InputError):  # the run names the rows that cannot be read
-                shards = math.ceil(stamps[run[0]].rows / max(most, _DAY_ROWS)) if len(run) == 1 else 1
-                batches = list(traffic.read(inputs, run[0], run[-1], 0, max(shards, 1)))
+                parts = math.ceil(stamps[run[0]].rows / max(most, _DAY_ROWS)) if len(run) == 1 else 1
+                batches = list(fair_part(partial(traffic.read, inputs, run[0], run[-1]), parts, self._settings))
             if batches:
                 whole = Rows.concat(batches)
                 own = sorted((pd.Timestamp(day).date(), at) for day, at in whole.log.groupby("day").indices.items())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from datetime import date
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from monitor.scoring.deployment import grouped
 from monitor.scoring.scorer import Scorer
 from monitor.stats.sums import Sums
 from monitor.traffic.rows import Rows
-from monitor.traffic.sampling import draw
+from monitor.traffic.sampling import draw, fair_part
 
 _READ_AT_MOST = 100_000  # rows of a day, to draw its sample from
 _CELLS_AT_ONCE = 2_000_000  # of small days, which are read together
@@ -68,8 +69,8 @@ class DaySampler:
         return Rows.concat(kept or [nothing])
 
     def sample(self, day: date) -> Rows | None:
-        shards, read = math.ceil(self.sizes[day] / _READ_AT_MOST), self.scorer.read_family
-        return draw(read(day, day, 0, shards), self.size) or draw(read(day, day), self.size)
+        parts, read = math.ceil(self.sizes[day] / _READ_AT_MOST), partial(self.scorer.read_family, day, day)
+        return draw(fair_part(read, parts, self.scorer.settings), self.size) or draw(read(), self.size)
 
 
 def reference_model(scorer: Scorer, days: Mapping[date, Sums], read: Callable[[date], Rows]) -> ReferenceModel:

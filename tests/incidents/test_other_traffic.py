@@ -63,6 +63,17 @@ def test_a_break_in_rows_of_no_weight_is_no_page(weighted):
     assert weighted.pages(rows, first=ONSET) == []
 
 
+def test_the_sample_of_a_big_day_holds_its_late_hours(open_shop, monkeypatch):
+    monkeypatch.setattr("monitor.watching.detector_input._READ_AT_MOST", 2000)
+    big = traffic(days=1, rows=sample_size(len(FEATURES)) + 500, seed=1).sort_values("scored_at")
+    big = big.assign(case_id=np.arange(len(big)) + 10**6, scored_at=big.scored_at + pd.Timedelta(days=28))
+    shop = open_shop()
+    shop.ingest(pd.concat([traffic(days=28, rows=100), big.assign(age=big.age.mask(big.scored_at.dt.hour >= 18))]))
+    shop.run(until=day(28))
+    [page] = [each for each in shop.incidents() if each["severity"] == "page"]
+    assert (page["kind"], page["features"]) == ("missing", ["age"])
+
+
 def test_the_stored_samples_of_big_days_give_the_incidents_of_one_pass(open_shop):
     size = sample_size(len(FEATURES)) + 500
     big = traffic(days=5, rows=size, seed=1)
