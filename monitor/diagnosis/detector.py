@@ -27,8 +27,9 @@ _TURNS, _MUCH_LARGER = 2, 2.0
 
 
 class Detector:
-    """`incidents` are those that `current()` gave after an earlier day; `recall` the days up to it first.
+    """The detector of one model: `step` tests a day, and `tracker` holds the incidents.
 
+    `incidents` are those that `current()` gave after an earlier day; `recall` the days up to it first.
     `pages` are those that people have seen since. Each is followed from its own day on, found again or not.
     Nothing can have begun before `earliest`.
     """
@@ -50,7 +51,7 @@ class Detector:
         self._followed: dict[RecentDays, set[int]] = {}
         self._adopted: dict[int | None, Incident] = {}
         self.today = 0
-        self.last_day = 0  # that it will be given; what only earlier days would show may then be left out
+        self.last_day = 0  # of this run; work whose result a later day would overwrite may be skipped before it
 
     def current(self) -> list[Incident]:
         """The incidents that can still bear on a day."""
@@ -139,7 +140,7 @@ class Detector:
         return [index for index in self.tracker.open() if index in self._followed[recent]]
 
     def evidence(self, recent: RecentDays, but: Sequence[Hypothesis] = ()) -> Evidence:
-        """Today's, with every fault taken out that is open or has ended, `but` those."""
+        """Today's evidence, with every open or ended fault taken out of the rows, except those in `but`."""
         followed = (
             [self.tracker.incidents[index] for index in self._open_in(recent)] if recent in self._followed else []
         )

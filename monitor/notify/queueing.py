@@ -36,7 +36,7 @@ class _Subject:
 
     @property
     def opening(self) -> StoredMessage | None:
-        """Of the thread that is open."""
+        """The first message of the thread that is open."""
         return self.last if self.last and self.last.event not in CLOSING else None
 
     def open(self, message: Message, covers: Sequence[int] = ()) -> "_Subject":
@@ -114,7 +114,7 @@ def _tested_through(run: Mapping[str, Any], settings: ModelSettings) -> date | N
 def _note_pages(
     connection: Connection, name: str, found: Collection[Mapping[str, Any]], tested_through: date | None
 ) -> set[int]:
-    """Returns those that were missed. What a first run or a new config finds in old days is only history."""
+    """Mark pages as seen, and return the missed ones. What a first run or new config finds in old days is history."""
     seen, missed = paging.seen(connection, name), set()
     for page in found:
         number, resolved_on = page["id"], page["resolved_on"]

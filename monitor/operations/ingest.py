@@ -112,7 +112,7 @@ def _end_versions(path: Path, file: TableFile, partition: dict[str, str | None],
 
 
 def _expected(project: Project, name: str, *versions: str) -> Expected:
-    """Rows may come before their version's file. They are then stored as they came, and the run says what it lacks."""
+    """What a file must hold for these versions. Rows whose version has no model file yet are stored as they came."""
     settings, inputs = project.settings.model_named(name), {}
     for version in versions:
         try:
@@ -124,7 +124,7 @@ def _expected(project: Project, name: str, *versions: str) -> Expected:
 
 
 def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:
-    """Where the model does not say what a column is, a baseline may have settled it."""
+    """A version's inputs. Where the model does not say what a column is, a baseline may have settled it."""
     inputs = project.model(name, version).inputs
     if all(each.kind != "unknown" for each in inputs):
         return inputs
@@ -138,7 +138,7 @@ def _inputs_of(project: Project, name: str, version: str) -> Sequence[Input]:
 
 
 def _reported(batches: Iterable[Checked], verb: str) -> Iterator[Checked]:
-    """A CSV file does not say how long it is, so progress is a count."""
+    """The batches, with progress logged as a count, since a CSV file does not say how long it is."""
     rows, reported = 0, None
     for batch in batches:
         reported = reported or time.monotonic()  # loading the model is not this step's time

@@ -22,7 +22,7 @@ from monitor.store.results import baselines, causes, days, samples
 
 
 def detect(project: Project, plan: Plan, progress: Progress = silently) -> None:
-    """Nobody sees a state in between, so a replay over an incident that is long over pages nobody."""
+    """Test the days that are due, and commit once, so that an incident which is long over is never seen open."""
     with project.database.lock(f"model {plan.model}"):
         require_done(project, plan)
         periods = current_periods(project, plan.model)

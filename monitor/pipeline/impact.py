@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 def update_impacts(project: Project, name: str, refitted_rows: int = REFITTED_ROWS) -> None:
-    """It may be repeated, and reads no rows if no day and no fault has changed."""
+    """Bring each page's impact up to date. It reads no rows if no day and no fault has changed."""
     with project.database.read() as connection:
         stored = incidents.find(connection, name)
         if not (pages := [row for row in stored if row["severity"] == "page" or row["impact"]]):
@@ -42,7 +42,7 @@ def update_impacts(project: Project, name: str, refitted_rows: int = REFITTED_RO
 
 
 class _Ledger:
-    """A young fault is fitted anew each night, which changes little. So such days take turns, within `room` rows."""
+    """Counts a page's days. Those whose fault was only fitted anew change little, so take turns within `room` rows."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class _Ledger:
         return now
 
     def _wanted(self, day: date) -> CountedDay:
-        """Not counted yet."""
+        """The digests that a current count of the day would have, with an empty impact."""
         records = [(key, own[day]) for each in self._families for key, own in each.index.items() if day in own]
         rows = [(key, own.fingerprint, own.rows) for key, own in records]
         faults = [each for each in self._faults if each.covers(day.toordinal())]

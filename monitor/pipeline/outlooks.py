@@ -12,7 +12,7 @@ _REFRESH_DAYS = 14
 
 
 def store_outlook(project: Project, model: str, detector: Detector) -> None:
-    """Not while another fault has a page, since that decides the advice."""
+    """Refresh the stored advice, unless a fault of another origin has a page, which then decides the advice."""
     origins = {each.lead.origin for each in detector.tracker.incidents if each.is_open and each.is_page}
     if origins != {"world"}:
         return

@@ -13,7 +13,7 @@ from monitor.store.results import incidents
 
 
 def reconcile(connection: Connection, replay: Replay) -> None:
-    """A page ends only as the detector or a person ended it: one that the replay never reached stays as it is."""
+    """Store the replay's incidents. A stored page that the replay never reached stays as it is."""
     if replay.detector is None or replay.detector.today < replay.first_day.toordinal():
         return
     tracker, first = replay.detector.tracker, replay.first_day.toordinal()
@@ -72,7 +72,7 @@ def _set_change_points(connection: Connection, incident_id: int, fields: Record)
 
 
 def _baseline_of(incident: Incident, replay: Replay) -> int:
-    """That of the version that served when it was noticed."""
+    """The id of the baseline of the version that served when the incident was noticed."""
     periods = [period for family in replay.families for period in family.members.values()]
     day = date.fromordinal(incident.noticed)
     return max(periods, key=lambda each: (each.record.version == incident.version, each.in_force(day))).record.id

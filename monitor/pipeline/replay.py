@@ -40,7 +40,7 @@ class Replay:
 
 
 def replay(project: Project, periods: Sequence[BaselinePeriod], through: date, progress: Progress) -> Replay | None:
-    """None if there is nothing to redo."""
+    """Test the days from the first stale one up to `through`. None if there is nothing to redo."""
     model, settings = periods[0].record.model, periods[0].settings
     families = stored_families(project, periods, through)
     policy = settings.model_dump(include={"false_pages_per_year", "min_added_loss", "exclude"})

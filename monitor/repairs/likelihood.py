@@ -69,7 +69,7 @@ class Trial:
         return np.where(np.isnan(values), self.size - 1, self._edges.searchsorted(values) + left + right)
 
     def channel(self, logged: Floats) -> Floats:
-        """That of a fault which would log each of the past's donors as given. Nulls stay as common as they were."""
+        """The channel of a fault that would log `past.donors` as `logged`. Nulls stay as common as they were."""
         past = self.past
         table = np.bincount(past.donor_cells * self.size + self.bins_of(logged), minlength=past.cells.count * self.size)
         table = table.reshape(-1, self.size)
@@ -78,14 +78,17 @@ class Trial:
         return channel
 
     def fit(self, channel: Floats, free: bool = False) -> float:
-        """With `free`, the bins may have any shares, and only the relation to the other columns is judged."""
+        """The log-likelihood of the logged values under a channel.
+
+        With `free`, the bins may have any shares, and only the relation to the other columns is judged.
+        """
         if free:
             channel = self._reweighted(channel, self.shares)
         return self._fit(self.chances, channel) - free * self.free_price
 
     @property
     def free_price(self) -> float:
-        """Of fitting every bin's share."""
+        """The price of fitting every bin's share."""
         return float(np.count_nonzero(self.shares) - 1 + PRICE)
 
     def crowd(self, volume: float, slack: float) -> float:

@@ -19,8 +19,9 @@ _BINS, _MOST_LEVELS = 20, 100
 
 
 class Past:
-    """`recent` are the healthy rows before the fault, and `older` the reference's, which add to what can occur.
+    """A column's healthy values, as sorted `donors`, and the `cells` (bins or codes) that they fall in.
 
+    `recent` are the healthy rows before the fault, and `older` the reference's, which add to what can occur.
     Several `columns` are flags of which a row has at most one set. They are read as one code: the set flag's number.
     """
 
