@@ -19,6 +19,7 @@ _PROJECT_KEYS = {
     "source",
     "keep_rows_days",
     "notify_env",
+    "attach_report",
     "report_folder",
     "report_url",
     "versions",

@@ -16,7 +16,7 @@ class Signal(IntEnum):
     RECURRING = 4  # of values that the batch before had too
     SPIKE = 5  # the largest rise in one value's share
     RELATION = 6  # how badly the other columns and the weekday predict this one
-    MOVED = 7  # its mean rank; other customers move that too, so it never pages
+    MOVED = 7  # its mean rank; other customers move that too, so only a far jump proves a break
     DAILY = 8  # no series: what a diagnosis gets that looks every day
     RESIDUAL = 10  # the mean residual of a run of slices, less that of the day's other rows
     EXCESS = 11  # a feature's excess SHAP loss: how far its SHAP values point away from the labels

@@ -40,8 +40,8 @@ class Parameters:
     version_rise: float = 0.1  # of the earlier version's loss; retraining moves it by a few percent as a rule
 
     # Harm. The less is proved, the more it takes to wake somebody: these are multiples of `min_added_loss`.
-    unnamed_floor: float = 5.0  # labels show the harm, but no exact repair takes it away
-    guessed_floor: float = 15.0  # no labels show it, or the true inputs are guesses
+    unnamed_floor: float = 5.0  # for serving, a version or the world; and for the estimate of a break that labels prove
+    guessed_floor: float = 15.0  # for any other estimate, and for a break without an exact name
     confirm_z: float = 3.0
     absurd_loss: float = 25.0  # times the calibration's cap; a lone label beyond it is a typing error
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
-from monitor.wording import number, printable
+from monitor.wording import number, printable, rough
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Impact:
     @property
     def cost_words(self) -> str:
         assert self.cost is not None
-        amount = f"{number(abs(self.cost))} {printable(self.unit or '')}".strip()
+        amount = f"{(rough if self.estimated else number)(abs(self.cost))} {printable(self.unit or '')}".strip()
         article = "an estimated" if self.estimated else "a"
         return f"at {article} cost of {amount}" if self.cost >= 0 else f"with {article} gain of {amount}"
 
