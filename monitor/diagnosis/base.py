@@ -98,6 +98,8 @@ class RowDiagnosis(Diagnosis):
         calm, proven = dating.calm_since(series, calm_days, evidence.parameters, hypothesis.calm is not None)
         if calm is not None and not present[-1]:
             whole = calm == recent.days[0]  # it shows on none of the days that are held
+            if whole and not proven and hypothesis.calm is None and evidence.age(hypothesis.onset) < len(recent.days):
+                return hypothesis  # its rows stay its own until that is sure
             first = hypothesis.onset if whole and evidence.age(hypothesis.onset) < len(recent.days) + 7 else calm
             return replace(hypothesis, calm=min(first, hypothesis.calm or first) if whole else calm, ended=proven)
         gaps = sorted({*hypothesis.gaps, *recent.days[absent & ~newest].tolist()} - set(recent.days[present].tolist()))

@@ -22,7 +22,11 @@ def same_cause(known: Hypothesis, found: Hypothesis) -> bool:
     if known.is_break:
         alike = known.kind == found.kind and (known.kind == "new_category" or set(known.values) == set(found.values))
         # The return of a break that was too short to be named may show what it is.
-        is_back = known.kind == "changed" and known.calm is not None and known.calm - known.onset <= _SHORT
+        is_back = (
+            known.kind in ("changed", "stuck", "scrambled")
+            and known.calm is not None
+            and known.calm - known.onset <= _SHORT
+        )
         return alike or is_back or known.onset == found.onset
     if known.figures.get("direction", 0) * found.figures.get("direction", 0) < 0:
         return False

@@ -82,7 +82,7 @@ def _keeps_its_shape(repair: Repair, past: Past, new: Floats) -> bool:
     if repair.offset or abs(np.log(repair.factor)) < GROSS or min(now[0], then[0]) <= 0:
         return False
     spreads = np.log([now[1] / now[0], then[1] / then[0]]) + 1e-9
-    return bool(np.abs(np.log(now / then)).min() < _SEASON and spreads[0] > spreads[1] / 2)
+    return bool(np.abs(np.log(now / then)).min() < _SEASON and 1 / 2 < spreads[0] / spreads[1] < 3)
 
 
 def _shares(repair: Repair, past: Past, rows: Sample) -> Floats:

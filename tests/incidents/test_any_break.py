@@ -1,5 +1,7 @@
 """Breaks of odd shapes page once, are placed rightly, and get no name that is untrue."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -73,6 +75,14 @@ def test_defaults_in_the_same_rows_of_several_columns_are_one_page():
 def test_a_stuck_number_is_told_with_few_digits():
     page, _ = only_page(rides_life(), lambda own: own.assign(distance=np.pi))
     assert "stuck at 3.1416 " in page["summary"]
+
+
+def test_labels_that_leave_their_range_page_although_no_name_fits(life):
+    page, rows = only_page(life, lambda own: own.assign(label=own.label + 150))
+    assert (page["origin"], page["kind"], page["opened_on"]) == ("label", "changed", day(ONSET))
+    high = float(re.search(r"outside their usual range of \S+ to (\S+)", page["summary"])[1])
+    assert high == pytest.approx(life.frame().label.max(), rel=0.1)
+    assert rows.label.min() > high
 
 
 def test_labels_that_are_copies_of_the_predictions(life):

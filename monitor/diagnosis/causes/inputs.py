@@ -156,9 +156,17 @@ class InputBreak(RowDiagnosis):
                 other = self._explained(
                     self.new(alarm.columns, found.onset, figures=self._figures(alarm, evidence)), evidence
                 )
-                suspects += [other] if other and other.fit > 0 else []
-        best = max(each.fit for each in suspects)
-        close = [each for each in suspects if each.fit >= _AS_LIKELY * best]
+                suspects += [other] if other and max(other.fit, other.figures["by_labels"]) > 0 else []
+        by_labels = max(each.figures["by_labels"] for each in suspects) >= evidence.parameters.evidence
+        scores = [each.figures["by_labels"] if by_labels else each.fit for each in suspects]
+        close = [each for each, score in zip(suspects, scores, strict=True) if score >= _AS_LIKELY * max(scores)]
+        # The end whose own values have moved too is the broken one.
+        odd = {
+            each.columns
+            for each in evidence.alarms
+            if Signal.FAR <= each.signal <= Signal.UNSEEN or each.signal == Signal.MOVED
+        }
+        close = [each for each in suspects if each.columns in odd and not by_labels] or close
         return replace(min(close or [found], key=lambda each: order.index(each.columns[0])), sure=True)
 
     def _has_jumped(self, alarm: Alarm, evidence: Evidence) -> bool:

@@ -31,6 +31,7 @@ _WORLD_FACTORS = (0.05, 4.0)  # a storm or a rush can do this much
 _STRANGERS = 48
 _RIVAL = 0.1  # of the evidence for broken labels; a model that rests on one feature gives that one a little anyway
 _MOST, _BAD_DAYS = 0.8, 3
+_GROSS = np.log(5)  # times the loss before
 _KINDS = {"copied": "changed"}
 
 
@@ -66,7 +67,7 @@ class LabelBreak(RowDiagnosis):
         shown, beyond = now.mean * now.rows - record, best.fit - _moved_world(after, model)
         # One odd day can turn a classifier's labels against it.
         needed = limit if model.classifies and len(now.days) < 2 else limit / 3
-        if shown < limit * np.sqrt(dispersion) or beyond < needed * np.sqrt(dispersion):
+        if shown < limit * np.sqrt(dispersion) or (beyond < needed * np.sqrt(dispersion) and best.witness != "outside"):
             return None
         # On one bad day many labels miss; and a label in other units is one that no row had before.
         if best.witness in ("scrambled", "swap") and best.share < _MOST and len(now.days) < _BAD_DAYS:
@@ -108,10 +109,12 @@ class LabelBreak(RowDiagnosis):
         figures, are = hypothesis.figures, "were" if past else "are"
         seen = figures.get("seen", 1.0)
         share = "" if seen > 0.995 else f" in {percent(seen)} of rows"
+        low, high = (number(figures.get(end, 0.0)) for end in ("low", "high"))
         what = {
             "stuck": f"{are} {listed(hypothesis.values)}{share}",
             "copied": f"{'equalled' if past else 'equal'} the predictions{share}",
             "units": f"{are} in other units (× {figures.get('factor', 1):.4g}){share.replace(' in ', ' in about ')}",
+            "outside": f"{are} outside their usual range of {low} to {high}{share}",
             "swap": f"{'looked' if past else 'look'} flipped" + " in some rows" * (hypothesis.share < 0.8),
             "scrambled": f"{'looked' if past else 'look'} joined to other rows" + " in part" * (hypothesis.share < 0.8),
         }[hypothesis.witness]
@@ -122,7 +125,17 @@ class LabelBreak(RowDiagnosis):
     ) -> tuple[Hypothesis, LabelModel]:
         model = LabelModel(before, evidence.reference.calibration)
         tried = [_shared(each, after, model) for each in self._channels(onset, after, before, model, evidence)]
-        return max(tried, key=lambda each: each.fit), model
+        best = max(tried, key=lambda each: each.fit)
+        if model.classifies or evidence.loss_change(onset) < _GROSS:
+            return best, model
+        if best.fit - _moved_world(after, model) >= evidence.parameters.evidence:
+            return best, model
+        # No channel is better than a moved world, but no world moves most labels out of their range at once.
+        usual = np.append(before.target, evidence.score(evidence.labelled(evidence.frozen)).target)
+        bounds = {"low": float(usual.min()), "high": float(usual.max()), "chance": 1 / len(usual)}
+        outside = self.new((), onset, kind="changed", witness="outside", figures=bounds)
+        outside = _shared(outside, after, model)
+        return (outside if outside.share >= _MOST else best), model
 
     def _channels(
         self, onset: int, after: Scored, before: Scored, model: LabelModel, evidence: Evidence
@@ -175,6 +188,8 @@ def _log_ratio(fault: Hypothesis, scored: Scored, model: LabelModel) -> Floats:
         others = np.argsort(expected)[np.linspace(0, len(labels) - 1, _STRANGERS).astype(int)]
         anywhere = logsumexp(log_t(labels[:, None] - expected[others], scale[others]), axis=1) - np.log(_STRANGERS)
         return np.asarray(anywhere - healthy)
+    if fault.witness == "outside":
+        return np.where((labels < figures["low"]) | (labels > figures["high"]), -np.log(figures["chance"]), -np.inf)
     if fault.witness == "copied":
         return np.where(
             np.abs(labels - scored.prediction[:, 0]) <= figures["close"], -np.log(figures["chance"]), -np.inf
