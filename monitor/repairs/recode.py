@@ -45,6 +45,7 @@ def accounts(trial: Trial, by_labels: Floats) -> Iterator[Account]:
     looks = np.minimum(gains - by_shares, (gains - by_shares).T)
     mirrored = (looks >= _EACH_SIDE) | ((by_shares + by_shares.T >= _MIRRORED) & (looks > -_EACH_SIDE))
     both = np.where(mirrored & np.outer(seen, seen), np.maximum(gains + gains.T, 0), 0)
+    np.fill_diagonal(both, 0)
     if both.any():
         true = np.arange(len(old))
         a, b = np.unravel_index(both.argmax(), both.shape)
