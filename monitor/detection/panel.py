@@ -22,6 +22,7 @@ from monitor.detection.support import Support, Tally, share_z
 _SHARES = Signal.RECURRING + 1  # the series before this one count rows
 _TESTED, _PAST, _LEAST_PAST = 7, 28, 5  # batches
 _EVE = 4  # batches before an onset; what they had already is no news
+_FAR_SCALE = 1.5
 _FIRST_SIGN = 3.0  # z
 _MOST_GUESSED = 0.7  # of a batch's rows, for the others to be read alone
 _SUPPORT_ROWS, _SUPPORT_CELLS = 12_000, 400_000
@@ -62,6 +63,8 @@ class Panel:
         self._reference = self._read_reference(reference)
         self._reference_rows = len(reference)
         self._reference_scale = self._null(self._reference, self._reference[:0])[1]
+        if self._reference:  # its far values are no longer far, and two holidays must not blind the series for good
+            self._reference_scale[Signal.FAR] = np.minimum(self._reference_scale[Signal.FAR], _FAR_SCALE)
 
     def alarms(self, days: Mapping[int, Sample]) -> list[Alarm]:
         """What is worth a look on the newest of the days. One batch can be enough, at a higher limit."""

@@ -67,6 +67,14 @@ def test_each_series_raises_its_alarm_on_the_first_day(rows, signal, column, spo
     assert (signal, column, ordinal(ONSET)) in alarms(rows, ONSET)
 
 
+def test_two_wild_days_in_the_reference_do_not_hide_far_values_for_good():
+    values = np.random.default_rng(0).lognormal(4, 0.2, size=(128 * ROWS, 2))
+    values[42 * ROWS : 44 * ROWS, 1] *= 10
+    values[126 * ROWS :: 10, 1] *= 10_000
+    *_, found = daily_alarms(values)
+    assert (Signal.FAR, ("code_1",)) in {(each.signal, each.columns) for each in found if each.strength >= 1}
+
+
 def test_values_that_stop_changing_raise_an_alarm():
     values = np.random.default_rng(0).normal(size=(95 * ROWS, 2))
     values[93 * ROWS :, 1] = np.tile(values[92 * ROWS : 93 * ROWS, 1], 2)
