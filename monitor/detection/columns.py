@@ -33,7 +33,7 @@ class ColumnTraits:
         whole = by_column(tally.values != tally.values.round()) == 0
         self.is_code: Flags = codebook.is_category | (repeats & whole & (self.levels <= MAX_CATEGORIES))
         self.is_flag: Flags = (by_column((tally.values != 0) & (tally.values != 1)) == 0) & ~codebook.is_category
-        self._one_a_day = ((values[1:] == values[:-1]) | (np.diff(reference.day) != 0)[:, None]).all(axis=0)
+        self._one_a_day = one_value_a_day(values, reference.day)
         ordered = np.sort(values, axis=0)
         present = np.isfinite(values).sum(axis=0)
         cuts = [ordered[present * quarter // 4 % len(values), np.arange(width)] for quarter in (1, 2, 3)]
@@ -44,6 +44,11 @@ class ColumnTraits:
     def is_one_a_day(self, column: str) -> bool:
         """Whether no day of the reference had two of its values."""
         return bool(self._one_a_day[self._position[column]])
+
+
+def one_value_a_day(values: Floats, day: Ints) -> Flags:
+    """For each column of rows that are in the order of their days."""
+    return np.asarray(((values[1:] == values[:-1]) | (np.diff(day) != 0)[:, None]).all(axis=0))
 
 
 def _design_effect(values: Floats, day: Ints, rows_a_day: float) -> tuple[Floats, Floats]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from monitor.arrays import Flags, Floats, Ints
 from monitor.detection.cells import Cells
+from monitor.detection.columns import one_value_a_day
 from monitor.detection.sample import Sample
 from monitor.detection.support import Support
 from monitor.repairs.conditional import Conditional
@@ -74,8 +75,7 @@ class Past:
     @cached_property
     def is_daily(self) -> bool:
         """Whether it had one value a day."""
-        values = self.read(self.recent)
-        return bool(np.all((values[1:] == values[:-1]) | (np.diff(self.recent.day) != 0)))
+        return bool(one_value_a_day(self.read(self.recent)[:, None], self.recent.day)[0])
 
     def follows_the_week(self, rows: Sample) -> bool:
         """Whether the weekday gave its value, and still does in some rows."""
@@ -102,7 +102,7 @@ class Past:
     def snapped(self, values: Floats) -> Floats:
         """The nearest values of the kind that the column holds, as a tree tells 7 from 6.999."""
         if self.is_code and len(levels := self.cells.points):
-            nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
+            nearest = nearest_level(levels, values)
             return np.where(np.abs(nearest - values) <= 0.5, nearest, values.round())
         return values.round() if np.all(self.values == self.values.round()) else values
 
@@ -122,6 +122,11 @@ class Past:
         chosen = first[own, cell] + (within * inside[own, cell]).astype(int)
         values: Floats = self.donors.take(chosen, mode="clip")
         return values
+
+
+def nearest_level(levels: Floats, values: Floats) -> Floats:
+    """For each value, the nearest of some sorted levels."""
+    return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, values)]
 
 
 def sorted_numbers(values: Floats) -> Floats:

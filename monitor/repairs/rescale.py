@@ -10,7 +10,7 @@ from monitor.detection.sample import Sample
 from monitor.incidents.repair import Repair
 from monitor.repairs.conversions import best_share, likely_conversions
 from monitor.repairs.likelihood import PRICE, Account, Trial
-from monitor.repairs.past import Past
+from monitor.repairs.past import Past, nearest_level
 
 _LEAST_LEVELS = 5  # a flag has no unit
 _FITTED_ROWS = 400
@@ -71,7 +71,7 @@ def _as_it_was(back: Floats, past: Past) -> Floats:
     back = np.where(np.abs(back - rounded) <= 1e-12 * np.abs(back), rounded, back)
     levels, counts = np.unique(past.values, return_counts=True)
     if len(levels) and np.sum(counts == 1) <= _SEEN_ONCE * counts.sum():
-        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, back)]
+        nearest = nearest_level(levels, back)
         back = np.where((np.abs(nearest - back) <= _FOUR_DIGITS * np.abs(back)) & (back != back.round()), nearest, back)
     return past.snapped(back)
 
@@ -103,7 +103,7 @@ def _struck(repair: Repair, past: Past, rows: Sample) -> Flags:
 def _fit(repair: Repair, trial: Trial, share: float) -> float:
     logged = trial.past.donors * repair.factor + repair.offset
     if len(levels := np.unique(trial.known)) > 1:  # the pipeline may have rounded otherwise than we do
-        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, logged)]
+        nearest = nearest_level(levels, logged)
         near = 0.3 * repair.factor if trial.past.is_code else 1e-4 * np.abs(logged)
         logged = np.where(np.abs(nearest - logged) <= near, nearest, logged)
     return trial.fit(share * trial.channel(logged) + (1 - share) * trial.unchanged)
